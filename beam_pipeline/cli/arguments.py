@@ -1,0 +1,140 @@
+"""The commands and their options."""
+
+import argparse
+import difflib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from beam_pipeline import __version__, beam_flags
+from beam_pipeline.errors import UsageError
+from beam_pipeline.settings import CHOICES, NAMES, Settings, check_options, flag
+from beam_pipeline.text import printable, quoted
+
+# For each setting: its value's name, and its help.
+_SETTINGS = {
+    "fit": (None, "pad keeps all of an image; crop and stretch fill the bucket"),
+    "resolution": ("N", "pixel budget of N x N an image"),
+    "buckets": ("K", "most shapes to plan (default: auto, the fewest whose waste is within a point of 16's)"),
+    "multiple": ("M", "planned sides are multiples of M"),
+    "shapes": ("HxW[,HxW...]", "fixed shapes, height first, in place of the three options above"),
+    "color": (None, "3 channels or 1"),
+    "normalize": (None, "the train split's z-score; [0, 1]; [-1, 1]; ImageNet's constants"),
+    "encoding": (None, "auto keeps a JPEG or PNG that needs no change, and else uses JPEG or PNG to match the source"),
+    "jpeg_quality": ("Q", "for images encoded anew"),
+    "label": (None, "the first folder under the root or split folder; the file's folder; its folder path; none"),
+    "split": (
+        "NAME=SHARE,...",
+        "such as train=0.8,val=0.2, stratified by class (default: split folders, else all train)",
+    ),
+    "drop_duplicates": (None, "keep one of each set of byte-identical files"),
+    "convert_icc": (None, "convert embedded colour profiles to sRGB"),
+    "layout": (None, "whether top folders named train, val or test are splits or classes"),
+    "loose_images": (None, "what to do with images beside the class or split folders"),
+    "max_rejected": ("SHARE", "above this share of bad files, nothing is published"),
+    "max_megapixels": ("MP", "reject larger images"),
+    "max_file_mb": ("MB", "reject larger files"),
+    "shard_mb": ("MB", "most bytes in a shard"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{printable(message)}. See `{self.prog} --help`.")
+
+    def flags(self) -> list[str]:
+        return [name for action in self._actions for name in action.option_strings]
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The result has `options`, the settings that were given, and `beam_args`."""
+    parser, commands = _parsers()
+    if not arguments:
+        parser.error("Give a command: " + ", ".join(commands))
+    cut = arguments.index("--") if "--" in arguments and arguments[0] == "build" else len(arguments)
+    parsed, rest = parser.parse_known_args(arguments[:cut])
+    own_flags = commands[parsed.command].flags()
+    parsed.beam_args = [*rest, *arguments[cut:]]
+    if parsed.command == "build":
+        beam_flags.check(parsed.beam_args, own_flags)
+        if rest and "=" not in rest[0] and arguments.index(rest[0]) < arguments.index(parsed.output):
+            commands["build"].error(f"Put Beam's {quoted(rest[0])} after INPUT and OUTPUT")
+    elif rest:
+        close = difflib.get_close_matches(rest[0].partition("=")[0], own_flags, 1)
+        commands[parsed.command].error(
+            f"Unexpected {quoted(rest[0])}" + (f"; did you mean {close[0]}" if close else "")
+        )
+    parsed.options = {name: value for name in NAMES if (value := getattr(parsed, name, None)) is not None}
+    check_options(parsed.options)
+    return parsed
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    parser = _Parser(prog="beam-pipeline", description="Folders of labelled images, as size-bucketed TFRecord shards.")
+    parser.add_argument("--version", action="version", version=f"beam-pipeline {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands: dict[str, _Parser] = {}
+
+    def command(name: str, summary: str, *folders: str, epilog: str | None = None) -> _Parser:
+        added = commands[name] = subparsers.add_parser(name, help=summary, description=summary, epilog=epilog)
+        for folder in folders:
+            what = "the folder of images" if folder == "input" else "the dataset's folder"
+            added.add_argument(folder, metavar=folder.upper(), help=f"{what}: a path, gs://... or s3://...")
+        added.add_argument("--verbose", action="store_true", help="show the libraries' logs, and a traceback on error")
+        return added
+
+    build = command(
+        "build",
+        "Build a dataset, or bring it up to date.",
+        "input",
+        "output",
+        epilog="Options left out take the dataset's stored values. Beam's options, such as --runner, go to Beam; "
+        "those after a lone -- go unchecked.",
+    )
+    _add_settings(build)
+    run = build.add_argument_group("this run")
+    run.add_argument("--workers", type=int, metavar="N", help="local parallelism (default: all cores)")
+    run.add_argument("--rebuild", action="store_true", help="plan buckets, ids, splits and statistics afresh")
+    run.add_argument("--allow-removals", action="store_true", help="go on if over half the images have left the input")
+    run.add_argument("--no-wait", dest="wait", action="store_false", help="return once a remote job is submitted")
+    run.add_argument(
+        "--transform-temp", metavar="FOLDER", help="for TF Transform in a remote job: gs:// or a shared path"
+    )
+
+    plan = command("plan", "Show classes, buckets and waste from headers alone. Writes nothing.", "input")
+    _add_settings(plan)
+
+    info = command("info", "Describe a dataset.", "output")
+    info.add_argument("--rejected", action="store_true", help="list the rejected files, with their reasons")
+
+    verify = command("verify", "Check every published file against the manifest.", "output")
+
+    prune = command("prune", "Delete older versions, and files that no kept version uses.", "output")
+    prune.add_argument("--keep", type=int, required=True, metavar="N", help="how many of the newest versions to keep")
+    prune.add_argument("--dry-run", action="store_true", help="only list what would be deleted")
+
+    demo = command("demo", "Draw a small image set, build it, and read batches back.")
+    demo.add_argument("folder", nargs="?", metavar="FOLDER", default="beam-pipeline-demo", help="default: %(default)s")
+
+    for group in (run, prune):
+        group.add_argument(
+            "--break-lease", action="store_true", help="take the output over from a remote run that died"
+        )
+    for each in (plan, info):
+        each.add_argument("--json", action="store_true", help="print JSON")
+    for each in (info, verify):
+        each.add_argument("--version", type=int, metavar="N", help="a kept version (default: the current one)")
+    return parser, commands
+
+
+def _add_settings(parser: _Parser) -> None:
+    group, defaults = parser.add_argument_group("the dataset"), Settings()
+    for name, (metavar, summary) in _SETTINGS.items():
+        default = getattr(defaults, name)
+        if isinstance(default, bool):
+            group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=summary)
+        else:
+            shown = "" if default is None else f" (default: {default:g})" if metavar else f" (default: {default})"
+            group.add_argument(flag(name), metavar=metavar or "|".join(CHOICES[name]), help=summary + shown)

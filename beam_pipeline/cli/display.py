@@ -1,0 +1,146 @@
+"""Results as plain text. Every name of a user's passes through `printable`."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from beam_pipeline.building import Outcome
+from beam_pipeline.store.manifest import Manifest
+from beam_pipeline.store.rows import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.text import byte_size, counted, printable
+
+_CLASSES_SHOWN = 30
+_WASTE = {"pad": "padding", "crop": "cut away", "stretch": "distortion"}
+
+
+def outcome(result: Outcome, output: str, seconds: float) -> str:
+    manifest = result.manifest
+    if manifest is None:
+        return f"Submitted, and not waiting. Once the job has ended, `beam-pipeline info {printable(output)}` shows the result."
+    restored = f"Restored {counted(result.restored, 'shard')} from the source. " if result.restored else ""
+    if not result.published:
+        return f"{restored}Nothing has changed in the input; version {manifest.version} is up to date."
+    lines = [f"{restored}Published version {manifest.version} in {seconds:.1f} s.", *_overview(manifest, output)]
+    if manifest.splits:
+        split, place = manifest.splits[0], "MOUNT_OR_COPY" if output.startswith("s3://") else output
+        lines += [
+            "",
+            "from beam_pipeline.reader import open_dataset",
+            f"batches = open_dataset({place!r}).batches({split!r}, batch_size=32)",
+        ]
+    return "\n".join(lines)
+
+
+def info(manifest: Manifest, output: str) -> str:
+    counts = Counter[tuple[int, int]]()
+    for shard in manifest.shards:
+        counts[shard.shape] += shard.count
+    buckets = [(str(n), f"{h} x {w}", f"{counts[h, w]:,}") for n, (h, w) in enumerate(manifest.buckets)]
+    settings = manifest.settings
+    return "\n".join(
+        [
+            f"Version {manifest.version}, published {printable(manifest.created)}.",
+            f"  Options   fit {settings.fit}, {'fixed shapes' if settings.shapes else f'resolution {settings.resolution}'}, "
+            f"{settings.color}, encoding {settings.encoding}, normalize {settings.normalize}",
+            f"  Pixels    mean {_levels(manifest.mean)}; deviation {_levels(manifest.std)}",
+            *_overview(manifest, output),
+            *_classes(manifest.classes, manifest.class_counts),
+            *_table(("Bucket", "Height x width", "Images"), buckets),
+        ]
+    )
+
+
+def plan(found: Mapping[str, Any]) -> str:
+    settings, others, counts = found["settings"], found["alternatives"], found["counts"]
+    columns = zip(found["buckets"], found["bucket_counts"], found["bucket_waste"], strict=True)
+    buckets = [(str(n), f"{h} x {w}", f"{count:,}", f"{waste:.1%}") for n, ((h, w), count, waste) in enumerate(columns)]
+    choices = [
+        (f"{choice['waste']:.1%}", f"--buckets {choice['most']}" + _shrunk(choice["shrunk_to_fit"]))
+        for choice in others["buckets"]
+    ]
+    choices += [
+        (f"{others['padded_batch']:.1%}", "padded_batch of 32, as padding"),
+        (f"{others['square_crop']:.1%}", "square crop, as cut away"),
+    ]
+    too_many = counts[REJECTED] > settings["max_rejected"] * (counts[REJECTED] + counts[WRITTEN])
+    return "\n".join(
+        [
+            "Plan, from headers alone; a build may still reject files that fail to decode.",
+            *_contents(counts, found["split_counts"], len(found["classes"]), found["reasons"]),
+            _buckets(len(buckets), found["waste"], found["shrunk_to_fit"], settings["fit"]),
+            f"  Size      about {byte_size(found['estimated_bytes'])}",
+            *(
+                ["  Warning   The rejected files exceed --max-rejected, so a build would publish nothing."]
+                if too_many
+                else []
+            ),
+            *_classes(found["classes"], found["class_counts"]),
+            *_table(("Bucket", "Height x width", "Images", "Waste"), buckets),
+            *_table(("Waste", "With"), choices, ragged_end=True),
+        ]
+    )
+
+
+def _overview(manifest: Manifest, output: str) -> list[str]:
+    splits = {name: sum(shard.count for shard in manifest.shards if shard.split == name) for name in manifest.splits}
+    lines = _contents(manifest.counts, splits, len(manifest.classes), manifest.reasons)
+    if manifest.fitted["version"] != manifest.version:
+        lines.append("  Changes   " + ", ".join(f"{count:,} {kind}" for kind, count in manifest.changes.items()))
+    if manifest.repairs:
+        lines.append(f"  Repairs   {_listed(manifest.repairs)}")
+    if manifest.non_srgb:
+        lines.append(f"  Profiles  {counted(manifest.non_srgb, 'image')} not in sRGB")
+    if manifest.duplicates["groups"]:
+        lines.append(f"  Copies    {counted(manifest.duplicates['extra_copies'], 'duplicate file')}")
+    return [
+        *lines,
+        _buckets(len(manifest.buckets), manifest.waste, manifest.shrunk_to_fit, manifest.settings.fit),
+        f"  Size      {byte_size(sum(shard.bytes for shard in manifest.shards))} in {counted(len(manifest.shards), 'shard')}",
+        f"  Report    {printable(posixpath.join(output, manifest.report))}",
+        *(f"  Warning   {printable(warning)}" for warning in manifest.warnings),
+    ]
+
+
+def _contents(
+    counts: Mapping[str, int], splits: Mapping[str, int], classes: int, reasons: Mapping[str, int]
+) -> list[str]:
+    labels = f"in {counted(classes, 'class')}" if classes else "without labels"
+    lines = [f"  Images    {counts[WRITTEN]:,} {labels}: {_listed(splits)}"]
+    for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
+        if counts[status]:
+            lines.append(f"  {status.title():<9} {_listed({key: n for key, n in reasons.items() if key in known})}")
+    return lines
+
+
+def _buckets(count: int, waste: float, shrunk: int, fit: str) -> str:
+    return f"  Buckets   {count}, with {waste:.1%} waste ({_WASTE[fit]}){_shrunk(shrunk)}"
+
+
+def _shrunk(count: int) -> str:
+    return f"; {counted(count, 'image')} shrunk to fit" if count else ""
+
+
+def _classes(names: Sequence[str], by_split: Mapping[str, Sequence[int]]) -> list[str]:
+    rows = [
+        (str(number), *(f"{counts[number]:,}" for counts in by_split.values()), printable(name))
+        for number, name in enumerate(names[:_CLASSES_SHOWN])
+    ]
+    rest = [f"  and {len(names) - len(rows):,} more; --json has all"] if len(names) > len(rows) else []
+    return _table(("Id", *by_split, "Class"), rows, ragged_end=True) + rest if rows else []
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], ragged_end: bool = False) -> list[str]:
+    """With `ragged_end` the last column is free text, which then needs no measuring in any script."""
+    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
+    if ragged_end:
+        widths[-1] = 0
+    return ["", *("  " + "  ".join(map(str.rjust, row, widths)) for row in (heads, *rows))]
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {printable(name)}" for name, count in counts.items())
+
+
+def _levels(values: Sequence[float]) -> str:
+    return ", ".join(f"{value:.2f}" for value in values)

@@ -1,0 +1,1 @@
+"""Image files: finding, labelling, reading and fitting them. Nothing here imports Beam."""

@@ -1,0 +1,50 @@
+"""Which bucket an image goes to, and at what size.
+
+The planner runs this with numpy and the exported graph with TensorFlow: `xp` is either module.
+All arrays are float64, and rounding keeps clear of ties, so that both give the same answer.
+"""
+
+from typing import Any, NamedTuple
+
+from beam_pipeline.settings import MAX_BUCKETS, Settings
+
+_MARGIN = 1e-6
+
+
+class Candidates(NamedTuple):
+    """Arrays of [images, buckets]. An image takes the bucket of least cost."""
+
+    cost: Any
+    height: Any
+    width: Any
+
+
+def within_budget(xp: Any, height: Any, width: Any, settings: Settings) -> tuple[Any, Any]:
+    """The size that `pad` stores an image at, if a bucket contains it."""
+    if settings.shapes:
+        return height, width
+    return _shrunk(xp, height, width, settings.resolution / xp.sqrt(height * width))
+
+
+def candidates(xp: Any, height: Any, width: Any, buckets: Any, rank: Any, settings: Settings) -> Candidates:
+    """`height` and `width` are [images, 1], `buckets` is [buckets, 2], and `rank` orders the buckets by area."""
+    bucket_height, bucket_width = buckets[:, 0], buckets[:, 1]
+    if settings.fit != "pad":
+        wider, taller = width * bucket_height, height * bucket_width
+        mismatch = xp.maximum(wider, taller) / xp.minimum(wider, taller)
+        # Among fixed shapes of one aspect, take the nearest in size.
+        area, own_area = bucket_height * bucket_width, height * width
+        cost = mismatch * (1 + 1e-9 * xp.abs(area - own_area) / (area + own_area) + 1e-13 * rank)
+        return Candidates(cost, bucket_height + xp.zeros_like(height), bucket_width + xp.zeros_like(width))
+
+    full_height, full_width = within_budget(xp, height, width, settings)
+    contained = (full_height <= bucket_height) & (full_width <= bucket_width)
+    small_height, small_width = _shrunk(xp, height, width, xp.minimum(bucket_height / height, bucket_width / width))
+    new_height, new_width = xp.where(contained, full_height, small_height), xp.where(contained, full_width, small_width)
+    # The most pixels kept, and of such buckets the smallest.
+    return Candidates(rank - MAX_BUCKETS * new_height * new_width, new_height, new_width)
+
+
+def _shrunk(xp: Any, height: Any, width: Any, scale: Any) -> tuple[Any, Any]:
+    scale = xp.minimum(scale, 1.0)
+    return xp.maximum(xp.floor(height * scale + _MARGIN), 1.0), xp.maximum(xp.floor(width * scale + _MARGIN), 1.0)

@@ -1,0 +1,1 @@
+"""The Beam graph. pipeline.py lists the stages; each has a module, and none imports another."""

@@ -1,0 +1,40 @@
+"""Reading the layout of the folders, and labelling by it."""
+
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.pvalue import AsSingleton
+
+from beam_pipeline.images.labels import Layout
+from beam_pipeline.job.blocks import Block, Count
+from beam_pipeline.job.run import Run
+from beam_pipeline.planning.changes import Survey
+
+
+class AssignLabels(beam.PTransform):
+    """Blocks of probed rows in; out, the labelled blocks, the Layout, and the number of rows."""
+
+    def __init__(self, run: beam.PCollection) -> None:
+        super().__init__()
+        self._run = run
+
+    def expand(self, blocks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection, beam.PCollection]:
+        survey = blocks | "Survey" >> Count(Survey, Survey.add)
+        layout = survey | "ReadLayout" >> beam.Map(_layout, AsSingleton(self._run))
+        labelled = blocks | "Label" >> beam.Map(_label, AsSingleton(layout))
+        return labelled, layout, survey | "Rows" >> beam.Map(lambda survey: survey.rejects.statuses.total())
+
+
+def _layout(survey: Survey, run: Run) -> Any:
+    def checked() -> Layout:
+        source = run.request.input.root
+        if run.latest and not run.request.allow_removals:
+            survey.check_losses(source, run.latest)
+        return survey.layout(source, run.settings, run.previous)
+
+    run.advance("Planning")
+    return run.refusing(checked)
+
+
+def _label(block: Any, layout: Layout) -> Any:
+    return Block(layout.apply(block.rows))

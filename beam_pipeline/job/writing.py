@@ -1,0 +1,193 @@
+"""Writing shards. The writer reads its own images, so only their paths have crossed a shuffle."""
+
+import hashlib
+import importlib.metadata
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import tensorflow as tf
+from apache_beam.pvalue import AsSingleton, TaggedOutput
+
+from beam_pipeline.images import encoder
+from beam_pipeline.job import workers
+from beam_pipeline.job.blocks import Block
+from beam_pipeline.job.exported import float16_renderer
+from beam_pipeline.job.run import Run, Transform, count
+from beam_pipeline.planning.census import Frame
+from beam_pipeline.planning.shards import ShardPlan, Task, record_order
+from beam_pipeline.settings import ADJUSTABLE
+from beam_pipeline.storage.folder import Missing
+from beam_pipeline.store import names, records, table
+from beam_pipeline.store.manifest import Shard
+from beam_pipeline.store.rows import IGNORED, PENDING, REJECTED, WRITTEN, Row
+from beam_pipeline.store.shards import Finished, OldRecords, Record, write_shards
+from beam_pipeline.text import valid_utf8
+
+
+class WriteShards(beam.PTransform):
+    """A block for each task in; out, the blocks of finished rows, and a (Shard, digest of its table part) for each shard."""
+
+    def __init__(self, *sides: beam.PCollection) -> None:
+        """The Run, the Frame, the ShardPlan and, for float16 only, the Transform."""
+        super().__init__()
+        self._sides = sides
+
+    def expand(self, tasks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+        written = tasks | beam.FlatMap(_write, *map(AsSingleton, self._sides)).with_outputs("shards", main="rows")
+        return written.rows, written.shards
+
+
+class MeasurePixels(beam.PTransform):
+    """A block for each task in; blocks with channel sums out. float16 needs the statistics before it can write."""
+
+    def __init__(self, run: beam.PCollection, plan: beam.PCollection) -> None:
+        super().__init__()
+        self._run, self._plan = run, plan
+
+    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
+        return tasks | beam.FlatMap(_measure, AsSingleton(self._run), AsSingleton(self._plan))
+
+
+def _measure(block: Any, run: Run, plan: ShardPlan) -> Iterator[Any]:
+    if run.previous:
+        return
+    render, rows = encoder.renderer(run.settings, measure_only=True), []
+
+    def measure(chunk: list[Row]) -> list[Row]:
+        return [result.row for result in encoder.encode(run.request.input, chunk, run.settings, render)]
+
+    for chunk in workers.in_order(measure, block.rows, run.request):
+        run.advance("Measuring pixels", len(chunk), plan.images)
+        rows += chunk
+    yield Block(rows)
+
+
+def _write(block: Any, run: Run, frame: Frame, plan: ShardPlan, transform: Any = None) -> Iterator[Any]:
+    task = plan.task(block.rows[0])
+    assert task
+    writer = _Writer(task, sorted(block.rows, key=record_order), run, frame, plan, transform)
+    finished, left_out = writer.reuse() or writer.write()
+    for shard, table_sha256, rows in finished:
+        count("write", images=shard.count, bytes=shard.bytes, shards=1)
+        yield TaggedOutput("shards", (shard, table_sha256))
+        yield Block(rows)
+    count("write", rejects=sum(row.status == REJECTED for row in left_out))
+    yield Block(left_out)
+
+
+class _Writer:
+    def __init__(
+        self, task: Task, rows: list[Row], run: Run, frame: Frame, plan: ShardPlan, transform: Transform | None
+    ) -> None:
+        self.task, self.rows, self.run, self.plan, self.transform = task, rows, run, plan, transform
+        self.output, self.shape = run.request.output, frame.buckets[task.bucket]
+        self.ids = {name: number for number, name in enumerate(frame.classes)}
+        self.completion = names.completion(self._digest())
+
+    def _digest(self) -> str:
+        """Of everything that decides the shard's bytes."""
+        settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
+        libraries = [tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
+        files = [(*row[:4], row.label, self.ids.get(row.label or ""), row.stored_size) for row in self.rows]
+        inputs = (self.run.request.input.root, self.task, self.shape, self.transform and self.transform.constants)
+        return hashlib.sha256(repr((inputs, settings, libraries, files)).encode()).hexdigest()[: names.DIGEST_LENGTH]
+
+    def reuse(self) -> tuple[list[Finished], list[Row]] | None:
+        """The result of a killed run or an earlier attempt at this bundle, if that got to its end."""
+        try:
+            done = json.loads(self.output.read(self.completion))
+        except Missing:
+            return None
+        shards = [(Shard.from_json(shard), table_sha256) for shard, table_sha256 in done["shards"]]
+        for shard, _ in shards:
+            present = all(map(self.output.size, (names.index(shard.path), shard.table)))
+            if not present or self.output.size(shard.path) != shard.bytes or shard.path in self.run.damaged:
+                return None
+        listed = {row.path: row for row in self.rows}
+        finished = [
+            Finished(
+                shard,
+                sha256,
+                [r._replace(change=listed[r.path].change) for r in table.read_part(self.output, shard.table)],
+            )
+            for shard, sha256 in shards
+        ]
+        count("write", reused_shards=len(finished))
+        self.run.advance("Writing shards", len(self.rows), self.plan.images)
+        return finished, [
+            listed[path]._replace(sha256=sha256).left_out(REJECTED, *why) for path, sha256, *why in done["rejected"]
+        ]
+
+    def write(self) -> tuple[list[Finished], list[Row]]:
+        left_out: list[Row] = []
+
+        def good_records() -> Iterator[Record]:
+            for record in self._records():
+                if record.row.status == WRITTEN:
+                    yield record
+                else:
+                    left_out.append(record.row)
+
+        limit = self.run.settings.shard_mb * 1e6
+        finished = list(write_shards(self.output, good_records(), self.task.split, self.shape, self.task.since, limit))
+        if not any(row.status == IGNORED for row in left_out):  # a file that was on the move deserves another try
+            done = {
+                "shards": [(vars(shard), table_sha256) for shard, table_sha256, _ in finished],
+                "rejected": [(row.path, row.sha256, row.reason, row.detail) for row in left_out],
+            }
+            self.output.write(self.completion, json.dumps(done).encode())
+        return finished, left_out
+
+    def _records(self) -> Iterator[Record]:
+        """In the order of the rows: copied from an old shard where possible, else from the source."""
+        run = self.run
+        old = OldRecords(self.output, run.previous.shards if run.previous else [], run.damaged)
+        is_new = [row.status == PENDING or row.shard in run.damaged for row in self.rows]
+        chunks = workers.in_order(self._encode, list(itertools.compress(self.rows, is_new)), run.request)
+        new = itertools.chain.from_iterable(chunks)
+        for done, row in enumerate(self.rows):
+            if done % 32 == 0:
+                run.advance("Writing shards", min(32, len(self.rows) - done), self.plan.images)
+            if is_new[done]:
+                yield next(new)
+            elif framed := old.get(row):
+                yield Record(row, framed)
+            else:
+                yield from self._encode([row])
+        count(
+            "write", decoded=sum(is_new), source_bytes=sum(row.bytes for row in itertools.compress(self.rows, is_new))
+        )
+
+    def _encode(self, rows: list[Row]) -> list[Record]:
+        settings = self.run.settings
+        render = (
+            float16_renderer(self.output, self.transform, settings) if self.transform else encoder.renderer(settings)
+        )
+        return [
+            Record(result.row, records.frame(self._example(result)) if result.row.status == WRITTEN else b"")
+            for result in encoder.encode(self.run.request.input, rows, settings, render)
+        ]
+
+    def _example(self, result: encoder.Encoded) -> bytes:
+        row, example = result.row, tf.train.Example()
+        features = example.features.feature
+        for name, number in (
+            (records.HEIGHT, row.stored_height),
+            (records.WIDTH, row.stored_width),
+            (records.CHANNELS, self.run.settings.channels),
+            (records.LABEL, self.ids[row.label] if row.label else records.UNLABELLED),
+            (records.SOURCE_HEIGHT, row.height),
+            (records.SOURCE_WIDTH, row.width),
+        ):
+            features[name].int64_list.value.append(number)
+        for name, value in (
+            (records.ENCODED, result.data),
+            (records.FORMAT, result.format.encode()),
+            (records.LABEL_TEXT, (row.label or "").encode()),
+            (records.FILENAME, valid_utf8(row.path).encode()),
+        ):
+            features[name].bytes_list.value.append(value)
+        return bytes(example.SerializeToString(deterministic=True))

@@ -1,0 +1,113 @@
+"""Stratified splits that depend on neither listing order nor the number of workers.
+
+Identical files form one unit. Units with the same labels form a stratum, in which they are ranked
+by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that
+hash, so a rank is the count of earlier cells plus a place in one small cell, and nothing has to
+hold a whole class.
+"""
+
+import bisect
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from beam_pipeline.planning.duplicates import grouped
+from beam_pipeline.store.rows import PENDING, Row, stable_hash
+from beam_pipeline.tally import Tally
+
+CELL_UNITS = 2000
+Stratum = tuple[str, ...]  # the label of each file in a unit, sorted
+Cell = tuple[Stratum, int]
+
+
+class Unit(NamedTuple):
+    rank_key: int
+    stratum: Stratum
+    rows: list[Row]
+
+
+def is_undecided(row: Row) -> bool:
+    return row.status == PENDING and row.split is None
+
+
+def units(rows: Iterable[Row]) -> list[Unit]:
+    return [
+        Unit(
+            stable_hash("split:" + min(row.path for row in group)),
+            tuple(sorted(row.label or "" for row in group)),
+            group,
+        )
+        for group in grouped(filter(is_undecided, rows), lambda row: row.sha256 or (row.path,))
+    ]
+
+
+@dataclass
+class Demand(Tally):
+    decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
+    undecided: Counter[Stratum] = field(default_factory=Counter)  # units
+
+    def add(self, rows: list[Row]) -> None:
+        self.decided.update((row.label or "", row.split) for row in rows if row.is_image and row.split)
+        self.undecided.update(unit.stratum for unit in units(rows))
+
+
+@dataclass(frozen=True)
+class Quotas:
+    names: list[str]
+    ends: dict[Stratum, list[int]]  # the rank at which each split's run ends
+
+    def cell(self, unit: Unit) -> Cell:
+        cells = -(-self.ends[unit.stratum][-1] // CELL_UNITS)
+        return unit.stratum, unit.rank_key * cells >> 63
+
+    def assign(self, whole_cells: Iterable[Unit], first_ranks: Mapping[Cell, int]) -> list[Row]:
+        assigned = []
+        ordered = sorted(whole_cells, key=lambda unit: (unit.stratum, unit.rank_key, unit.rows[0].path))
+        for cell, members in itertools.groupby(ordered, self.cell):
+            for rank, unit in enumerate(members, first_ranks[cell]):
+                split = self.names[bisect.bisect_right(self.ends[unit.stratum], rank)]
+                assigned += [row._replace(split=split) for row in unit.rows]
+        return assigned
+
+
+def first_ranks(cell_sizes: Mapping[Cell, int]) -> dict[Cell, int]:
+    seen: Counter[Stratum] = Counter()
+    ranks = {}
+    for cell in sorted(cell_sizes):
+        ranks[cell] = seen[cell[0]]
+        seen[cell[0]] += cell_sizes[cell]
+    return ranks
+
+
+def quotas(demand: Demand, shares: Iterable[tuple[str, float]]) -> Quotas:
+    """Large units are dealt first, so that single images can even out what they leave."""
+    names, fractions = zip(*shares, strict=True)
+    have: dict[str, list[int]] = defaultdict(lambda: [0] * len(names))
+    for (label, split), count in demand.decided.items():
+        if split in names:
+            have[label][names.index(split)] += count
+    ends = {}
+    for stratum, count in sorted(demand.undecided.items(), key=lambda item: (-len(item[0]), item[0])):
+        weights = Counter(stratum)
+        shortfalls = [
+            sum(share * (sum(have[label]) + count * weight) - have[label][i] for label, weight in weights.items())
+            / len(stratum)
+            for i, share in enumerate(fractions)
+        ]
+        dealt = _deal(count, shortfalls)
+        for label, weight in weights.items():
+            have[label] = [old + weight * new for old, new in zip(have[label], dealt, strict=True)]
+        ends[stratum] = list(itertools.accumulate(dealt))
+    return Quotas(list(names), ends)
+
+
+def _deal(count: int, shortfalls: list[float]) -> list[int]:
+    """As if each unit in turn went to the split that lacks most."""
+    largest = sorted(shortfalls, reverse=True)
+    level = max((sum(largest[:n]) - count) / n for n in range(1, len(largest) + 1))
+    dealt = [max(0, int(shortfall - level - 1e-6)) for shortfall in shortfalls]
+    for _ in range(count - sum(dealt)):
+        dealt[max(range(len(dealt)), key=lambda i: round(shortfalls[i] - dealt[i], 6))] += 1
+    return dealt

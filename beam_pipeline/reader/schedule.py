@@ -1,0 +1,116 @@
+"""Which records each worker takes at each step.
+
+Everything follows from the manifest's counts and from stateless random ops. Workers therefore agree
+without talking, and neither a global seed nor an earlier pass can change an order.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.store.manifest import Shard
+from beam_pipeline.store.rows import stable_hash
+
+_ROUND = 4096  # picks that are ordered at a time, which bounds memory
+_MOST_ROUNDS = 2**24
+MOST_EPOCHS = 2**38
+
+
+def whole_number(name: str, value: int, low: int, high: float = float("inf")) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value <= high:
+        span = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
+        raise UsageError(f"{name} must be a whole number {span}; found {value!r}.")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A group is the images that may share a batch: one bucket, or all of them when batches are ragged."""
+
+    counts: tuple[int, ...]  # images in each group
+    batch_size: int
+    num_workers: int
+    remainder: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "batch_size", whole_number("batch_size", self.batch_size, 1))
+        object.__setattr__(self, "num_workers", whole_number("num_workers", self.num_workers, 1))
+        if self.remainder not in ("short", "pad", "drop"):
+            raise UsageError(f"remainder must be 'short', 'pad' or 'drop'; found {self.remainder!r}.")
+        if not sum(self.steps):
+            raise UsageError(
+                f"remainder='drop' would leave no batch: a step takes {self.batch_size * self.num_workers} images, "
+                f"and the largest bucket has {max(self.counts)}. Use a smaller batch_size, or remainder='pad'."
+            )
+
+    @property
+    def steps(self) -> list[int]:
+        rows = self.batch_size * self.num_workers
+        return [count // rows if self.remainder == "drop" else -(-count // rows) for count in self.counts]
+
+    @property
+    def fills(self) -> bool:
+        return self.remainder == "pad" or (self.remainder == "short" and self.num_workers > 1)
+
+    @property
+    def weight_scale(self) -> float:
+        """Rows over real rows in an epoch.
+
+        Keras divides a loss by all rows, and this undoes that. One factor for the whole epoch, unlike
+        one for each batch, keeps every image's weight equal, and so keeps weighted metrics right too.
+        """
+        return sum(self.steps) * self.batch_size * self.num_workers / sum(self.counts) if self.fills else 1.0
+
+    def share(self, group: int, worker: int) -> tuple[int, int]:
+        """The worker's stretch of a group's records. Stretches are so even that only a last batch can be short."""
+        count = self.counts[group]
+        return worker * count // self.num_workers, (worker + 1) * count // self.num_workers
+
+
+@dataclass(frozen=True)
+class Seeds:
+    key: str
+    epoch: tf.Tensor
+
+    def of(self, *purpose: object) -> tf.Tensor:
+        return tf.stack([tf.constant(stable_hash(f"{self.key}/{purpose}") >> 1, tf.int64), self.epoch * _MOST_ROUNDS])
+
+
+def mixed_order(counts: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
+    """Yields each position `i` exactly `counts[i]` times, evenly spread from first to last but in random order."""
+    rounds = tf.reduce_sum(counts) // _ROUND + 1
+    phases = tf.random.stateless_uniform(tf.shape(counts), seed, 0, rounds, tf.int64)
+
+    def picks(number: tf.Tensor) -> tf.Tensor:
+        shares = (counts * (number + 1) + phases) // rounds - (counts * number + phases) // rounds
+        owner = tf.repeat(tf.range(tf.size(counts, tf.int64)), shares)
+        turn = tf.range(tf.size(owner, tf.int64)) - tf.gather(tf.cumsum(shares, exclusive=True), owner)
+        jitter = tf.random.stateless_uniform(tf.shape(owner), seed + tf.stack([1, number]), dtype=tf.float64)
+        moment = (tf.cast(turn, tf.float64) + jitter) / tf.cast(tf.gather(shares, owner), tf.float64)
+        return tf.gather(owner, tf.argsort(moment))
+
+    return tf.data.Dataset.range(rounds).map(picks).unbatch()
+
+
+def lanes_of(shards: Sequence[Shard], most: int) -> list[int]:
+    """Gives each shard a lane. Lanes are read side by side, and the shards of one lane in turn.
+
+    Shards that arrived together are alike. Where there are too many for a lane each, every arrival gets
+    lanes of its own as far as they go, so that a class which came later lasts through the whole epoch.
+    """
+    if len(shards) <= most:
+        return list(range(len(shards)))
+    arrivals = defaultdict(list)
+    for position, shard in enumerate(shards):
+        arrivals[shard.since].append(position)
+    ordered = [arrivals[since] for since in sorted(arrivals)]
+    lanes, spare, first = [0] * len(shards), max(0, most - len(ordered)), 0
+    for number, positions in enumerate(ordered):
+        width = 1 + spare * len(positions) // len(shards)
+        for turn, position in enumerate(positions):
+            lanes[position] = first + turn % width if spare else number * most // len(ordered)
+        first += width
+    return lanes

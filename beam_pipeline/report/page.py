@@ -1,0 +1,64 @@
+"""The HTML report: one file that makes no request."""
+
+from typing import NamedTuple
+
+import jinja2
+
+from beam_pipeline import text
+from beam_pipeline.planning.placement import Histogram, measure
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.report import figures
+from beam_pipeline.report.thumbnails import Thumbnail
+from beam_pipeline.settings import Shape
+from beam_pipeline.store import rows
+from beam_pipeline.store.manifest import Manifest
+
+_CLASSES_SHOWN = 60
+
+
+class ClassRow(NamedTuple):
+    id: int
+    name: str
+    counts: tuple[int, ...]
+    total: int
+
+
+def render_report(
+    manifest: Manifest, summary: Summary, thumbnails: dict[Shape, list[Thumbnail]], previous: Manifest | None
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("beam_pipeline.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "n": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "name": text.printable,
+        "bytes": text.byte_size,
+        "counted": text.counted,
+    }
+    histogram = Histogram.of(summary.sizes)
+    return environment.get_template("report.html").render(
+        m=manifest,
+        previous=previous,
+        summary=summary,
+        thumbnails=thumbnails,
+        usage=measure(histogram, manifest.buckets, manifest.settings),
+        plot=figures.size_plot(histogram, manifest.buckets, manifest.settings),
+        side=figures.SIDE,
+        classes=_classes_to_show(manifest),
+        words=rows,
+    )
+
+
+def _classes_to_show(manifest: Manifest) -> list[ClassRow]:
+    """All in the order of their ids or, if they are too many, the largest and the smallest."""
+    columns = zip(manifest.classes, zip(*manifest.class_counts.values(), strict=True), strict=True)
+    table = [ClassRow(number, name, counts, sum(counts)) for number, (name, counts) in enumerate(columns)]
+    if len(table) <= _CLASSES_SHOWN:
+        return table
+    table.sort(key=lambda row: -row.total)
+    return table[: _CLASSES_SHOWN // 3] + table[-(_CLASSES_SHOWN // 3) :]

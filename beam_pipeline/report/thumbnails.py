@@ -1,0 +1,62 @@
+"""A few stored images of each bucket, as the model will see them."""
+
+import base64
+import io
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from beam_pipeline.settings import Shape
+from beam_pipeline.storage.folder import Folder
+from beam_pipeline.store import records
+from beam_pipeline.store.manifest import Manifest
+
+_SIDE = 200
+_MOST = 128  # over all buckets; pure noise takes 30 kB of the page each
+_MOST_A_BUCKET = 6
+
+
+class Thumbnail(NamedTuple):
+    uri: str
+    path: str
+    label: str
+    size: Shape
+
+
+def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Thumbnail]]:
+    wanted = min(_MOST_A_BUCKET, _MOST // len(manifest.buckets))
+    found: dict[Shape, list[Thumbnail]] = {shape: [] for shape in manifest.buckets}
+    for shard in sorted(manifest.shards, key=lambda shard: -shard.count):
+        if missing := wanted - len(found[shard.shape]):
+            with output.open(shard.path, shard.bytes, 1 << 20) as stream:
+                first = itertools.islice(records.split(stream, shard.bytes), missing)
+                found[shard.shape] += [_thumbnail(record, manifest) for record in first if records.is_intact(record)]
+    return found
+
+
+def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
+    features = tf.train.Example.FromString(record[records.HEAD : -records.TAIL]).features.feature
+    data, path, label = (
+        features[key].bytes_list.value[0] for key in (records.ENCODED, records.FILENAME, records.LABEL_TEXT)
+    )
+    height, width = (features[key].int64_list.value[0] for key in (records.HEIGHT, records.WIDTH))
+    pixels = _pixels(data, manifest).reshape(height, width, -1)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.thumbnail((_SIDE, _SIDE))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=70)
+    uri = "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return Thumbnail(uri, path.decode(), label.decode(), (height, width))
+
+
+def _pixels(data: bytes, manifest: Manifest) -> Any:
+    settings = manifest.settings
+    if settings.encoding == "raw":
+        return np.frombuffer(data, np.uint8)
+    if settings.encoding == "float16":
+        values = np.frombuffer(data, "<f2").reshape(-1, settings.channels)
+        return np.rint(values * np.float32(manifest.std) + np.float32(manifest.mean)).astype(np.uint8)
+    return tf.io.decode_image(data, settings.channels).numpy()

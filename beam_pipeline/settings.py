@@ -1,0 +1,235 @@
+"""The options that shape a dataset, checked once and stored in its manifest."""
+
+import dataclasses
+import difflib
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from beam_pipeline.errors import UsageError
+
+Shape = tuple[int, int]
+
+MAX_BUCKETS = 64
+MAX_RESOLUTION = 4096
+MAX_SIDE = 4 * MAX_RESOLUTION
+MIN_CROP_AREA = 0.8
+
+CHOICES = {
+    "fit": ("pad", "crop", "stretch"),
+    "color": ("rgb", "gray"),
+    "normalize": ("standard", "unit", "symmetric", "imagenet"),
+    "encoding": ("auto", "jpeg", "png", "raw", "float16"),
+    "label": ("top", "parent", "path", "none"),
+    "layout": ("auto", "splits", "classes"),
+    "loose_images": ("refuse", "ignore", "unlabelled"),
+}
+SPLIT_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+# These decide which files are taken, never what a taken file becomes, so they change without a rebuild.
+ADJUSTABLE = frozenset({"layout", "loose_images", "max_rejected", "max_megapixels", "max_file_mb", "shard_mb"})
+_PLANNED = ("resolution", "buckets", "multiple")
+_RANGES: dict[str, tuple[type, float, float]] = {
+    "resolution": (int, 1, MAX_RESOLUTION),
+    "buckets": (int, 1, MAX_BUCKETS),
+    "multiple": (int, 1, MAX_RESOLUTION),
+    "jpeg_quality": (int, 1, 100),
+    "max_rejected": (float, 0, 1),
+    "max_megapixels": (float, 1e-6, 700),  # 700 MP of RGB is just under the 2 GB that one tensor string holds
+    "max_file_mb": (float, 1e-6, 2000),
+    "shard_mb": (float, 1e-3, 2000),
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Settings:
+    fit: str = "pad"  # the one fit that loses no part of an image
+    resolution: int = 512
+    buckets: int | None = None  # None: the fewest whose waste is within a point of 16's
+    multiple: int = 16  # the patch size of common vision transformers
+    shapes: tuple[Shape, ...] | None = None
+    color: str = "rgb"
+    normalize: str = "standard"
+    encoding: str = "auto"
+    jpeg_quality: int = 95
+    label: str = "top"
+    split: tuple[tuple[str, float], ...] | None = None
+    drop_duplicates: bool = False
+    convert_icc: bool = False  # training code usually ignores profiles, and serving code with it
+    layout: str = "auto"
+    loose_images: str = "refuse"
+    max_rejected: float = 0.05
+    max_megapixels: float = 250.0  # above the largest phone sensors
+    max_file_mb: float = 1000.0
+    shard_mb: float = 128.0
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name)))
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.color == "rgb" else 1
+
+    @property
+    def compares_files(self) -> bool:
+        """Whether duplicates must be known before anything is written."""
+        return self.split is not None or self.drop_duplicates
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {
+            "shapes": self.shapes and [list(shape) for shape in self.shapes],
+            "split": self.split and dict(self.split),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
+        return cls(**{name: value for name, value in stored.items() if name in NAMES})
+
+
+NAMES = tuple(field.name for field in dataclasses.fields(Settings))
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options that were given, in their stored form. Needs no dataset."""
+    for name in options.keys() - set(NAMES):
+        close = difflib.get_close_matches(name, NAMES, n=1)
+        raise UsageError(f"There is no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+    given = {name: _checked(name, value) for name, value in options.items() if value is not None}
+    if given.get("shapes") and (clash := [name for name in _PLANNED if name in given]):
+        raise UsageError(f"--shapes fixes the buckets, so {flag(clash[0])} would do nothing. Give one or the other.")
+    return given
+
+
+def resolve(options: Mapping[str, Any], stored: Settings | None = None, rebuild: bool = False) -> Settings:
+    """Fills the options left out from a dataset's stored settings, or else from the defaults."""
+    given = check_options(options)
+    if given.keys() & set(_PLANNED):
+        given["shapes"] = None
+    settings = dataclasses.replace(stored or Settings(), **given)
+    if stored and not rebuild:
+        check_unchanged(settings, stored)
+    if settings.shapes is None:
+        _check_plannable(settings)
+    return settings
+
+
+def check_unchanged(settings: Settings, stored: Settings) -> None:
+    differences = [
+        f"{flag(name)} is {_spelled(getattr(settings, name))}, but was {_spelled(getattr(stored, name))}"
+        for name in NAMES
+        if name not in ADJUSTABLE and getattr(settings, name) != getattr(stored, name)
+    ]
+    if differences:
+        raise UsageError(
+            f"The dataset was built with other options: {'; '.join(differences)}. "
+            "Leave them out to keep the stored values, or add --rebuild to start afresh as a new version."
+        )
+
+
+def covering_shapes(resolution: int, multiple: int) -> list[Shape]:
+    """The buckets that crop and stretch may choose from: 80 to 100% of the budget, sides of at most 4N."""
+    budget, sides = resolution**2, range(multiple, 4 * resolution + 1, multiple)
+    return [
+        (height, width)
+        for height in sides
+        # Only the widest few: narrower ones repeat an aspect that a lower bucket gives with more pixels.
+        for width in sides[: budget // height // multiple][-8:]
+        if height * width >= MIN_CROP_AREA * budget
+    ]
+
+
+def _check_plannable(settings: Settings) -> None:
+    resolution, multiple = settings.resolution, settings.multiple
+    if multiple > resolution:
+        raise UsageError(f"--multiple {multiple} exceeds --resolution {resolution}. Choose a smaller --multiple.")
+    if settings.fit != "pad" and not covering_shapes(resolution, multiple):
+        raise UsageError(
+            f"No shape with sides that are multiples of {multiple} holds 80 to 100% of {resolution} x {resolution} "
+            "pixels. Choose a smaller --multiple, or a --resolution that it divides."
+        )
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in CHOICES:
+        if value not in CHOICES[name]:
+            raise UsageError(f"{flag(name)} must be one of {', '.join(CHOICES[name])}; found {value!r}.")
+        return value
+    if name in ("buckets", "shapes", "split") and value in (None, "auto"):
+        return None
+    if name in _RANGES:
+        return _number(name, value)
+    if name == "shapes":
+        return _shapes(value)
+    if name == "split":
+        return _shares(value)
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False; found {value!r}.")
+    return value
+
+
+def _number(name: str, value: Any) -> float:
+    kind, low, high = _RANGES[name]
+    try:
+        number: float = kind(str(value))
+    except ValueError:
+        number = math.nan
+    if not low <= number <= high:
+        what = "a whole number" if kind is int else "a number"
+        raise UsageError(f"{flag(name)} must be {what} from {low:g} to {high:g}; found {value!r}.")
+    return number
+
+
+def _shapes(value: Any) -> tuple[Shape, ...]:
+    rule = f"--shapes takes 1 to {MAX_BUCKETS} of HEIGHTxWIDTH, such as 224x224,192x256, with sides up to {MAX_SIDE}"
+    try:
+        pairs = [re.split("[xX\u00d7]", text) for text in value.split(",")] if isinstance(value, str) else value
+        shapes = list(dict.fromkeys((int(str(height)), int(str(width))) for height, width in pairs))
+    except (TypeError, ValueError):
+        shapes = []
+    if not 1 <= len(shapes) <= MAX_BUCKETS or not all(1 <= side <= MAX_SIDE for shape in shapes for side in shape):
+        raise UsageError(f"{rule}; found {value!r}.")
+    return tuple(shapes)
+
+
+def _shares(value: Any) -> tuple[tuple[str, float], ...]:
+    rule = "--split takes distinct plain names with shares above 0, such as train=0.8,val=0.2"
+    try:
+        if isinstance(value, str):
+            pairs = [text.split("=") for text in value.split(",")]
+        else:
+            pairs = list(value.items() if isinstance(value, Mapping) else value)
+        named = [(name.strip().lower(), float(share)) for name, share in pairs]
+    except (AttributeError, TypeError, ValueError):
+        raise UsageError(f"{rule}; found {value!r}.") from None
+    shares = {SPLIT_SPELLINGS.get(name, name): share for name, share in named}
+    if len(shares) < len(named) or not all(re.fullmatch(r"[a-z0-9_]{1,32}", n) and s > 0 for n, s in shares.items()):
+        raise UsageError(f"{rule}; found {value!r}.")
+    if not abs(sum(shares.values()) - 1) < 1e-6:
+        raise UsageError(f"The shares of --split must add up to 1; {value!r} adds up to {sum(shares.values()):g}.")
+    return tuple((name, shares[name]) for name in sorted(shares, key=split_order))
+
+
+def split_order(name: str) -> tuple[int, str]:
+    return {"train": 0, "val": 1, "test": 2}.get(name, 3), name
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(f"{a}={b:g}" if isinstance(a, str) else f"{a}x{b}" for a, b in value)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "auto" if value is None else str(value)

@@ -1,0 +1,170 @@
+"""What the build needs of a place that holds files, with one policy for retries."""
+
+import abc
+import contextlib
+import io
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO, ClassVar, Literal, NamedTuple, TypeVar
+
+from beam_pipeline.errors import StorageError
+from beam_pipeline.text import printable, quoted
+
+T = TypeVar("T")
+RETRY_WAITS = (0.1, 0.5, 2.0)  # seconds; the cloud clients also retry on their own
+
+
+class Missing(StorageError):
+    """The file does not exist, or is no longer the one that was listed."""
+
+
+class Stamp(NamedTuple):
+    """What a listing tells of a file's content."""
+
+    size: int = 0
+    mtime_ns: int = 0
+    etag: str = ""  # object stores only
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: Literal["file", "folder", "special", "broken_link"]
+    stamp: Stamp = Stamp()
+    is_link: bool = False
+    identity: tuple[int, int] | None = None  # device and inode of a local folder
+
+
+@dataclass(frozen=True)
+class Folder(abc.ABC):
+    """Names are relative to `root` and use "/". A written file appears whole or not at all."""
+
+    root: str
+    parallel_requests: ClassVar[int] = 1
+
+    def url(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def read(self, name: str, start: int = 0, length: int | None = None, expect: Stamp | None = None) -> bytes:
+        """Raises Missing if the file is absent, or differs from `expect`."""
+        return self._retrying("read", name, lambda: self._read(name, start, length, expect))
+
+    def open(self, name: str, size: int, buffer: int, expect: Stamp | None = None) -> BinaryIO:
+        """A seekable view that fetches only the ranges that are read."""
+        return io.BufferedReader(_Ranges(self, name, size, expect), buffer)
+
+    def size(self, name: str) -> int | None:
+        try:
+            return self._retrying("look up", name, lambda: self._size(name))
+        except Missing:
+            return None
+
+    def write(self, name: str, data: bytes, replace: bool = True) -> bool:
+        """Returns False, and writes nothing, if the file exists and `replace` is false."""
+        with self.draft() as draft:
+            draft.write(data)
+            return self.publish(draft, name, replace)
+
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[BinaryIO]:
+        """A local file to fill and then `publish`. It is gone when the block ends."""
+        try:
+            with self._draft() as draft:
+                yield draft
+        except OSError as error:
+            raise self._fault("write in", "", error) from error
+
+    def publish(self, draft: BinaryIO, name: str, replace: bool = True) -> bool:
+        draft.flush()
+        return self._retrying("write", name, lambda: self._publish(draft, name, replace))
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(Missing):
+            self._retrying("delete", name, lambda: self._delete(name))
+
+    def walk(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """Every file under a prefix, with its size. Links are listed, never followed."""
+        for entry in self.entries(prefix):
+            if entry.kind == "folder" and not entry.is_link:
+                yield from self.walk(f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry.stamp.size
+
+    def ancestry(self) -> frozenset[tuple[int, int]]:
+        """The identities of the root and the folders above it."""
+        return frozenset()
+
+    @abc.abstractmethod
+    def entries(self, prefix: str = "") -> Iterator[Entry]:
+        """Streams one folder's children, none if it is absent. `prefix` is empty or ends in "/"."""
+
+    @abc.abstractmethod
+    def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes: ...
+
+    @abc.abstractmethod
+    def _size(self, name: str) -> int: ...
+
+    @abc.abstractmethod
+    def _draft(self) -> contextlib.AbstractContextManager[BinaryIO]: ...
+
+    @abc.abstractmethod
+    def _publish(self, draft: BinaryIO, name: str, replace: bool) -> bool: ...
+
+    @abc.abstractmethod
+    def _delete(self, name: str) -> None: ...
+
+    @abc.abstractmethod
+    def _faults(self) -> tuple[type[Exception], ...]:
+        """The exceptions by which this storage fails."""
+
+    @abc.abstractmethod
+    def _means_missing(self, error: Exception) -> bool: ...
+
+    def _retrying(self, verb: str, name: str, action: Callable[[], T]) -> T:
+        waits = iter(RETRY_WAITS)
+        while True:
+            try:
+                return action()
+            except self._faults() as error:
+                if self._means_missing(error):
+                    raise self._missing(name) from error
+                if (wait := next(waits, None)) is None:
+                    raise self._fault(verb, name, error) from error
+                time.sleep(wait)
+
+    def _missing(self, name: str) -> Missing:
+        return Missing(f"{quoted(self.url(name))} is missing, or changed while it was read.")
+
+    def _fault(self, verb: str, name: str, error: Exception) -> StorageError:
+        cause = printable(getattr(error, "strerror", None) or str(error))
+        return StorageError(f"Could not {verb} {quoted(self.url(name))}: {cause}. Fix that, and run again.")
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, folder: Folder, name: str, size: int, expect: Stamp | None) -> None:
+        self._folder, self._name, self._size, self._expect = folder, name, size, expect
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def readall(self) -> bytes:
+        return self._take(self._size)
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _take(self, length: int) -> bytes:
+        length = min(length, self._size - self._position)
+        data = self._folder.read(self._name, self._position, length, self._expect) if length > 0 else b""
+        self._position += len(data)
+        return data

@@ -1,0 +1,40 @@
+"""Users' names and our numbers, as they are shown."""
+
+import unicodedata
+
+
+def valid_utf8(name: str) -> str:
+    """Spells the bytes of a file name that are not UTF-8 as \\xNN."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def printable(text: str) -> str:
+    """Escapes control characters and direction overrides, which could drive a terminal or reorder a line."""
+    return "".join(char.encode("unicode_escape").decode() if _is_control(char) else char for char in valid_utf8(text))
+
+
+def _is_control(char: str) -> bool:
+    overrides = "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
+    return overrides or unicodedata.category(char) in ("Cc", "Zl", "Zp")
+
+
+def quoted(name: str) -> str:
+    return f"'{printable(name)}'"
+
+
+def some(names: list[str], limit: int = 3) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(quoted, names[:limit])) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"

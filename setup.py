@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="beam-pipeline",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "beam_pipeline/__init__.py").read_text(encoding="utf-8"))[0],
+    description="Folders of labelled images of any size, as size-bucketed TFRecord shards and tf.data batches",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["beam_pipeline", "beam_pipeline.*"]),
+    package_data={"beam_pipeline": ["py.typed"], "beam_pipeline.report": ["*.html", "*.css"]},
+    install_requires=[
+        "apache-beam[gcp,aws]>=2.78,<3",
+        "tensorflow>=2.21,<2.22",
+        "tensorflow-transform>=1.21,<1.22",
+        "numpy>=2,<3",
+        "pyarrow>=18",
+        "pillow>=13,<14",
+        "pillow-heif>=1.9,<2",
+        "google-crc32c>=1.5,<2",
+        "jinja2>=3.1,<4",
+        "rich>=13",
+    ],
+    entry_points={"console_scripts": ["beam-pipeline = beam_pipeline.cli.main:run"]},
+)
