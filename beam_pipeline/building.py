@@ -118,7 +118,8 @@ def _threads(workers: int | None, is_local: bool) -> int | None:
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise UsageError(f"--workers must be a whole number from 1 to 1024; found {workers!r}.")
     if workers is None and is_local:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return cores + 1  # one is usually waiting for the disk or the interpreter
     return workers
 
 

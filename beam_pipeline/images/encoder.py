@@ -108,7 +108,9 @@ def _traced(settings: Settings) -> Any:
         return tf.switch_case(order[2], encoders), pixels.channel_sums(image)
 
     def several(inputs: tf.Tensor, orders: tf.Tensor) -> Any:
-        return tf.map_fn(lambda pair: one(*pair), (inputs, orders), fn_output_signature=(tf.string, tf.int64), parallel_iterations=1)
+        return tf.map_fn(
+            lambda pair: one(*pair), (inputs, orders), fn_output_signature=(tf.string, tf.int64), parallel_iterations=1
+        )
 
     with tf.device("/cpu:0"):
         function = tf.function(several, autograph=False)

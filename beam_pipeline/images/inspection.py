@@ -1,5 +1,7 @@
 """Opening many files at once, for `build` and `plan` alike."""
 
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +9,11 @@ from beam_pipeline.images import headers, identity
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder
 from beam_pipeline.store.rows import LISTED, Row
+
+# Cached local headers are work for the interpreter. Two threads would trade its lock at every read, and take twice as long.
+_one_at_a_time = threading.Lock()
+_TRIAL_FILES = 64
+_WAITING_THREADS = 8
 
 
 def probe_new(root: Folder, rows: list[Row], settings: Settings) -> list[Row]:
@@ -23,7 +30,13 @@ def digest_some(root: Folder, rows: list[Row], paths: set[str]) -> list[Row]:
 
 def _apply(root: Folder, rows: list[Row], change: Callable[[Row], Row], paths: set[str]) -> list[Row]:
     chosen, others = [row for row in rows if row.path in paths], [row for row in rows if row.path not in paths]
+    done: list[Row] = []
     if root.parallel_requests == 1:
-        return others + [change(row) for row in chosen]
-    with ThreadPoolExecutor(root.parallel_requests) as pool:
-        return others + list(pool.map(change, chosen))
+        with _one_at_a_time:
+            while len(done) < len(chosen):
+                began, worked = time.perf_counter(), time.thread_time()
+                done += map(change, chosen[len(done) : len(done) + _TRIAL_FILES])
+                if time.perf_counter() - began > 4 * (time.thread_time() - worked):
+                    break  # mostly waiting, as on a network mount or a cold disk
+    with ThreadPoolExecutor(max(root.parallel_requests, _WAITING_THREADS)) as pool:
+        return others + done + list(pool.map(change, chosen[len(done) :]))

@@ -11,15 +11,17 @@ from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.images import envelope
 from beam_pipeline.job import preprocessing
+from beam_pipeline.job.blocks import Block
 from beam_pipeline.job.exported import load_graph
 from beam_pipeline.job.run import Run, Transform
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.statistics import Moments
 from beam_pipeline.planning.summary import PixelSums
 from beam_pipeline.settings import Settings
 from beam_pipeline.store import names
 
 
-class AnalyzePixels(beam.PTransform):
+class AnalyzePixels(Stage):
     """Blocks of rows with channel sums in; one Transform out."""
 
     def __init__(self, run: beam.PCollection, frame: beam.PCollection, settings: Settings, temp_dir: str) -> None:
@@ -39,7 +41,7 @@ class AnalyzePixels(beam.PTransform):
         return written | "Export" >> beam.Map(_export, staged, AsSingleton(self._run))
 
 
-def _sums(block: Any, run: Run) -> Any:
+def _sums(block: Block, run: Run) -> Any:
     sums = PixelSums()
     sums.add(block.rows)
     return preprocessing.instance(sums, [], run.settings)

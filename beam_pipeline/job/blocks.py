@@ -5,35 +5,49 @@ import pickle
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.store.rows import Row
 from beam_pipeline.tally import Tally
 
-T = TypeVar("T")
 BLOCK_ROWS = 2000
 _BUFFERED_ROWS = 25_000
 
 
-class Block(Generic[T]):
-    """Named tuples of one type. Compressed when serialized, since the local runner keeps every shuffle in memory."""
+class Block:
+    """Named tuples of one type, usually Rows."""
 
-    def __init__(self, rows: list[T]) -> None:
+    def __init__(self, rows: list[Any]) -> None:
         self.rows = rows
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = pickle.dumps(list(map(tuple, self.rows)), pickle.HIGHEST_PROTOCOL)  # type: ignore[arg-type]
-        return _unpack, (type(self.rows[0]) if self.rows else Row, zlib.compress(plain, 1))
+
+class _BlockCoder(beam.coders.Coder):
+    """Compresses, since the local runner keeps every shuffle in memory."""
+
+    def encode(self, block: Block) -> bytes:
+        kind = type(block.rows[0]) if block.rows else Row
+        return zlib.compress(pickle.dumps((kind, list(map(tuple, block.rows))), pickle.HIGHEST_PROTOCOL), 1)
+
+    def decode(self, encoded: bytes) -> Block:
+        kind, rows = pickle.loads(zlib.decompress(encoded))
+        return Block([tuple.__new__(kind, values) for values in rows])
+
+    def estimate_size(self, block: Block) -> int:
+        """Runners ask after every step, and would otherwise encode the block to find out."""
+        return 100 * len(block.rows)
+
+    def to_type_hint(self) -> type:
+        return Block
 
 
-def _unpack(kind: Any, packed: bytes) -> Block[Any]:
-    return Block([tuple.__new__(kind, values) for values in pickle.loads(zlib.decompress(packed))])
+beam.coders.registry.register_coder(Block, _BlockCoder)
 
 
-def in_blocks(rows: Iterable[T]) -> Iterator[Block[T]]:
+def in_blocks(rows: Iterable[Any]) -> Iterator[Block]:
     remaining = iter(rows)
     while part := list(itertools.islice(remaining, BLOCK_ROWS)):
         yield Block(part)
@@ -43,7 +57,7 @@ def partitions(rows: int) -> int:
     return rows // BLOCK_ROWS + 1
 
 
-class Regroup(beam.PTransform):
+class Regroup(Stage):
     """Blocks in; out, one block for each key, with all its rows. `keyed(rows, *sides)` yields (key, row) pairs."""
 
     def __init__(self, keyed: Callable[..., Iterable[tuple[Any, Any]]], *sides: Any) -> None:
@@ -55,8 +69,12 @@ class Regroup(beam.PTransform):
             blocks
             | "Key" >> beam.ParDo(_Buffer(self._keyed), *self._sides)
             | "Group" >> beam.GroupByKey()
-            | "Join" >> beam.MapTuple(lambda _, parts: Block([row for part in parts for row in part.rows]))
+            | "Join" >> beam.Map(_joined)
         )
+
+
+def _joined(group: tuple[Any, Iterable[Block]]) -> Block:
+    return Block([row for part in group[1] for row in part.rows])
 
 
 class _Buffer(beam.DoFn):
@@ -68,7 +86,7 @@ class _Buffer(beam.DoFn):
         self._waiting: dict[Any, list[Any]] = defaultdict(list)
         self._count = 0
 
-    def process(self, block: Any, *sides: Any) -> Iterator[Any]:
+    def process(self, block: Block, *sides: Any) -> Iterator[tuple[Any, Block]]:
         for key, row in self._keyed(block.rows, *sides):
             self._waiting[key].append(row)
         self._count += len(block.rows)
@@ -84,8 +102,11 @@ class _Buffer(beam.DoFn):
         return [(key, Block(rows)) for key, rows in waiting.items()]
 
 
-class Count(beam.PTransform):
-    """Blocks in, one tally out. `add(tally, rows, *sides)` counts one block."""
+class Count(Stage):
+    """Blocks in, one tally out. `add(tally, rows, *sides)` counts one block.
+
+    With no block at all there is no tally: Beam's default value would triple the steps, and each slows the start.
+    """
 
     def __init__(self, kind: type[Tally], add: Callable[..., None], *sides: Any) -> None:
         super().__init__()
@@ -95,7 +116,7 @@ class Count(beam.PTransform):
         return (
             blocks
             | "Count" >> beam.ParDo(_CountBundle(self._kind, self._add), *self._sides)
-            | "Sum" >> beam.CombineGlobally(SumTallies(self._kind))
+            | "Sum" >> beam.CombineGlobally(SumTallies(self._kind)).without_defaults()
         )
 
 
@@ -107,7 +128,7 @@ class _CountBundle(beam.DoFn):
     def start_bundle(self) -> None:
         self._tally = self._kind()
 
-    def process(self, block: Any, *sides: Any) -> None:
+    def process(self, block: Block, *sides: Any) -> None:
         self._add(self._tally, block.rows, *sides)
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -8,13 +8,14 @@ from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.job.blocks import Block, Count, Regroup
 from beam_pipeline.job.run import Run
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.census import Census, Frame, Load, placed
 from beam_pipeline.planning.shards import ShardPlan, plan_shards
 from beam_pipeline.settings import Settings
 from beam_pipeline.store.rows import Row
 
 
-class PlanBuckets(beam.PTransform):
+class PlanBuckets(Stage):
     """Blocks of rows with splits in; out, the blocks with buckets, and the Frame."""
 
     def __init__(self, run: beam.PCollection, settings: Settings) -> None:
@@ -27,7 +28,7 @@ class PlanBuckets(beam.PTransform):
         return blocks | "Place" >> beam.Map(_place, AsSingleton(frame), self._settings), frame
 
 
-class AssignShards(beam.PTransform):
+class AssignShards(Stage):
     """Blocks of placed rows in; out, a block for each writing task, the blocks that need no writing, and the ShardPlan."""
 
     def __init__(self, run: beam.PCollection, frame: beam.PCollection, settings: Settings) -> None:
@@ -46,7 +47,7 @@ def _frame(census: Census, run: Run) -> Any:
     return census.frame(run.settings, run.previous)
 
 
-def _place(block: Any, frame: Frame, settings: Settings) -> Any:
+def _place(block: Block, frame: Frame, settings: Settings) -> Block:
     return Block(placed(block.rows, frame.buckets, settings))
 
 
@@ -61,5 +62,5 @@ def _by_task(rows: list[Row], plan: ShardPlan) -> Iterator[tuple[Any, Row]]:
     return ((tuple(task), row) for row in rows if row.is_image and (task := plan.task(row)))
 
 
-def _settled(block: Any, plan: ShardPlan) -> Any:
+def _settled(block: Block, plan: ShardPlan) -> Block:
     return Block([row for row in block.rows if not (row.is_image and plan.task(row))])

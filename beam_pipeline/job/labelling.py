@@ -8,10 +8,11 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.images.labels import Layout
 from beam_pipeline.job.blocks import Block, Count
 from beam_pipeline.job.run import Run
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.changes import Survey
 
 
-class AssignLabels(beam.PTransform):
+class AssignLabels(Stage):
     """Blocks of probed rows in; out, the labelled blocks, the Layout, and the number of rows."""
 
     def __init__(self, run: beam.PCollection) -> None:
@@ -19,7 +20,8 @@ class AssignLabels(beam.PTransform):
         self._run = run
 
     def expand(self, blocks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection, beam.PCollection]:
-        survey = blocks | "Survey" >> Count(Survey, Survey.add)
+        nothing = self._run | "Nothing" >> beam.Map(_no_rows)  # an input without files is surveyed too
+        survey = (blocks, nothing) | beam.Flatten() | "Survey" >> Count(Survey, Survey.add)
         layout = survey | "ReadLayout" >> beam.Map(_layout, AsSingleton(self._run))
         labelled = blocks | "Label" >> beam.Map(_label, AsSingleton(layout))
         return labelled, layout, survey | "Rows" >> beam.Map(lambda survey: survey.rejects.statuses.total())
@@ -36,5 +38,9 @@ def _layout(survey: Survey, run: Run) -> Any:
     return run.refusing(checked)
 
 
-def _label(block: Any, layout: Layout) -> Any:
+def _no_rows(_: Run) -> Block:
+    return Block([])
+
+
+def _label(block: Block, layout: Layout) -> Block:
     return Block(layout.apply(block.rows))

@@ -7,15 +7,16 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from beam_pipeline.images import listing
-from beam_pipeline.job.blocks import in_blocks
+from beam_pipeline.job.blocks import Block, in_blocks
 from beam_pipeline.job.run import Run, count
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.store.rows import FOLDER, Row
 
 # A graph cannot loop. Folders are spread over workers this many times; below that, each worker walks its own.
 _FAN_OUTS = 3
 
 
-class ListFiles(beam.PTransform):
+class ListFiles(Stage):
     """The Run in; blocks of listed rows out."""
 
     def expand(self, run: beam.PCollection) -> beam.PCollection:
@@ -29,17 +30,17 @@ class ListFiles(beam.PTransform):
         return found | beam.Flatten()
 
 
-def _scan(visit: Any, run: Run) -> Iterator[Any]:
+def _scan(visit: Any, run: Run) -> Iterator[Block]:
     for block in in_blocks(listing.scan(run.request.input, visit)):
         yield from (TaggedOutput("visits", found) for found in block.rows if isinstance(found, listing.Visit))
         yield from _counted([found for found in block.rows if isinstance(found, Row)], run)
 
 
-def _walk(visit: Any, run: Run) -> Iterator[Any]:
+def _walk(visit: Any, run: Run) -> Iterator[Block]:
     return _counted(listing.walk(run.request.input, visit), run)
 
 
-def _counted(rows: Iterable[Row], run: Run) -> Iterator[Any]:
+def _counted(rows: Iterable[Row], run: Run) -> Iterator[Block]:
     for block in in_blocks(rows):
         files = [row for row in block.rows if row.status != FOLDER]
         count("list", files=len(files), bytes=sum(row.bytes for row in files))

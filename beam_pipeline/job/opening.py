@@ -6,6 +6,7 @@ import apache_beam as beam
 
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.job.run import Run
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.request import Request, check_input
 from beam_pipeline.settings import check_unchanged
 from beam_pipeline.store import versions
@@ -13,7 +14,7 @@ from beam_pipeline.store.locks import Lease
 from beam_pipeline.store.verify import damaged_shards
 
 
-class OpenOutput(beam.PTransform):
+class OpenOutput(Stage):
     """Nothing in; one Run out."""
 
     def __init__(self, request: Request) -> None:
@@ -29,7 +30,6 @@ class OpenOutput(beam.PTransform):
             | "Name" >> beam.Map(lambda _: f"{launch}-{uuid.uuid4().hex[:8]}")
             | "FixName" >> beam.Reshuffle()
             | "Open" >> beam.Map(_open, self._request)
-            | "FixRun" >> beam.Reshuffle()
         )
 
 

@@ -15,6 +15,7 @@ from beam_pipeline.job.probing import ProbeHeaders
 from beam_pipeline.job.publishing import Publish
 from beam_pipeline.job.run import Run
 from beam_pipeline.job.splitting import AssignSplits
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.job.summarizing import Summarize
 from beam_pipeline.job.writing import MeasurePixels, WriteShards
 from beam_pipeline.request import Request, check_apart, settings_for
@@ -22,7 +23,7 @@ from beam_pipeline.storage import open_folder
 from beam_pipeline.store import names
 
 
-class Build(beam.PTransform):
+class Build(Stage):
     """Nothing in; out, the number of the current version.
 
     `temp_dir` is TF Transform's. It is None only when a caller that holds the output knows that there is a
@@ -60,7 +61,7 @@ class Build(beam.PTransform):
         return rows | AnalyzePixels(run, frame, self._request.settings, self._temp_dir)
 
 
-class BuildDataset(beam.PTransform):
+class BuildDataset(Stage):
     """Builds or updates a dataset inside your own pipeline: `pipeline | BuildDataset("images", "out", fit="crop")`.
 
     Takes the keywords of `beam_pipeline.build` that do not choose a runner. The result is a PCollection

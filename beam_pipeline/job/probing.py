@@ -1,7 +1,6 @@
 """Comparing the listing with the previous version, and reading the headers of new files."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
@@ -9,12 +8,13 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.images.inspection import probe_new
 from beam_pipeline.job.blocks import Block, Regroup, in_blocks, partitions
 from beam_pipeline.job.run import Run, count
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.changes import compare
 from beam_pipeline.store import table
 from beam_pipeline.store.rows import FOLDER, GONE, LISTED, PENDING, REJECTED, Row, stable_hash
 
 
-class ProbeHeaders(beam.PTransform):
+class ProbeHeaders(Stage):
     """Blocks of listed rows in; out, blocks in which every image has its header, and removed ones are GONE."""
 
     def __init__(self, run: beam.PCollection) -> None:
@@ -23,7 +23,8 @@ class ProbeHeaders(beam.PTransform):
 
     def expand(self, listed: beam.PCollection) -> beam.PCollection:
         run = AsSingleton(self._run)
-        files = AsSingleton(listed | "Files" >> beam.Map(_files) | "AllFiles" >> beam.CombineGlobally(sum))
+        total = listed | "Files" >> beam.Map(_files) | "AllFiles" >> beam.CombineGlobally(sum).without_defaults()
+        files = AsSingleton(total, default_value=0)
         previous = (
             self._run
             | "TableParts" >> beam.FlatMap(lambda run: run.previous.files if run.previous else [])
@@ -38,11 +39,11 @@ class ProbeHeaders(beam.PTransform):
         )
 
 
-def _files(block: Any) -> int:
+def _files(block: Block) -> int:
     return sum(row.status != FOLDER for row in block.rows)
 
 
-def _previous_rows(part: str, run: Run) -> Iterator[Any]:
+def _previous_rows(part: str, run: Run) -> Iterator[Block]:
     rows = run.refusing(lambda: table.read_part(run.request.output, part))
     return in_blocks(row._replace(change="previous") for row in rows)
 
@@ -52,7 +53,7 @@ def _by_path(rows: list[Row], run: Run, files: int) -> Iterator[tuple[int, Row]]
     return ((stable_hash(row.path) % keys, row) for row in rows)
 
 
-def _probe(block: Any, run: Run, files: int) -> Any:
+def _probe(block: Block, run: Run, files: int) -> Block:
     run.advance("Reading headers", total=files)
     rows = compare(block.rows, reopen_left_out=bool(run.previous and run.previous.settings != run.settings))
     opened = {row.path for row in rows if row.status == LISTED}

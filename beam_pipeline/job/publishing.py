@@ -9,6 +9,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_pipeline.images.labels import Layout
 from beam_pipeline.job.run import Run, Transform
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.shards import ShardPlan
 from beam_pipeline.planning.summary import Summary
@@ -19,7 +20,7 @@ from beam_pipeline.store import names, versions
 from beam_pipeline.store.manifest import Manifest
 
 
-class Publish(beam.PTransform):
+class Publish(Stage):
     """The Summary in; out, the number of the version that is current afterwards."""
 
     def __init__(self, *, shards: beam.PCollection, parts: beam.PCollection, **single: beam.PCollection) -> None:

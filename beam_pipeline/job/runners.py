@@ -1,9 +1,11 @@
 """Running the graph here, or submitting it to a runner."""
 
 import contextlib
+import logging
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
@@ -17,6 +19,14 @@ from beam_pipeline.request import Request
 from beam_pipeline.text import printable
 
 _BUNDLES = 2  # pixels have their own threads; a second bundle keeps them busy while the first closes its shard
+
+
+# Advice that does not apply: threads do help when TensorFlow does the work, and only a few rows reach the analyzers.
+for _logger, _words in (
+    (FnApiRunner.__module__, "direct_num_workers is not equal"),
+    ("absl", "passing instance dicts"),
+):
+    logging.getLogger(_logger).addFilter(partial(lambda words, record: words not in str(record.msg), _words))
 
 
 def share_options(arguments: Sequence[str]) -> None:
@@ -51,7 +61,12 @@ def submit(request: Request, arguments: Sequence[str], transform_temp: str | Non
         # A Flex Template's launcher sets template_location, and must not wait.
         if not wait or options.view_as(GoogleCloudOptions).template_location or not getattr(result, "has_job", True):
             return False
-        state = result.wait_until_finish()
+        try:
+            state = result.wait_until_finish()
+        except Exception as error:  # each runner has its own class for a failed job
+            if not PipelineState.is_terminal(result.state) or _raised_by_us(error):
+                raise
+            raise BuildError(f"The job ended as {result.state}. {printable(str(error)[-1000:])}") from error
     if state != PipelineState.DONE:
         raise BuildError(f"The job ended as {state}. The runner's log has the cause.")
     return True
@@ -69,8 +84,13 @@ def _our_errors() -> Iterator[None]:
     except errors.BeamPipelineError as error:
         raise type(error)(str(error).partition(" [while running")[0]) from error
     except Exception as error:
-        found = re.findall(r"beam_pipeline\.errors\.(\w+): (.*?)(?: \[while running|\n\n|\Z)", str(error), re.DOTALL)
-        if found:
-            kind = getattr(errors, found[-1][0], errors.StorageError)
-            raise kind(found[-1][1].strip()) from error
+        if ours := _raised_by_us(error):
+            raise ours from error
         raise
+
+
+def _raised_by_us(error: Exception) -> errors.BeamPipelineError | None:
+    text = str(error).replace("\\n", "\n")
+    found = re.findall(r"beam_pipeline\.errors\.(\w+): (.*?)(?: \[while running|\n\n|\Z)", text, re.DOTALL)
+    kinds = {kind.__name__: kind for kind in errors.BeamPipelineError.__subclasses__()}
+    return kinds[found[-1][0]](found[-1][1].strip()) if found and found[-1][0] in kinds else None

@@ -11,13 +11,14 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.images.inspection import digest_some
 from beam_pipeline.job.blocks import Block, Count, Regroup, partitions
 from beam_pipeline.job.run import Run, count
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning import duplicates, splits
 from beam_pipeline.settings import Settings
 from beam_pipeline.store.rows import Row, stable_hash
 from beam_pipeline.tally import Tally
 
 
-class AssignSplits(beam.PTransform):
+class AssignSplits(Stage):
     """Blocks of labelled rows in; out, blocks in which every image has a split."""
 
     def __init__(self, run: beam.PCollection, row_count: beam.PCollection, settings: Settings) -> None:
@@ -38,9 +39,7 @@ class AssignSplits(beam.PTransform):
         quotas = AsSingleton(demand | "Quotas" >> beam.Map(splits.quotas, self._settings.split))
         cells = blocks | "Cells" >> Count(_Cells, _Cells.add, quotas)
         ranks = AsSingleton(cells | "Ranks" >> beam.Map(lambda cells: splits.first_ranks(cells.sizes)))
-        dealt = (
-            blocks | "ByCell" >> Regroup(_by_cell, quotas, row_count) | "Deal" >> beam.Map(_deal, quotas, ranks)
-        )
+        dealt = blocks | "ByCell" >> Regroup(_by_cell, quotas, row_count) | "Deal" >> beam.Map(_deal, quotas, ranks)
         return (dealt, blocks | "Decided" >> beam.Map(_decided)) | beam.Flatten()
 
 
@@ -56,7 +55,7 @@ def _by_fingerprint(rows: list[Row], row_count: int) -> Iterator[tuple[int, Row]
     return (((row.fingerprint or stable_hash(row.path)) % partitions(row_count), row) for row in rows)
 
 
-def _compare(block: Any, run: Run) -> Any:
+def _compare(block: Block, run: Run) -> Block:
     suspects = duplicates.in_need_of_digest(block.rows)
     count("compare", files=len(suspects), bytes=sum(row.bytes for row in block.rows if row.path in suspects))
     rows = digest_some(run.request.input, block.rows, suspects)
@@ -70,9 +69,9 @@ def _by_cell(rows: list[Row], quotas: splits.Quotas, row_count: int) -> Iterator
         yield from ((key, row) for row in unit.rows)
 
 
-def _deal(block: Any, quotas: Any, ranks: Mapping[Any, int]) -> Any:
+def _deal(block: Block, quotas: Any, ranks: Mapping[Any, int]) -> Block:
     return Block(quotas.assign(splits.units(block.rows), ranks))
 
 
-def _decided(block: Any) -> Any:
+def _decided(block: Block) -> Block:
     return Block([row for row in block.rows if not splits.is_undecided(row)])

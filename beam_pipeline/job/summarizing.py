@@ -6,8 +6,9 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
-from beam_pipeline.job.blocks import Count, Regroup, SumTallies, partitions
+from beam_pipeline.job.blocks import Block, Count, Regroup, SumTallies, partitions
 from beam_pipeline.job.run import Run
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.store import table
@@ -16,7 +17,7 @@ from beam_pipeline.store.rows import IGNORED, REJECTED, WRITTEN, Row, stable_has
 _PART_BLOCKS = 25  # a part of the table holds at most about this many blocks of rows
 
 
-class Summarize(beam.PTransform):
+class Summarize(Stage):
     """Blocks of finished rows in; out, one Summary, and a (path, digest) for each table part of left-out files."""
 
     def __init__(self, run: beam.PCollection, row_count: beam.PCollection) -> None:
@@ -26,17 +27,13 @@ class Summarize(beam.PTransform):
     def expand(self, blocks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
         row_count = AsSingleton(self._row_count)
         files = blocks | "Files" >> Count(Summary, Summary.add)
-        copies = (
-            blocks
-            | "ByDigest" >> Regroup(_by_digest, row_count)
-            | "Copies" >> Count(Summary, Summary.add_copies)
-        )
+        copies = blocks | "ByDigest" >> Regroup(_by_digest, row_count) | "Copies" >> Count(Summary, Summary.add_copies)
         parts = (
             blocks
             | "LeftOut" >> Regroup(_left_out, row_count)
             | "WriteTable" >> beam.Map(_write_part, AsSingleton(self._run))
         )
-        return (files, copies) | beam.Flatten() | beam.CombineGlobally(SumTallies(Summary)), parts
+        return (files, copies) | beam.Flatten() | beam.CombineGlobally(SumTallies(Summary)).without_defaults(), parts
 
 
 def _by_digest(rows: list[Row], row_count: int) -> Iterator[tuple[int, Copy]]:
@@ -50,5 +47,5 @@ def _left_out(rows: list[Row], row_count: int) -> Iterator[tuple[int, Row]]:
     return ((stable_hash(row.path) % keys, row) for row in rows if row.status in (REJECTED, IGNORED))
 
 
-def _write_part(block: Any, run: Run) -> Any:
+def _write_part(block: Block, run: Run) -> Any:
     return table.write_part(run.request.output, sorted(block.rows, key=lambda row: row.path))

@@ -16,6 +16,7 @@ from beam_pipeline.job import workers
 from beam_pipeline.job.blocks import Block
 from beam_pipeline.job.exported import float16_renderer
 from beam_pipeline.job.run import Run, Transform, count
+from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.shards import ShardPlan, Task, record_order
 from beam_pipeline.settings import ADJUSTABLE
@@ -27,7 +28,7 @@ from beam_pipeline.store.shards import Finished, OldRecords, Record, write_shard
 from beam_pipeline.text import valid_utf8
 
 
-class WriteShards(beam.PTransform):
+class WriteShards(Stage):
     """A block for each task in; out, the blocks of finished rows, and a (Shard, digest of its table part) for each shard."""
 
     def __init__(self, *sides: beam.PCollection) -> None:
@@ -40,7 +41,7 @@ class WriteShards(beam.PTransform):
         return written.rows, written.shards
 
 
-class MeasurePixels(beam.PTransform):
+class MeasurePixels(Stage):
     """A block for each task in; blocks with channel sums out. float16 needs the statistics before it can write."""
 
     def __init__(self, run: beam.PCollection, plan: beam.PCollection) -> None:
@@ -51,7 +52,7 @@ class MeasurePixels(beam.PTransform):
         return tasks | beam.FlatMap(_measure, AsSingleton(self._run), AsSingleton(self._plan))
 
 
-def _measure(block: Any, run: Run, plan: ShardPlan) -> Iterator[Any]:
+def _measure(block: Block, run: Run, plan: ShardPlan) -> Iterator[Block]:
     if run.previous:
         return
     render, rows = encoder.renderer(run.settings, measure_only=True), []
@@ -65,7 +66,7 @@ def _measure(block: Any, run: Run, plan: ShardPlan) -> Iterator[Any]:
     yield Block(rows)
 
 
-def _write(block: Any, run: Run, frame: Frame, plan: ShardPlan, transform: Any = None) -> Iterator[Any]:
+def _write(block: Block, run: Run, frame: Frame, plan: ShardPlan, transform: Any = None) -> Iterator[Block]:
     task = plan.task(block.rows[0])
     assert task
     writer = _Writer(task, sorted(block.rows, key=record_order), run, frame, plan, transform)

@@ -31,14 +31,17 @@ class Census(Tally):
     rejects: Rejects = field(default_factory=Rejects)
 
     def add(self, rows: list[Row], settings: Settings) -> None:
-        self.labels.update(row.label for row in rows if row.label and names_a_class(row, settings))
+        for row in rows:
+            if row.label and names_a_class(row, settings):
+                self.labels[row.label] += row.is_image
         self.sizes.update(row.size for row in rows if row.is_image)
         self.rejects.add(rows)
 
     def frame(self, settings: Settings, previous: Manifest | None = None) -> Frame:
+        found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
-            return Frame(previous.classes + class_order(self.labels.keys() - set(previous.classes)), previous.buckets)
-        return Frame(class_order(self.labels), plan_buckets(Histogram.of(self.sizes), settings))
+            return Frame(previous.classes + class_order(found - set(previous.classes)), previous.buckets)
+        return Frame(class_order(found), plan_buckets(Histogram.of(self.sizes), settings))
 
 
 def placed(rows: list[Row], buckets: Sequence[Shape], settings: Settings) -> list[Row]:

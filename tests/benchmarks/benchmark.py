@@ -1,0 +1,169 @@
+"""Runs beam-pipeline and its peers in turn, on the same files and cores. docs/performance.md has the results."""
+
+import argparse
+import math
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from functools import cached_property, partial
+from pathlib import Path
+
+import inputs
+from contenders import RESOLUTION
+from PIL import Image
+from timing import in_turn, timed
+
+ROOT = Path(__file__).resolve().parents[2]
+FLOWERS, CAMERA = 35_000, 1_800
+
+
+def contender(*arguments):
+    return timed([sys.executable, Path(__file__).with_name("contenders.py"), *arguments])
+
+
+def build(source, output, *options, fresh=True):
+    if fresh:
+        shutil.rmtree(output, ignore_errors=True)
+    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options])
+
+
+class Suite:
+    """Each public method is one benchmark."""
+
+    def __init__(self, data, work, rounds):
+        self._data, self._work, self._rounds = data, work, rounds
+
+    def _input(self, name, sources, count, **options):
+        return inputs.made(self._work / name, lambda folder: inputs.copies(sources, folder, count, **options))
+
+    @cached_property
+    def _originals(self):
+        return inputs.originals(self._data / "flowers")
+
+    @cached_property
+    def _flowers(self):
+        return self._input("flowers", self._originals, FLOWERS)
+
+    def _fresh(self, name):
+        shutil.rmtree(self._work / name, ignore_errors=True)
+        return self._work / name
+
+    def _peers(self, source):
+        paths, urls = sorted(source.glob("*/*.jpg")), self._work / f"{source.name}.txt"
+        urls.write_text("".join(f"{path.as_uri()}\n" for path in paths))
+        # keep_ratio fixes the shorter side. This one gives the mean pixel count that we store.
+        sizes = [Image.open(path).size for path in paths[:: len(paths) // 499]]
+        pixels = statistics.mean(min(w * h, RESOLUTION**2) for w, h in sizes)
+        side = round(math.sqrt(pixels / statistics.mean(max(size) / min(size) for size in sizes)))
+        cores = os.cpu_count()
+        img2dataset = [ROOT / ".venv-peers/bin/img2dataset", urls, "--resize_mode=keep_ratio", f"--image_size={side}"]
+        img2dataset += [
+            f"--processes_count={cores}",
+            "--thread_count=4",
+            "--output_format=parquet",
+            "--extract_exif=False",
+        ]
+        img2dataset += [f"--number_sample_per_shard={len(paths) // (5 * cores)}"]
+        return {
+            "img2dataset": lambda: timed([*img2dataset, f"--output_folder={self._fresh('peer')}"]),
+            "Pillow pool": lambda: contender("pillow_pool", source, self._fresh("peer")),
+            "floor: scaled decoding alone": lambda: contender("floor", source),
+        }
+
+    def flowers(self):
+        output, added = self._work / "flowers-out", self._flowers / "roses" / "added"
+
+        def again_with_more():
+            inputs.copies(self._originals, added, FLOWERS // 100, first=FLOWERS)
+            try:
+                return build(self._flowers, output, fresh=False)
+            finally:
+                shutil.rmtree(added)
+
+        ours = {
+            "beam-pipeline": partial(build, self._flowers, output, "--resolution", RESOLUTION),
+            "  again, nothing changed": partial(build, self._flowers, output, fresh=False),
+            "  again, 1% added": again_with_more,
+        }
+        in_turn(f"Build {FLOWERS:,} flowers", ours | self._peers(self._flowers), self._rounds)
+
+    def camera(self):
+        source = self._input("camera", inputs.originals(self._data / "camera"), CAMERA)
+        ours = {"beam-pipeline": partial(build, source, self._work / "out", "--resolution", RESOLUTION)}
+        draft = {"Pillow pool, with draft()": lambda: contender("pillow_pool", source, self._fresh("peer"), "draft")}
+        in_turn(f"Build {CAMERA:,} camera photos", ours | self._peers(source) | draft, self._rounds)
+
+    def reading(self):
+        dataset = self._work / "flowers-out"
+        build(self._flowers, dataset, "--resolution", RESOLUTION, fresh=False)
+        normalized = {
+            "beam-pipeline": partial(contender, "read_ours", dataset, "normalize"),
+            "image_dataset_from_directory": partial(contender, "read_keras", self._flowers),
+        }
+        in_turn(f"Read {FLOWERS:,} normalized images", normalized, self._rounds)
+        plain = {
+            "beam-pipeline": partial(contender, "read_ours", dataset),
+            "parsing and decoding alone": partial(contender, "read_bare", dataset),
+        }
+        in_turn(f"Read {FLOWERS:,} uint8 images", plain, self._rounds)
+
+    def training(self):
+        source, dataset = self._data / "flowers", self._work / "out"
+        build(source, dataset)
+        contenders = {
+            "beam-pipeline": partial(contender, "train_ours", dataset),
+            "padded_batch": partial(contender, "train_padded", source),
+        }
+        in_turn("Train on the 500 flowers at native size", contenders, self._rounds)
+
+    def encodings(self):
+        names, source = ("auto", "jpeg", "png", "raw", "float16"), self._data / "flowers"
+        options = ("--resolution", RESOLUTION, "--encoding")
+        builds = {name: partial(build, source, self._work / name, *options, name) for name in names}
+        in_turn("Build the 500 flowers", builds, self._rounds)
+        reads = {name: partial(contender, "read_ours", self._work / name, "normalize", 20) for name in names}
+        in_turn("Read them 20 times, normalized", reads, self._rounds)
+        for name in names:
+            size = sum(path.stat().st_size for path in (self._work / name).glob("shards/*.tfrecord"))
+            print(f"{name}: {size / 500 / 1000:.0f} kB an image")
+
+    def growth(self):
+        mixed, same = inputs.small(self._originals), inputs.small(self._originals, one_size=True)
+        sources = {
+            "35,000": self._input("small", mixed, FLOWERS),
+            "350,000": self._input("small-x10", mixed, 10 * FLOWERS),
+            "35,000 of one class and size": self._input("one-class", same, FLOWERS, classes=1),
+            "35,000 in 10,000 classes": self._input("many-classes", mixed, FLOWERS, classes=10_000),
+        }
+        builds = {name: partial(build, source, self._work / f"{source.name}-out") for name, source in sources.items()}
+        found = in_turn("Build small images", builds, self._rounds)
+        print(f"{(found['350,000'].peak_mb - found['35,000'].peak_mb) * 1000 / (9 * FLOWERS):.2f} kB an added image")
+        reads = {
+            name: partial(contender, "read_ours", self._work / f"{sources[name].name}-out", "normalize")
+            for name in ("35,000", "350,000")
+        }
+        in_turn("Read small images", reads, self._rounds)
+
+
+def main():
+    names = [name for name in vars(Suite) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds flowers/ and camera/")
+    parser.add_argument(
+        "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="15 GB"
+    )
+    args = parser.parse_args()
+    if not (args.data / "flowers").is_dir():
+        parser.error(f"{args.data} has no flowers/ folder; give --data")
+    args.work.mkdir(parents=True, exist_ok=True)
+    suite = Suite(args.data, args.work.resolve(), args.rounds)
+    for name in args.only:
+        getattr(suite, name)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""Large inputs, made by copying the public images with distinct trailing bytes."""
+
+import io
+import itertools
+
+from PIL import Image
+
+
+def copies(sources, folder, count, first=0, classes=None):
+    """`sources` is a list of (class, JPEG bytes)."""
+    for number, (name, data) in zip(range(first, first + count), itertools.cycle(sources)):
+        path = folder / (name if classes is None else f"class{number % classes}") / f"{number:07d}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data + b"%d" % number)
+
+
+def originals(folder):
+    return [(path.parent.name, path.read_bytes()) for path in sorted(folder.glob("*/*.jpg"))]
+
+
+def small(sources, one_size=False):
+    result = []
+    for name, data in sources:
+        image, buffer = Image.open(io.BytesIO(data)), io.BytesIO()
+        image.resize((64, 64) if one_size else (image.width // 6, image.height // 6)).save(buffer, "JPEG")
+        result.append((name, buffer.getvalue()))
+    return result
+
+
+def made(folder, make):
+    """Makes an input once for all runs."""
+    done = folder.with_suffix(".done")
+    if not done.exists():
+        make(folder)
+        done.touch()
+    return folder

@@ -1,0 +1,42 @@
+import os
+
+# Before any import: cloud clients would otherwise probe metadata addresses.
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("kit")
+
+import kit  # noqa: E402
+
+from beam_pipeline import build  # noqa: E402
+from beam_pipeline.demo import draw_demo  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo set, built once. Tests that change it take a copy."""
+    folder = tmp_path_factory.mktemp("demo")
+    draw_demo(folder / "images")
+    build(folder / "images", folder / "dataset", resolution=128, split="train=0.8,val=0.2", shard_mb=0.05)
+    return kit.Built(folder / "images", folder / "dataset")
+
+
+@pytest.fixture(scope="session")
+def small_original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    kit.make_classes(folder / "images", {"cat": 12, "dog": 12})
+    build(folder / "images", folder / "dataset", **kit.SMALL_OPTIONS)
+    return folder
+
+
+@pytest.fixture
+def small(small_original, tmp_path):
+    """A private copy of a small built dataset and its input."""
+    return kit.Built(small_original / "images", small_original / "dataset").copied_to(tmp_path)

@@ -1,0 +1,142 @@
+"""Making inputs, and looking into outputs with none of the product's code."""
+
+import io
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("BEAM_PIPELINE_TEST_DATA", ROOT.parent / "shared/data"))
+SMALL_OPTIONS = {"resolution": 64, "buckets": 2, "split": "train=0.75,val=0.25"}
+SIZES = ((32, 48), (48, 32), (30, 44), (45, 28))
+
+
+def public(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"the public test images are absent: no {name} in {DATA}")
+    return DATA / name
+
+
+def tool(name):
+    """CI installs every tool, so there a missing one is a failure."""
+    path = shutil.which(name, path=os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]]))
+    if path is None and os.environ.get("BEAM_PIPELINE_REQUIRE_TOOLS"):
+        pytest.fail(f"{name} is not installed")
+    return path or pytest.skip(f"{name} is not installed; .ci/run installs it")
+
+
+def picture(height=32, width=48, seed=0):
+    """Smooth, so that lossy formats keep it, and different for each seed."""
+    rng = np.random.default_rng(random.Random(seed).getrandbits(63))
+    return Image.fromarray(rng.integers(0, 256, (3, 4, 3), np.uint8)).resize((width, height), Image.BICUBIC)
+
+
+def encoded(image, format, **options):
+    buffer = io.BytesIO()
+    image.copy().save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def put(root, name, data=None, size=None):
+    path = Path(root, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if data is None:
+        size = size or random.Random(repr(name)).choice(SIZES)
+        data = encoded(picture(*size, seed=repr(name)), "PNG" if name.endswith(".png") else "JPEG")
+    path.write_bytes(data)
+    return path
+
+
+def make_classes(root, counts, first=0):
+    for name, count in counts.items():
+        for number in range(first, first + count):
+            put(root, f"{name}/{number:03d}.{'jpg' if number % 2 else 'png'}")
+    return root
+
+
+def psnr(first, second):
+    error = np.mean((np.asarray(first, np.float64) - np.asarray(second, np.float64)) ** 2)
+    return 10 * np.log10(255**2 / max(error, 1e-9))
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def command(*arguments, **options):
+    """Runs the real command in a process of its own."""
+    words = [sys.executable, "-m", "beam_pipeline", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=240, **options)
+
+
+def cli(capsys, *arguments):
+    """Runs the command in this process, which has the stack loaded already."""
+    from beam_pipeline.cli.main import main
+
+    capsys.readouterr()
+    status = main(list(map(str, arguments)))
+    return status, *capsys.readouterr()
+
+
+@dataclass
+class Built:
+    input: Path
+    output: Path
+
+    def copied_to(self, folder):
+        return Built(shutil.copytree(self.input, folder / "images"), shutil.copytree(self.output, folder / "dataset"))
+
+    @property
+    def manifest(self):
+        return json.loads((self.output / "manifest.json").read_text())
+
+    @property
+    def rows(self):
+        found = []
+        for part in self.manifest["files"]:
+            found += pq.read_table(io.BytesIO((self.output / part).read_bytes())).to_pylist()
+        assert len({row["path"] for row in found}) == len(found)
+        return {row["path"]: row for row in found}
+
+    @property
+    def records(self):
+        import tensorflow as tf
+
+        found = {}
+        for shard in self.manifest["shards"]:
+            for record in tf.data.TFRecordDataset(str(self.output / shard["path"])).as_numpy_iterator():
+                features = tf.train.Example.FromString(record).features.feature
+                values = {key: [*item.bytes_list.value, *item.int64_list.value][0] for key, item in features.items()}
+                assert values["image/filename"].decode() not in found
+                found[values["image/filename"].decode()] = values | {"shard": shard}
+        return found
+
+    @property
+    def shard_bytes(self):
+        return {shard["path"]: (self.output / shard["path"]).read_bytes() for shard in self.manifest["shards"]}
+
+    def open(self, **options):
+        from beam_pipeline.reader import open_dataset
+
+        return open_dataset(self.output, **options)
+
+    def images(self, **options):
+        """Every image without its padding, by path."""
+        data, found = self.open(), {}
+        for split in data.splits:
+            for batch in data.batches(split, 16, **options).as_numpy_iterator():
+                for path, image, (height, width) in zip(batch["path"], batch["image"], batch["size"], strict=True):
+                    assert path.decode() not in found
+                    assert not image[height:].any() and not image[:, width:].any()
+                    found[path.decode()] = image[:height, :width]
+        return found

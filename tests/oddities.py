@@ -1,0 +1,131 @@
+"""Files as people really have them, each with the pixels that a viewer shows or the reason that it is refused."""
+
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+from kit import encoded, picture
+from PIL import Image, ImageCms
+
+pillow_heif.register_heif_opener()
+UPRIGHT = picture(40, 56, seed=1)
+PIXELS = np.asarray(UPRIGHT)
+GREY = np.asarray(UPRIGHT.convert("L").convert("RGB"))
+# How a camera stores an upright picture under each EXIF orientation.
+STORED_AS = {
+    2: Image.FLIP_LEFT_RIGHT,
+    3: Image.ROTATE_180,
+    4: Image.FLIP_TOP_BOTTOM,
+    5: Image.TRANSPOSE,
+    6: Image.ROTATE_90,
+    7: Image.TRANSVERSE,
+    8: Image.ROTATE_270,
+}
+
+
+def exif(orientation):
+    block = Image.Exif()
+    block[0x0112] = orientation
+    return block.tobytes()
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png(height, width, bits, colour_type, rows):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", zlib.compress(rows)) + png_chunk(b"IEND", b"")
+
+
+def swapped_profile():
+    """sRGB with its red and blue primaries exchanged."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+
+
+def bitfields_bmp():
+    packed = PIXELS.astype("<u4")[::-1] @ np.array([1 << 24, 1 << 4, 1 << 16], "<u4")
+    info = struct.pack("<IiiHHI20xIII", 40, 56, 40, 1, 32, 3, 0xFF << 24, 0xFF << 4, 0xFF << 16)
+    return b"BM" + struct.pack("<I4xI", 0, 66) + info + packed.astype("<u4").tobytes()
+
+
+def frames():
+    return {"save_all": True, "append_images": [picture(40, 56, seed=2)]}
+
+
+def good():
+    """name: (bytes, pixels, is lossy, repairs)"""
+    jpeg, fine = encoded(UPRIGHT, "JPEG", quality=98), {"quality": 98}
+    deep_grey = Image.fromarray(GREY[..., 0].astype(np.uint16) * 257)
+    deep_rows = b"".join(b"\0" + (row.astype(np.uint16) * 257).astype(">u2").tobytes() for row in PIXELS)
+    alpha = np.repeat([[0] * 20 + [128] * 16 + [255] * 20], 40, 0).astype(np.uint8)[..., None]
+    veiled = Image.fromarray(np.dstack([PIXELS, alpha]))
+    on_white = np.rint(PIXELS * (alpha / 255) + 255 - alpha)
+    palette = UPRIGHT.quantize(64)
+    keyed = np.where(np.asarray(palette)[..., None] == 0, 255, palette.convert("RGB"))
+    files = {
+        "plain.jpg": (jpeg, PIXELS, True, []),
+        "UPPER.JPG": (encoded(UPRIGHT, "JPEG", quality=97), PIXELS, True, []),
+        "no_extension": (encoded(UPRIGHT, "JPEG", quality=96), PIXELS, True, []),
+        "really_png.jpg": (encoded(UPRIGHT, "PNG"), PIXELS, False, []),
+        "really_webp.txt": (encoded(UPRIGHT, "WEBP", lossless=True), PIXELS, False, []),
+        "progressive.jpg": (encoded(UPRIGHT, "JPEG", progressive=True, **fine), PIXELS, True, []),
+        "grey.jpg": (encoded(UPRIGHT.convert("L"), "JPEG", **fine), GREY, True, []),
+        "cmyk.jpg": (encoded(UPRIGHT.convert("CMYK"), "JPEG", **fine), PIXELS, True, ["color_space"]),
+        "trailer.jpg": (jpeg + b"a video follows" * 9, PIXELS, True, []),
+        "no_end_marker.jpg": (jpeg[:-2], PIXELS, True, ["lenient_decode"]),
+        "pair.mpo": (encoded(UPRIGHT, "MPO", **frames(), **fine), PIXELS, True, ["first_frame"]),
+        "invalid_orientation.jpg": (encoded(UPRIGHT, "JPEG", exif=exif(9), **fine), PIXELS, True, []),
+        "broken_exif.jpg": (encoded(UPRIGHT, "JPEG", exif=b"Exif\0\0II*\0\xff", **fine), PIXELS, True, []),
+        "profile.png": (encoded(UPRIGHT, "PNG", icc_profile=swapped_profile()), PIXELS, False, []),
+        "grey16.png": (encoded(deep_grey, "PNG"), GREY, False, ["bit_depth"]),
+        "grey16.tif": (encoded(deep_grey, "TIFF"), GREY, False, ["bit_depth"]),
+        "rgb16.png": (png(40, 56, 16, 2, deep_rows), PIXELS, False, ["bit_depth"]),
+        "float.tif": (encoded(Image.fromarray(GREY[..., 0] / np.float32(255)), "TIFF"), GREY, False, ["bit_depth"]),
+        "alpha.png": (encoded(veiled, "PNG"), on_white, False, ["transparency"]),
+        "alpha.webp": (encoded(veiled, "WEBP", lossless=True), on_white, False, ["transparency"]),
+        "opaque_alpha.png": (encoded(UPRIGHT.convert("RGBA"), "PNG"), PIXELS, False, []),
+        "palette.png": (encoded(palette, "PNG"), palette.convert("RGB"), False, []),
+        "keyed.gif": (encoded(palette, "GIF", transparency=0), keyed, False, ["transparency"]),
+        "moving.gif": (encoded(palette, "GIF", **frames()), palette.convert("RGB"), False, ["first_frame"]),
+        "moving.png": (encoded(UPRIGHT, "PNG", **frames()), PIXELS, False, ["first_frame"]),
+        "pages.tiff": (encoded(UPRIGHT, "TIFF", **frames()), PIXELS, False, ["first_frame"]),
+        "plain.bmp": (encoded(UPRIGHT, "BMP"), PIXELS, False, []),
+        "bitfields.bmp": (bitfields_bmp(), PIXELS, False, []),
+        "lossy.webp": (encoded(UPRIGHT, "WEBP", **fine), PIXELS, True, []),
+        "plain.avif": (encoded(UPRIGHT, "AVIF", **fine), PIXELS, True, []),
+        "plain.heic": (encoded(UPRIGHT, "HEIF", **fine), PIXELS, True, []),
+        "dot.png": (encoded(Image.new("RGB", (1, 1), (9, 8, 7)), "PNG"), [[[9, 8, 7]]], False, []),
+    }
+    for number, turn in STORED_AS.items():
+        for name in ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF") if number in (3, 6, 7) else ("JPEG", "PNG"):
+            data = encoded(UPRIGHT.transpose(turn), name, exif=exif(number), **({} if name == "TIFF" else fine))
+            files[f"turned{number}.{name}"] = (data, PIXELS, name not in ("PNG", "TIFF"), ["orientation"])
+    return files
+
+
+def bad():
+    """name: (bytes, reason)"""
+    large = picture(200, 300)
+    jpeg, plain_png = encoded(large, "JPEG"), encoded(large, "PNG")
+    files = {
+        "empty.jpg": (b"", "empty"),
+        "page.jpg": (b"<!DOCTYPE html><html><title>404</title></html>", "not_an_image"),
+        "postscript.png": (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not_an_image"),
+        "drawing.svg": (b"<svg/>", "unsupported_format"),
+        "portable.ppm": (encoded(large, "PPM"), "unsupported_format"),
+        "camera.NEF": (encoded(large, "TIFF"), "unsupported_format"),
+        "heights.tif": (encoded(Image.new("F", (9, 9), 1234.5), "TIFF"), "unsupported_format"),
+        "only_header.jpg": (jpeg[:100], "truncated"),
+        "nearly_whole.jpg": (jpeg[:-30], "truncated"),
+        "reserved_space.jpg": (jpeg[:2000] + bytes(50_000), "truncated"),
+        "cut_progressive.jpg": (encoded(large, "JPEG", progressive=True)[:-900], "truncated"),
+        "scrambled.png": (plain_png[:200] + bytes(range(200)) + plain_png[400:], "corrupt"),
+        "bomb.png": (png(100_000, 100_000, 8, 2, bytes(9)), "too_many_pixels"),
+    }
+    for name in ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF"):
+        data = encoded(large, name)
+        files[f"half.{name}"] = (data[: len(data) * 2 // 3], "truncated")
+    return files

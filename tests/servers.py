@@ -1,0 +1,116 @@
+"""Processes and stand-ins on loopback."""
+
+import contextlib
+import http.client
+import http.server
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from urllib.parse import urlsplit
+
+import kit
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            if found := condition():
+                return found
+        time.sleep(0.05)
+    raise TimeoutError
+
+
+@contextlib.contextmanager
+def running(*words, **options):
+    """Ends the process, and the group that it leads, when the block ends."""
+    process = subprocess.Popen(list(map(str, words)), start_new_session=True, text=True, **options)
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextlib.contextmanager
+def serving(respond):
+    """`respond(method, path, headers, body)` returns (status, headers, body). Yields the port."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, content = respond(self.command, self.path, self.headers, body)
+            self.send_response_only(status)
+            headers = {name.lower(): value for name, value in headers.items() if name.lower() != "transfer-encoding"}
+            for name, value in ({"content-length": len(content)} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_CONNECT = answer
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def forward(port, method, path, headers=None, body=b""):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method, path, body, {k: v for k, v in (headers or {}).items() if k.lower() != "expect"})
+        response = connection.getresponse()
+        return response.status, dict(response.headers), response.read()
+
+
+@contextlib.contextmanager
+def gcs_emulator(buckets=("bucket",)):
+    (port,) = free_ports(1)
+    flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", "-backend=memory", "-log-level=error"]
+    with running(kit.tool("fake-gcs-server"), *flags, f"-external-url=http://127.0.0.1:{port}"):
+        for name in buckets:
+            wait_for(lambda name=name: forward(port, "POST", "/storage/v1/b", body=f'{{"name": "{name}"}}')[0] == 200)
+        yield port
+
+
+@contextlib.contextmanager
+def seaweed(folder):
+    parts = ("master", "volume", "filer", "s3")
+    ports = dict(zip((f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")), free_ports(8), strict=True))
+    flags = [f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
+    flags += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-s3.port.iceberg=0"]
+    flags += [f"-{name}={port}" for name, port in ports.items()]
+    with running(kit.tool("weed"), "server", *flags, cwd=folder, stderr=subprocess.DEVNULL):
+        port = ports["s3.port"]
+        wait_for(lambda: forward(port, "PUT", "/bucket")[0] in (200, 409))
+        wait_for(lambda: forward(port, "PUT", "/bucket/ready", body=b"x")[0] == 200)
+        yield port
+
+
+@contextlib.contextmanager
+def no_outside_requests():
+    """Yields an environment in which a request for any other host comes here instead, and fails the test."""
+    caught = []
+
+    def refuse(method, path, *_):
+        caught.append(urlsplit(path).netloc or path)
+        return 403, {}, b""
+
+    with serving(refuse) as port:
+        proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{port}")
+        proxies["no_proxy"] = "localhost,127.0.0.1"
+        yield os.environ | proxies | {name.upper(): value for name, value in proxies.items()}
+    assert not caught

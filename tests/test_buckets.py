@@ -1,0 +1,101 @@
+import csv
+import itertools
+
+import kit
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_pipeline.planning import baselines
+from beam_pipeline.planning.buckets import plan_buckets
+from beam_pipeline.planning.placement import Histogram, measure, place
+from beam_pipeline.settings import Settings, covering_shapes
+
+sides = st.one_of(st.integers(1, 700), st.integers(1, 30_000))
+histograms = st.dictionaries(st.tuples(sides, sides), st.integers(1, 10**6), min_size=1, max_size=30)
+
+
+def public_sizes(name):
+    with (kit.public("sizes") / f"{name}.csv").open() as file:
+        return {(int(row["height"]), int(row["width"])): int(row["count"]) for row in csv.DictReader(file)}
+
+
+def waste_by_hand(counts, buckets, fit):
+    lost = whole = 0
+    for (height, width), count in counts.items():
+        if fit == "pad":
+            scale = min(1, 512 / (height * width) ** 0.5)
+            height, width = int(height * scale + 1e-6), int(width * scale + 1e-6)
+            area = min(h * w for h, w in buckets if h >= height and w >= width)
+            lost, whole = lost + count * (area - height * width), whole + count * area
+        else:
+            kept = max(min(w / h * height / width, h / w * width / height) for h, w in buckets)
+            lost, whole = lost + count * (1 - kept), whole + count
+    return lost / whole
+
+
+@pytest.mark.parametrize(
+    ("fit", "multiple", "limits"),
+    [("pad", 16, (14.0, 9.2, 4.0)), ("crop", 16, (2.3, 0.9, 0.7)), ("crop", 64, (3.5, 2.7, 2.2))],
+)
+def test_waste_on_public_datasets(fit, multiple, limits):
+    settings = Settings(fit=fit, multiple=multiple, buckets=16)
+    for name, limit in zip(("caltech101", "imagenet-1000", "flowers-3670"), limits, strict=True):
+        counts = public_sizes(name)
+        buckets = plan_buckets(Histogram.of(counts), settings)
+        waste = measure(Histogram.of(counts), buckets, settings).waste
+        assert len(buckets) <= 16
+        assert waste == pytest.approx(waste_by_hand(counts, buckets, fit))
+        assert 100 * waste <= limit, name
+
+
+def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
+    histogram = Histogram.of(public_sizes("flowers-3670"))
+
+    def waste(count):
+        return measure(histogram, plan_buckets(histogram, Settings(buckets=count)), Settings()).waste
+
+    chosen = len(plan_buckets(histogram, Settings()))
+    assert waste(chosen) <= waste(16) + 0.01 < waste(chosen - 1)
+    assert baselines.padded_batch_waste(histogram, Settings()) == pytest.approx(0.469, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [None, 1, 2, 16])
+@pytest.mark.parametrize("fit", ["pad", "crop"])
+def test_one_strip_blows_up_no_bucket(fit, count):
+    counts, settings = public_sizes("flowers-3670"), Settings(fit=fit, buckets=count)
+    plain = Histogram.of(counts)
+    without, buckets = (plan_buckets(sizes, settings) for sizes in (plain, Histogram.of(counts | {(10, 20_000): 1})))
+    assert np.max(buckets) <= np.max(without)
+    assert measure(plain, buckets, settings).waste <= measure(plain, without, settings).waste + 0.001
+
+
+def test_many_strips_get_a_bucket():
+    assert (16, 2048) in plan_buckets(Histogram.of({(40, 5200): 500, (200, 200): 500}), Settings())
+
+
+@given(histograms, st.sampled_from(["pad", "crop"]), st.sampled_from([1, 16, 64]), st.integers(1, 6))
+def test_plans_keep_their_bounds(counts, fit, multiple, most):
+    settings = Settings(fit=fit, resolution=256, multiple=multiple, buckets=most)
+    buckets = plan_buckets(Histogram.of(counts), settings)
+    assert buckets == plan_buckets(Histogram.of(dict(reversed(counts.items()))), settings)
+    assert 1 <= len(buckets) <= most
+    for height, width in buckets:
+        assert height % multiple == width % multiple == 0 and max(height, width) <= 1024
+        assert height * width <= 2 * 256**2 if fit == "pad" else 0.8 <= height * width / 256**2 <= 1
+    bucket, stored = place(list(counts), buckets, settings)
+    assert (stored >= 1).all() and (stored <= np.array(buckets)[bucket]).all()
+    if fit == "pad":
+        assert (stored <= list(counts)).all() and (stored.prod(1) <= 256**2).all()
+        for size, kept, position in zip(counts, stored.tolist(), bucket, strict=True):
+            areas = [h * w for h, w in buckets if h >= size[0] and w >= size[1]]
+            if areas and size[0] * size[1] <= 256**2:
+                assert tuple(kept) == size and np.prod(buckets[position]) == min(areas)
+
+
+@given(histograms)
+def test_crop_plans_are_optimal(counts):
+    settings = Settings(fit="crop", resolution=64, multiple=16, buckets=2)
+    best = min(waste_by_hand(counts, pair, "crop") for pair in itertools.combinations(covering_shapes(64, 16), 2))
+    assert waste_by_hand(counts, plan_buckets(Histogram.of(counts), settings), "crop") == pytest.approx(best, abs=1e-6)

@@ -1,0 +1,31 @@
+from collections import Counter
+
+from beam_pipeline.planning.shards import MOST_RECORDS, plan_shards
+from beam_pipeline.settings import Settings
+from beam_pipeline.store.manifest import Shard
+from beam_pipeline.store.rows import PENDING, Row
+
+BUCKETS = [(64, 64)]
+
+
+def test_a_hundred_small_runs_leave_a_few_shards_and_copy_little():
+    shards, copied = [], 0
+    for version in range(1, 101):
+        staying = {shard.path: shard.count for shard in shards}
+        plan = plan_shards({("train", 0): (10, 10_000)}, staying, shards, frozenset(), BUCKETS, version, Settings())
+        assert plan.task_counts == {("train", 0): 1}
+        shards = [
+            *plan.kept,
+            Shard(f"v{version}", "train", BUCKETS[0], plan.images, plan.images * 1000, "", "", version),
+        ]
+        copied += plan.images - 10
+        assert len(shards) <= 4
+    assert sum(shard.count for shard in shards) == 1000
+    assert copied < 10 * 1000
+
+
+def test_no_task_is_hot_when_a_hundred_million_images_share_a_bucket():
+    plan = plan_shards({("train", 0): (10**8, 1e11)}, {}, [], frozenset(), BUCKETS, 1, Settings())
+    assert 10**8 / plan.task_counts["train", 0] <= MOST_RECORDS
+    rows = (Row(f"{number % 2}/{number}.jpg", status=PENDING, split="train", bucket=0) for number in range(100_000))
+    assert max(Counter(map(plan.task, rows)).values()) < 3 * 100_000 / plan.task_counts["train", 0]
