@@ -23,7 +23,7 @@ def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
     """What follows "--" is left unchecked, for options that only the runner's side knows."""
     checked = list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
     known = _beam_flags() if checked else set()
-    for before, argument in zip(["="] + checked, checked, strict=False):
+    for before, argument in zip(["=", *checked], checked, strict=False):
         name = argument.partition("=")[0]
         if not argument.startswith("-") and (before.startswith("--") and "=" not in before):
             continue

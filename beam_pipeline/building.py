@@ -96,6 +96,7 @@ def carry_out(order: Order, listener: progress.Progress) -> Outcome:
         previous = None if order.rebuild else before
         damaged = damaged_shards(output, previous) if previous else frozenset()
         if locked and previous and not damaged and _is_current(request, previous):
+            versions.clear_work(output)
             return Outcome(previous)
 
         listener.advance("Starting")

@@ -208,10 +208,9 @@ def _shapes(value: Any) -> tuple[Shape, ...]:
 def _shares(value: Any) -> tuple[tuple[str, float], ...]:
     rule = "--split takes distinct plain names with shares above 0, such as train=0.8,val=0.2"
     try:
+        pairs: Any = value.items() if isinstance(value, Mapping) else value
         if isinstance(value, str):
             pairs = [text.split("=") for text in value.split(",")]
-        else:
-            pairs = list(value.items() if isinstance(value, Mapping) else value)
         named = [(name.strip().lower(), float(share)) for name, share in pairs]
     except (AttributeError, TypeError, ValueError):
         raise UsageError(f"{rule}; found {value!r}.") from None

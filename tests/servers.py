@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import json
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ import threading
 import time
 from urllib.parse import urlsplit
 
+import boto3
 import kit
 
 
@@ -93,11 +95,15 @@ def seaweed(folder):
     flags = [f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
     flags += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-s3.port.iceberg=0"]
     flags += [f"-{name}={port}" for name, port in ports.items()]
-    with running(kit.tool("weed"), "server", *flags, cwd=folder, stderr=subprocess.DEVNULL):
-        port = ports["s3.port"]
-        wait_for(lambda: forward(port, "PUT", "/bucket")[0] in (200, 409))
-        wait_for(lambda: forward(port, "PUT", "/bucket/ready", body=b"x")[0] == 200)
-        yield port
+    user = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    with running(kit.tool("weed"), "server", *flags, "-s3.config=s3.json", cwd=folder, stderr=subprocess.DEVNULL):
+        wait_for(lambda: forward(ports["s3.port"], "GET", "/"))
+        keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test", "region_name": "us-east-1"}
+        client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{ports['s3.port']}", **keys)
+        client.create_bucket(Bucket="bucket")
+        client.put_object(Bucket="bucket", Key="ready", Body=b"x")
+        yield ports["s3.port"]
 
 
 @contextlib.contextmanager

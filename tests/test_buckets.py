@@ -65,10 +65,8 @@ def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
 @pytest.mark.parametrize("fit", ["pad", "crop"])
 def test_one_strip_blows_up_no_bucket(fit, count):
     counts, settings = public_sizes("flowers-3670"), Settings(fit=fit, buckets=count)
-    plain = Histogram.of(counts)
-    without, buckets = (plan_buckets(sizes, settings) for sizes in (plain, Histogram.of(counts | {(10, 20_000): 1})))
-    assert np.max(buckets) <= np.max(without)
-    assert measure(plain, buckets, settings).waste <= measure(plain, without, settings).waste + 0.001
+    with_strip = Histogram.of(counts | {(10, 20_000): 1})
+    assert plan_buckets(with_strip, settings) == plan_buckets(Histogram.of(counts), settings)
 
 
 def test_many_strips_get_a_bucket():

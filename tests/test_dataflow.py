@@ -1,8 +1,10 @@
 """Dataflow's submission path, offline: up to the request that a stand-in receives. Dataflow itself is not run."""
 
+import gc
 import json
 import subprocess
 import sys
+import threading
 import zipfile
 from io import BytesIO
 from types import SimpleNamespace
@@ -13,11 +15,14 @@ import pytest
 import servers
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import EmbeddedPythonEnvironment
+from apache_beam.utils.shared import Shared
 
 from beam_pipeline import BuildDataset
 
 SCRIPT = kit.ROOT / "launch/dataflow.sh"
 ACCOUNT = {"PROJECT": "my-project", "REGION": "europe-west4", "BUCKET": "gs://bucket/jobs"}
+FAILURE = {"time": "2026-01-01T00:00:00Z", "messageText": "Out of quota", "messageImportance": "JOB_MESSAGE_ERROR"}
 FOLDERS = ["gs://bucket/images", "gs://bucket/dataset"]
 
 
@@ -29,7 +34,13 @@ def cloud(tmp_path):
         if method == "POST":
             jobs.append((path, json.loads(body)))
         state = "JOB_STATE_FAILED" if method == "GET" else "JOB_STATE_PENDING"
-        return 200, {}, json.dumps({} if "messages" in path else {"id": "job-1", "currentState": state}).encode()
+        return (
+            200,
+            {},
+            json.dumps(
+                {"jobMessages": [FAILURE]} if "messages" in path else {"id": "job-1", "currentState": state}
+            ).encode(),
+        )
 
     with servers.gcs_emulator() as gcs, servers.serving(dataflow) as port, servers.no_outside_requests() as env:
         yield SimpleNamespace(
@@ -66,7 +77,9 @@ def test_the_script_ships_the_package_and_submits(cloud):
 
 def test_waiting_reports_a_failed_job(cloud):
     result = run(SCRIPT, *FOLDERS, cloud.temp, *cloud.flags, env=cloud.env | {"IMAGE": "example.test/image:1"})
-    assert result.returncode == 1 and "FAILED" in result.stderr and "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == 1 and "Out of quota" in result.stderr and "Traceback" not in result.stderr, (
+        result.stderr
+    )
     assert "example.test/image:1" in json.dumps(cloud.jobs[0][1]["environment"]["workerPools"])
 
 
@@ -92,7 +105,7 @@ def test_the_flex_launcher_stages_a_template_and_exits(cloud):
 def graph(source, output):
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
     _ = pipeline | BuildDataset(source, output, **kit.SMALL_OPTIONS)
-    return pipeline.to_runner_api()
+    return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
 
 
 def test_a_stored_graph_finds_the_previous_version_when_it_runs_and_does_not_grow(tmp_path):
@@ -100,6 +113,8 @@ def test_a_stored_graph_finds_the_previous_version_when_it_runs_and_does_not_gro
     stored = graph(built.input, built.output)
     for version, count in ((1, 4), (2, 300)):
         kit.make_classes(built.input, {f"class{version}": count})
+        Shared().acquire(threading.Event)  # drops the model that the last run left cached in this process
+        gc.collect()
         FnApiRunner().run_via_runner_api(stored, PipelineOptions([]))
         assert (built.manifest["version"], built.manifest["changes"]["added"]) == (version, count)
     assert graph(built.input, built.output).ByteSize() == pytest.approx(stored.ByteSize(), rel=0.01)

@@ -253,7 +253,7 @@ def test_what_cannot_be_opened_says_why(small):
 def test_a_class_that_arrives_later_is_spread_through_the_epoch(tmp_path):
     built = kit.Built(kit.make_classes(tmp_path / "in", {"old": 300}), tmp_path / "out")
     build(built.input, built.output, shapes="48x48", shard_mb=0.012)
-    build(kit.make_classes(built.input, {"new": 40}), built.output, shard_mb=128)
+    build(kit.make_classes(built.input, {"new": 40}), built.output)
     assert len(built.manifest["shards"]) > 40
     dataset = built.open().batches("train", 85, epoch=0, shuffle_bytes=1)
     assert all(7 <= Counter(batch["label"])[1] <= 13 for batch in dataset.as_numpy_iterator())

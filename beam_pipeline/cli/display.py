@@ -17,7 +17,7 @@ _WASTE = {"pad": "padding", "crop": "cut away", "stretch": "distortion"}
 def outcome(result: Outcome, output: str, seconds: float) -> str:
     manifest = result.manifest
     if manifest is None:
-        return f"Submitted, and not waiting. Once the job has ended, `beam-pipeline info {printable(output)}` shows the result."
+        return f"Submitted. Once the job has ended, `beam-pipeline info {printable(output)}` shows the result."
     restored = f"Restored {counted(result.restored, 'shard')} from the source. " if result.restored else ""
     if not result.published:
         return f"{restored}Nothing has changed in the input; version {manifest.version} is up to date."
@@ -38,11 +38,12 @@ def info(manifest: Manifest, output: str) -> str:
         counts[shard.shape] += shard.count
     buckets = [(str(n), f"{h} x {w}", f"{counts[h, w]:,}") for n, (h, w) in enumerate(manifest.buckets)]
     settings = manifest.settings
+    sizing = "fixed shapes" if settings.shapes else f"resolution {settings.resolution}"
     return "\n".join(
         [
             f"Version {manifest.version}, published {printable(manifest.created)}.",
-            f"  Options   fit {settings.fit}, {'fixed shapes' if settings.shapes else f'resolution {settings.resolution}'}, "
-            f"{settings.color}, encoding {settings.encoding}, normalize {settings.normalize}",
+            f"  Options   fit {settings.fit}, {sizing}, {settings.color}, encoding {settings.encoding}, "
+            f"normalize {settings.normalize}",
             f"  Pixels    mean {_levels(manifest.mean)}; deviation {_levels(manifest.std)}",
             *_overview(manifest, output),
             *_classes(manifest.classes, manifest.class_counts),
@@ -93,10 +94,11 @@ def _overview(manifest: Manifest, output: str) -> list[str]:
         lines.append(f"  Profiles  {counted(manifest.non_srgb, 'image')} not in sRGB")
     if manifest.duplicates["groups"]:
         lines.append(f"  Copies    {counted(manifest.duplicates['extra_copies'], 'duplicate file')}")
+    size = byte_size(sum(shard.bytes for shard in manifest.shards))
     return [
         *lines,
         _buckets(len(manifest.buckets), manifest.waste, manifest.shrunk_to_fit, manifest.settings.fit),
-        f"  Size      {byte_size(sum(shard.bytes for shard in manifest.shards))} in {counted(len(manifest.shards), 'shard')}",
+        f"  Size      {size} in {counted(len(manifest.shards), 'shard')}",
         f"  Report    {printable(posixpath.join(output, manifest.report))}",
         *(f"  Warning   {printable(warning)}" for warning in manifest.warnings),
     ]

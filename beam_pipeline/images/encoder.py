@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from beam_pipeline.images import pixels
 from beam_pipeline.images.formats import BadImage
-from beam_pipeline.images.repair import needs_no_repair, repair
+from beam_pipeline.images.repair import is_unterminated, needs_no_repair, repair
 from beam_pipeline.planning.encodings import SOURCE, encoding_of
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder, Missing
@@ -40,7 +40,7 @@ def encode(root: Folder, rows: list[Row], settings: Settings, render: Renderer) 
             source = root.read(row.path, expect=row.stamp)
             row = row._replace(sha256=hashlib.sha256(source).hexdigest())
             data = source
-            if not needs_no_repair(row.format, row.repairs):
+            if not needs_no_repair(row.format, row.repairs) or is_unterminated(source):
                 data, repairs = repair(source, settings)
                 row = row._replace(repairs=repairs)
         except Missing:

@@ -98,7 +98,15 @@ def _ends_early(name: str, head: bytes, stream: BinaryIO) -> bool:
     stopped, size = stream.tell(), stream.seek(0, io.SEEK_END)
     if name == "webp":
         return size < int.from_bytes(head[4:8], "little") + 8
-    return stopped >= size and name not in ("avif", "heic")  # those are always read to their end
+    if name not in ("avif", "heic"):
+        return stopped >= size
+    end = 0
+    while end < size:  # boxes, each starting with its length; 0 and 1 are special
+        stream.seek(end)
+        if (length := int.from_bytes(stream.read(4))) < 8:
+            return False
+        end += length
+    return end > size
 
 
 def _describe(name: str, image: Image.Image, stream: BinaryIO, settings: Settings) -> Header:

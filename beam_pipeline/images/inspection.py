@@ -10,7 +10,7 @@ from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder
 from beam_pipeline.store.rows import LISTED, Row
 
-# Cached local headers are work for the interpreter. Two threads would trade its lock at every read, and take twice as long.
+# Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
 _one_at_a_time = threading.Lock()
 _TRIAL_FILES = 64
 _WAITING_THREADS = 8

@@ -27,10 +27,20 @@ def needs_no_repair(format_name: str | None, repairs: tuple[str, ...]) -> bool:
     return format_name in ("jpeg", "png") and not repairs
 
 
+def is_unterminated(data: bytes) -> bool:
+    """A JPEG with no end marker. If zeros follow where it was cut, decoders make up its last rows without a word."""
+    if not data.startswith(b"\xff") or _END_OF_JPEG in data[-64:]:
+        return False
+    stream = io.BytesIO(data)
+    with formats.rejecting_bad_bytes():
+        formats.open_image("jpeg", stream)  # stops at the pixels, past any thumbnail's marker
+    return data.find(_END_OF_JPEG, stream.tell()) < 0
+
+
 def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     """Raises BadImage. `lenient` is for a file that TensorFlow has refused: Pillow then decodes it."""
     header = headers.read_header(io.BytesIO(data), settings)
-    repairs = header.repairs
+    repairs, lenient = header.repairs, lenient or is_unterminated(data)
     # TensorFlow's JPEG decoder reads the first frame of an MPO, and its scaled decoding is much faster.
     left = set(repairs) - ({"orientation", "first_frame"} if header.format == "jpeg" else {"orientation"})
     if not lenient and needs_no_repair(header.format, tuple(left)):
@@ -54,15 +64,12 @@ def _decode(name: str, data: bytes) -> tuple[Image.Image, tuple[str, ...]]:
     """The first frame at 8 bits a channel, and the repairs that only decoding reveals."""
     if name == "bmp" and (fields := read_bitfields(io.BytesIO(data))):
         return fields.decode(data), ()
+    if is_unterminated(data):
+        return _decode_unterminated_jpeg(data), ()
     image = formats.open_image(name, io.BytesIO(data))
     found = ("first_frame",) if name == "gif" and getattr(image, "is_animated", False) else ()
     bits = headers.bit_depth(name, image)
-    try:
-        image.load()
-    except OSError as error:
-        if name == "jpeg" and "truncated" in str(error):
-            return _decode_unterminated_jpeg(data), ("lenient_decode",)
-        raise
+    image.load()
     if name == "png" and image.mode in ("L", "RGB") and "transparency" in image.info:
         # Pillow scales these pixels to 8 bits, but not the colour that is to be transparent.
         key = image.info["transparency"]

@@ -2,12 +2,16 @@
 
 import hashlib
 import posixpath
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from apache_beam.pvalue import AsSingleton
+from tensorflow_transform import TFTransformOutput
+from tensorflow_transform.tf_metadata import metadata_io
 
 from beam_pipeline.images import envelope
 from beam_pipeline.job import preprocessing
@@ -15,6 +19,7 @@ from beam_pipeline.job.blocks import Block
 from beam_pipeline.job.exported import load_graph
 from beam_pipeline.job.run import Run, Transform
 from beam_pipeline.job.stage import Stage
+from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.statistics import Moments
 from beam_pipeline.planning.summary import PixelSums
 from beam_pipeline.settings import Settings
@@ -29,16 +34,17 @@ class AnalyzePixels(Stage):
         self._run, self._frame, self._settings, self._temp_dir = run, frame, settings, temp_dir
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        settings, staged = self._settings, posixpath.join(self._temp_dir, "exported")
+        settings = self._settings
         sums = blocks | "Sums" >> beam.Map(_sums, AsSingleton(self._run))
-        buckets = self._frame | "Buckets" >> beam.Map(
-            lambda frame: preprocessing.instance(PixelSums(), frame.buckets, settings)
-        )
-        instances = (sums, buckets) | beam.Flatten()
+        buckets = self._frame | "Buckets" >> beam.Map(_buckets, settings)
+        dataset = ((sums, buckets) | beam.Flatten(), preprocessing.metadata(settings))
         with tft_beam.Context(temp_dir=self._temp_dir):
-            analysis = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
-            written = (instances, preprocessing.metadata(settings)) | analysis | tft_beam.WriteTransformFn(staged)
-        return written | "Export" >> beam.Map(_export, staged, AsSingleton(self._run))
+            graph, metadata = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
+        return graph | "Export" >> beam.Map(_export, AsSingleton(metadata.deferred_metadata), AsSingleton(self._run))
+
+
+def _buckets(frame: Frame, settings: Settings) -> Any:
+    return preprocessing.instance(PixelSums(), frame.buckets, settings)
 
 
 def _sums(block: Block, run: Run) -> Any:
@@ -47,19 +53,28 @@ def _sums(block: Block, run: Run) -> Any:
     return preprocessing.instance(sums, [], run.settings)
 
 
-def _export(_: Any, staged: str, run: Run) -> Any:
-    """A graph that may run later, as a template does, always analyzes; a previous version's constants still win."""
-    if run.previous:
+def _export(saved_model: str, metadata: Any, run: Run) -> Any:
+    """Writes what `WriteTransformFn` would. That transform fails if it is retried, and cannot write to S3."""
+    if run.previous:  # a graph that may run later, as a template does, always analyzes; stored constants still win
         return run.stored_transform()
     run.advance("Exporting the TF Transform graph")
     path, digests = names.transform(run.version, run.name), {}
-    for folder, _, files in tf.io.gfile.walk(staged):
-        for file in files:
-            source = posixpath.join(folder, file)
-            name = path + source.removeprefix(staged)
-            with tf.io.gfile.GFile(source, "rb") as stream:
-                data = stream.read()
+    with tempfile.TemporaryDirectory() as local:
+        _copy_model(saved_model, Path(local, TFTransformOutput.TRANSFORM_FN_DIR))
+        metadata_io.write_metadata(metadata, f"{local}/{TFTransformOutput.TRANSFORMED_METADATA_DIR}")
+        outputs = load_graph(local)([envelope.raw_rgb(1, 1, bytes(3))])
+        for file in filter(Path.is_file, Path(local).rglob("*")):
+            name, data = f"{path}/{file.relative_to(local)}", file.read_bytes()
             run.request.output.write(name, data)
             digests[name] = hashlib.sha256(data).hexdigest()
-    outputs = load_graph(staged)([envelope.raw_rgb(1, 1, bytes(3))])
     return Transform(path, Moments(outputs["mean"][0].numpy().tolist(), outputs["std"][0].numpy().tolist()), digests)
+
+
+def _copy_model(source: str, target: Path) -> None:
+    target.mkdir()
+    for name in tf.io.gfile.listdir(source):
+        child = posixpath.join(source, name := name.rstrip("/"))
+        if not tf.io.gfile.isdir(child):
+            tf.io.gfile.copy(child, str(target / name))
+        elif not name.startswith("."):  # TF Transform keeps its own notes in a hidden folder
+            _copy_model(child, target / name)

@@ -29,7 +29,7 @@ class PlanBuckets(Stage):
 
 
 class AssignShards(Stage):
-    """Blocks of placed rows in; out, a block for each writing task, the blocks that need no writing, and the ShardPlan."""
+    """Blocks of placed rows in; out, a block for each task, the blocks that need no writing, and the ShardPlan."""
 
     def __init__(self, run: beam.PCollection, frame: beam.PCollection, settings: Settings) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ from beam_pipeline.job.summarizing import Summarize
 from beam_pipeline.job.writing import MeasurePixels, WriteShards
 from beam_pipeline.request import Request, check_apart, settings_for
 from beam_pipeline.storage import open_folder
-from beam_pipeline.store import names
+from beam_pipeline.store import locks, names
 
 
 class Build(Stage):
@@ -100,4 +100,6 @@ def shared_temp_dir(request: Request, chosen: str | None, options: Any) -> str:
             f"TF Transform needs a temporary folder that TensorFlow can open, and it cannot open {base!r}. "
             "Add --transform-temp with a gs:// prefix, or a path that this machine and every worker share."
         )
+    if base.startswith(request.output.url("")):  # TF Transform makes its folder as the graph is put together
+        locks.mark(request.output)
     return f"{(base if '://' in base else os.path.abspath(base)).rstrip('/')}/transform-{request.launch[:8]}"

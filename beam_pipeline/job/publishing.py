@@ -93,8 +93,7 @@ def _same_content(new: Manifest, old: Manifest) -> bool:
 
 
 def _finish(run: Run, current: Manifest) -> int:
-    for name, _ in list(run.request.output.walk(names.WORK)):
-        run.request.output.delete(name)
+    versions.clear_work(run.request.output)
     if run.lease:
         run.lease.release()
     return current.version

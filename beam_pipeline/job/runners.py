@@ -84,6 +84,8 @@ def _our_errors() -> Iterator[None]:
     except errors.BeamPipelineError as error:
         raise type(error)(str(error).partition(" [while running")[0]) from error
     except Exception as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from error
         if ours := _raised_by_us(error):
             raise ours from error
         raise

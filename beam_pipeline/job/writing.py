@@ -29,7 +29,7 @@ from beam_pipeline.text import valid_utf8
 
 
 class WriteShards(Stage):
-    """A block for each task in; out, the blocks of finished rows, and a (Shard, digest of its table part) for each shard."""
+    """A block for each task in; out, blocks of finished rows, and (Shard, digest of its table part) pairs."""
 
     def __init__(self, *sides: beam.PCollection) -> None:
         """The Run, the Frame, the ShardPlan and, for float16 only, the Transform."""

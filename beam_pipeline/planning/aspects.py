@@ -49,11 +49,11 @@ class _Line:
 
     def cut_from_wider(self, bucket: Floats, end: Floats) -> Floats:
         start, stop = np.searchsorted(self.aspects, bucket), np.searchsorted(self.aspects, end)
-        return self.counts[stop] - self.counts[start] - bucket * (self._over[stop] - self._over[start])
+        return np.asarray(self.counts[stop] - self.counts[start] - bucket * (self._over[stop] - self._over[start]))
 
     def cut_from_taller(self, begin: Floats, bucket: Floats) -> Floats:
         start, stop = np.searchsorted(self.aspects, begin), np.searchsorted(self.aspects, bucket)
-        return self.counts[stop] - self.counts[start] - (self._times[stop] - self._times[start]) / bucket
+        return np.asarray(self.counts[stop] - self.counts[start] - (self._times[stop] - self._times[start]) / bucket)
 
 
 def _candidates(line: _Line, settings: Settings) -> tuple[list[Shape], Floats]:

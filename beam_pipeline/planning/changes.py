@@ -60,9 +60,7 @@ class Rejects(Tally):
     def check(self, settings: Settings) -> None:
         rejected, images = self.statuses[REJECTED], self.statuses[PENDING] + self.statuses[WRITTEN]
         if not rejected and not images:
-            raise BuildError(
-                "No image is left to write. Check --layout and --loose-images, and that the input is still."
-            )
+            raise BuildError("No image is left to write: all were left out by an option, or changed during the run.")
         if images and rejected / (rejected + images) <= settings.max_rejected:
             return
         commonest = sorted(self.reasons.items(), key=lambda item: (-item[1], item[0]))[:4]
@@ -70,8 +68,10 @@ class Rejects(Tally):
             f"  {count:,} {reason} ({REASONS[reason]}): {some(self.examples[reason])}" for reason, count in commonest
         ]
         raise BuildError(
-            f"{rejected:,} of {counted(rejected + images, 'image')} ({rejected / (rejected + images):.1%}) were rejected, "
-            f"and --max-rejected is {settings.max_rejected:g}, so nothing was published.\n" + "\n".join(lines) + "\n"
+            f"{rejected:,} of {counted(rejected + images, 'image')} ({rejected / (rejected + images):.1%}) "
+            f"were rejected, and --max-rejected is {settings.max_rejected:g}, so nothing was published.\n"
+            + "\n".join(lines)
+            + "\n"
             "Fix or remove those files" + (", or raise --max-rejected." if images else ".")
         )
 

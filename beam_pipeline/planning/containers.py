@@ -14,6 +14,7 @@ from beam_pipeline.settings import Settings, Shape
 
 _GRID_SIDE = 128  # all that the default settings can need
 _WORK = 1.5e8  # grid cells visited for swaps. A bound in work, not in seconds, gives one plan on every machine
+_OUTLIER_SHARE = 0.01
 _Cell = tuple[int, int]
 
 
@@ -34,17 +35,20 @@ class _Grid:
         budget, multiple = settings.resolution**2, settings.multiple
         longest = 4 * settings.resolution // multiple * multiple
         sizes = budgeted(histogram.sizes, settings)
-        # An image longer than any bucket will shrink anyway. It is planned for at that size, at a lower priority.
+        # An image longer than any bucket will shrink anyway. If there are many, they are planned for at that size.
         overflow = np.maximum(sizes.max(1, keepdims=True) / longest, 1)
         sizes = np.minimum(np.ceil(np.maximum(np.floor(sizes / overflow), 1) / multiple) * multiple, longest)
-        self.axes = [_axis(sides, histogram.counts, multiple) for sides in sizes.T]
+        counts, fitting = histogram.counts, overflow[:, 0] == 1
+        if counts[~fitting].sum() < _OUTLIER_SHARE * counts.sum():
+            sizes, counts, fitting = sizes[fitting], counts[fitting], fitting[fitting]
+        self.axes = [_axis(sides, counts, multiple) for sides in sizes.T]
         self.area = np.outer(*self.axes)
         self.allowed = self.area <= 2 * budget
         cells = tuple(np.searchsorted(axis, sides) for axis, sides in zip(self.axes, sizes.T, strict=True))
-        self.weight = self._on_grid(cells, histogram.counts)
+        self.weight = self._on_grid(cells, counts)
         # What it costs to leave a cell uncontained: more than all padding together, unless its images are too long.
-        prohibitive = 2.0 * budget * (histogram.counts.sum() + 1)
-        containable = self._on_grid(cells, histogram.counts * (overflow[:, 0] == 1))
+        prohibitive = 2.0 * budget * (counts.sum() + 1)
+        containable = self._on_grid(cells, counts * fitting)
         self.penalty = containable * prohibitive + (self.weight - containable) * 3.0 * budget
         self.work = 0.0
 

@@ -132,7 +132,7 @@ class ImageDataset:
         return dataset
 
     def distribute(self, strategy: tf.distribute.Strategy, split: str, global_batch_size: int, **options: Any) -> Any:
-        """Batches for all replicas of a strategy: one shape at each step, and no empty batch. Takes `batches`' keywords."""
+        """Batches for all replicas: one shape at each step, no empty batch. Takes `batches`' keywords."""
         replicas = strategy.num_replicas_in_sync
         if whole_number("global_batch_size", global_batch_size, 1) % replicas:
             raise UsageError(

@@ -58,5 +58,5 @@ def _pixels(data: bytes, manifest: Manifest) -> Any:
         return np.frombuffer(data, np.uint8)
     if settings.encoding == "float16":
         values = np.frombuffer(data, "<f2").reshape(-1, settings.channels)
-        return np.rint(values * np.float32(manifest.std) + np.float32(manifest.mean)).astype(np.uint8)
+        return np.rint(values * np.array(manifest.std) + manifest.mean).astype(np.uint8)
     return tf.io.decode_image(data, settings.channels).numpy()

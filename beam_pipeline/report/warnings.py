@@ -26,7 +26,7 @@ def _leaks(manifest: Manifest) -> Iterator[str]:
             "--drop-duplicates keeps one copy."
         )
     if count := manifest.duplicates["across_classes"]:
-        yield f"The same image is in more than one class ({counted(count, 'case')}), so its labels contradict each other."
+        yield f"The same image is in more than one class ({counted(count, 'case')}), so its labels disagree."
 
 
 def _gaps(manifest: Manifest) -> Iterator[str]:
@@ -50,7 +50,7 @@ def _gaps(manifest: Manifest) -> Iterator[str]:
 def _left_out(manifest: Manifest) -> Iterator[str]:
     if count := manifest.counts[REJECTED]:
         yield f"Rejected {counted(count, 'file')}. `beam-pipeline info OUTPUT --rejected` lists each with its reason."
-    if count := manifest.reasons.get("changed_during_run"):
+    if count := manifest.reasons.get("changed_during_run", 0):
         yield f"Left out {counted(count, 'file')} that changed or vanished during the run, until the next build."
     if manifest.non_srgb and not manifest.settings.convert_icc:
         yield (
@@ -61,22 +61,22 @@ def _left_out(manifest: Manifest) -> Iterator[str]:
 
 def _drift(manifest: Manifest) -> Iterator[str]:
     then, now = manifest.fitted, manifest.measured
-    since = f"since version {then['version']}"
+    since, replan = f"since version {then['version']}", "--rebuild would plan new buckets."
     shift = max(
         abs(new - old) / max(scale, 1)
         for key in ("mean", "std")
         for new, old, scale in zip(now[key], then[key], then["std"], strict=True)
     )
     if shift > _MOMENT_DRIFT and manifest.settings.normalize == "standard":
-        yield f"The pixel statistics have drifted by {shift:.2f} deviations {since}. --rebuild would measure them afresh."
+        yield f"The pixel statistics have drifted by {shift:.2f} deviations {since}. --rebuild updates them."
     if manifest.settings.shapes:
         return
     if manifest.waste > then["waste"] + _WASTE_DRIFT:
-        yield f"Waste has drifted from {then['waste']:.1%} to {manifest.waste:.1%} {since}. --rebuild would plan new buckets."
+        yield f"Waste has drifted from {then['waste']:.1%} to {manifest.waste:.1%} {since}. {replan}"
     if manifest.shrunk_to_fit / manifest.counts[WRITTEN] > then["shrunk_to_fit"] / then["images"] + _MANY_SHRUNK:
         yield (
-            f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink to fit a bucket. "
-            "--rebuild would plan new buckets."
+            f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink "
+            f"to fit a bucket. {replan}"
         )
 
 
@@ -92,6 +92,6 @@ def _fit(manifest: Manifest, usage: Usage) -> Iterator[str]:
         )
     if usage.enlarged > _MANY_ENLARGED * manifest.counts[WRITTEN]:
         yield (
-            f"{usage.enlarged / manifest.counts[WRITTEN]:.0%} of the images were enlarged, which adds pixels but no detail. "
-            "Consider a lower --resolution, or --fit pad."
+            f"{usage.enlarged / manifest.counts[WRITTEN]:.0%} of the images were enlarged, "
+            "which adds pixels but no detail. Consider a lower --resolution, or --fit pad."
         )

@@ -24,8 +24,8 @@ def _client(root: str) -> Any:
 
 
 class GcsFolder(ObjectFolder):
-    def _blob(self, name: str) -> Any:
-        return _client(self.root).bucket(self.bucket).blob(self.key(name))
+    def _blob(self, name: str, expect: Stamp | None = None) -> Any:
+        return _client(self.root).bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
 
     def _page(self, prefix: str, token: str | None) -> Page:
         listing = _client(self.root).list_blobs(self.bucket, prefix=prefix, delimiter="/", page_token=token)
@@ -37,10 +37,9 @@ class GcsFolder(ObjectFolder):
 
     def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes:
         return bytes(
-            self._blob(name).download_as_bytes(
+            self._blob(name, expect).download_as_bytes(
                 start=start if start or length else None,
                 end=start + length - 1 if length else None,
-                if_generation_match=int(expect.etag) if expect else None,
             )
         )
 

@@ -20,6 +20,12 @@ LEASE_SECONDS = 2 * 3600  # longer than the gaps between renewals: starting work
 _MARK = b"This folder is a dataset of beam-pipeline. Builds lock this file, and never read the folder as input.\n"
 
 
+def mark(output: Folder) -> None:
+    """Makes the folder known as ours, before anything else is put into it."""
+    if output.size(names.MARKER) is None:
+        output.write(names.MARKER, _MARK, replace=False)
+
+
 @contextlib.contextmanager
 def os_lock(output: LocalFolder, break_lease: bool = False) -> Iterator[None]:
     """Holds the output for this process. If nothing is written meanwhile, no trace of it stays."""
@@ -70,8 +76,7 @@ class Lease:
 
     def acquire(self, break_lease: bool = False) -> None:
         """May be called again by the same holder."""
-        if not self.output.size(names.MARKER):
-            self.output.write(names.MARKER, _MARK, replace=False)
+        mark(self.output)
         self.make_way(break_lease)
         if not self.output.write(names.LEASE, self._fresh(), replace=False):
             self.renew()

@@ -27,7 +27,7 @@ class Shard:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Shard":
-        return cls(**_known(cls, stored) | {"shape": tuple(stored["shape"])})
+        return cls(**_known(cls, stored, shape=tuple(stored["shape"])))
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Manifest:
             "buckets": [tuple(shape) for shape in stored["buckets"]],
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],
         }
-        manifest = cls(**_known(cls, stored) | typed)
+        manifest = cls(**_known(cls, stored, **typed))
         tables = (shard.table for shard in manifest.shards)
         for path in (*manifest.paths(), *manifest.files, *tables, manifest.transform, manifest.report):
             if path.startswith("/") or "://" in path or ".." in path.split("/"):
@@ -111,5 +111,5 @@ class Manifest:
         return manifest
 
 
-def _known(cls: type, stored: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+def _known(cls: type, stored: dict[str, Any], **typed: Any) -> dict[str, Any]:
+    return {field.name: stored[field.name] for field in dataclasses.fields(cls)} | typed

@@ -1,7 +1,7 @@
 """A row for each input file: the record that all stages pass on, and the words it may hold."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_pipeline.storage.folder import Stamp
 
@@ -97,7 +97,7 @@ class Row(NamedTuple):
         return self.left_out(IGNORED, "changed_during_run")._replace(mtime_ns=-1, sha256=None, fingerprint=None)
 
 
-_UNPLACED = dict.fromkeys(("bucket", "stored_height", "stored_width", "shard", "offset", "length"))
+_UNPLACED: dict[str, Any] = dict.fromkeys(("bucket", "stored_height", "stored_width", "shard", "offset", "length"))
 
 
 def stable_hash(text: str) -> int:

@@ -75,3 +75,9 @@ def point_at_newest(output: Folder) -> None:
         data = output.read(names.version(numbers[-1]))
         if output.size(names.MANIFEST) != len(data) or output.read(names.MANIFEST) != data:
             output.write(names.MANIFEST, data)
+
+
+def clear_work(output: Folder) -> None:
+    """Once a version is current and whole, no draft, completion record or note of damage is of use."""
+    for name, _ in list(output.walk(names.WORK)):
+        output.delete(name)

@@ -20,13 +20,13 @@ FLOWERS, CAMERA = 35_000, 1_800
 
 
 def contender(*arguments):
-    return timed([sys.executable, Path(__file__).with_name("contenders.py"), *arguments])
+    return timed([sys.executable, Path(__file__).with_name("contenders.py"), *arguments], arguments[1])
 
 
 def build(source, output, *options, fresh=True):
     if fresh:
         shutil.rmtree(output, ignore_errors=True)
-    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options])
+    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], source)
 
 
 class Suite:
@@ -67,7 +67,7 @@ class Suite:
         ]
         img2dataset += [f"--number_sample_per_shard={len(paths) // (5 * cores)}"]
         return {
-            "img2dataset": lambda: timed([*img2dataset, f"--output_folder={self._fresh('peer')}"]),
+            "img2dataset": lambda: timed([*img2dataset, f"--output_folder={self._fresh('peer')}"], source),
             "Pillow pool": lambda: contender("pillow_pool", source, self._fresh("peer")),
             "floor: scaled decoding alone": lambda: contender("floor", source),
         }

@@ -23,8 +23,11 @@ class Timing(NamedTuple):
     peak_mb: float
 
 
-def timed(command):
+def timed(command, source):
     """Peak memory is the largest sum of the resident sets of the process and its children."""
+    for path in source.rglob("*"):  # every run finds its input cached
+        if path.is_file():
+            path.read_bytes()
     os.sync()  # so that no run pays for the writes of the one before
     peak, ended = 0, threading.Event()
     with tempfile.TemporaryFile() as log:

@@ -42,7 +42,7 @@ def mirrored(data):
     with tf.device(device):
         floats = data.normalize(batch["image"], batch["size"])
     return {
-        "updates": int(network.optimizer.iterations),
+        "updates": int(network.optimizer.iterations.numpy()),
         "announced": history.params["steps"],
         "steps": seen(strategy, data.distribute(strategy, "train", 20)),
         "on_device": batch["image"].device.endswith(device) and floats.device.endswith(device),

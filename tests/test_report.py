@@ -1,0 +1,80 @@
+import dataclasses
+import random
+import re
+
+import kit
+import pytest
+from playwright.sync_api import sync_playwright
+
+from beam_pipeline import build
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.report.page import render_report
+from beam_pipeline.storage import open_folder
+from beam_pipeline.store import versions
+
+TAG = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    built = kit.Built(kit.make_classes(folder / "in", {"train/cat": 30, "val/cat": 3}), folder / "out")
+    build(built.input, built.output, resolution=64, buckets=2, max_rejected=0.5)
+    kit.make_classes(built.input, {f"train/{TAG}": 4})
+    kit.put(built.input, "val/cat/leak.png", (built.input / "train/cat/000.png").read_bytes())
+    for number in range(25):
+        kit.put(built.input, f'train/cat/"><script>{number}.jpg', b"<html>")
+    build(built.input, built.output)
+    return built
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_in_a_browser_shows_the_manifests_figures(built, width):
+    manifest, requests = built.manifest, []
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=kit.tool("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(url := (built.output / manifest["report"]).as_uri())
+
+        def table(section):
+            return [row.locator("td").all_text_contents() for row in page.locator(f"#{section} tbody tr").all()]
+
+        assert [name for name in requests if not name.startswith("data:")] == [url]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)")
+        assert page.locator("script, img:not([src^='data:'])").count() == 0
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 12
+        assert page.locator("section").first.locator("li").all_text_contents() == manifest["warnings"]
+        tiles = page.locator("#images, #class-count, #bucket-count, #waste, #rejected").all_text_contents()
+        assert tiles == ["38", "2", "2", f"{manifest['waste']:.1%}", "25"]
+        assert [row[1:4] for row in table("classes")] == [["cat", "30", "4"], [TAG, "4", "0"]]
+        for row, shape in zip(table("buckets"), manifest["buckets"], strict=True):
+            assert [int(number) for number in re.findall(r"\d+", row[1])] == shape
+            assert int(row[2]) == sum(shard["count"] for shard in manifest["shards"] if shard["shape"] == shape)
+        assert [row[1] for row in table("statistics")] == [f"{value:.2f}" for value in manifest["mean"]]
+        counts = {
+            item.get_attribute("data-key"): item.get_attribute("data-count") for item in page.locator("details").all()
+        }
+        assert counts == {"not_an_image": "25", "across_splits": "1", "added": "5"}
+        assert "the first 20 of 25" in page.locator("#files").text_content()
+
+
+def test_warnings_name_what_would_spoil_training(built):
+    text = "\n".join(built.manifest["warnings"])
+    assert all(
+        words in text
+        for words in ("more than one split", f"val has no image of 1 class: '{TAG}'", "Too thin", "Rejected 25")
+    )
+
+
+def test_the_page_stays_small_with_a_million_images_and_a_thousand_classes(built):
+    rng, summary = random.Random(0), Summary()
+    for _ in range(100_000):
+        summary.sizes[rng.randint(1, 900), rng.randint(1, 900)] += 10
+    classes = {"classes": [f"class {n}" for n in range(1000)], "class_counts": {"train": list(range(500, 1500))}}
+    manifest = dataclasses.replace(versions.load(open_folder(built.output)), **classes)
+    page = render_report(manifest, summary, {}, None)
+    assert len(page) < 1e6  # thumbnails add at most 4 MB
+    assert "20 largest and 20 smallest of 1,000 classes" in page and "class 999" in page and "class 500" not in page
