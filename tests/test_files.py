@@ -112,10 +112,13 @@ def test_a_hundred_megapixels_sideways(small):
     upright = kit.picture(120, 84)
     large = upright.resize((8400, 12_000), Image.NEAREST).transpose(Image.ROTATE_90)
     kit.put(small.input, "cat/large.jpg", kit.encoded(large, "JPEG", exif=oddities.exif(6)))
+    kit.put(small.input, "cat/large.tif", kit.encoded(large.resize((3001, 2101)), "TIFF", exif=oddities.exif(6)))
     build(small.input, small.output)
-    image = small.images(normalize=False)["cat/large.jpg"]
-    assert (small.rows["cat/large.jpg"]["height"], small.rows["cat/large.jpg"]["width"]) == (12_000, 8400)
-    assert kit.psnr(image, upright.resize(image.shape[1::-1])) > 28
+    images, rows = small.images(normalize=False), small.rows
+    for name, size in (("cat/large.jpg", (12_000, 8400)), ("cat/large.tif", (3001, 2101))):
+        assert (rows[name]["height"], rows[name]["width"]) == size
+        assert kit.psnr(images[name], upright.resize(images[name].shape[1::-1])) > 35
+    assert small.open().preprocess((small.input / name).read_bytes()).shape == images[name].shape
 
 
 def test_too_many_rejects_publish_nothing_until_allowed(small):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from beam_pipeline.errors import BuildError
 from beam_pipeline.images import pixels
 from beam_pipeline.images.formats import BadImage
 from beam_pipeline.images.repair import is_unterminated, needs_no_repair, repair
@@ -16,6 +17,7 @@ from beam_pipeline.planning.encodings import SOURCE, encoding_of
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder, Missing
 from beam_pipeline.store.rows import REJECTED, WRITTEN, Row
+from beam_pipeline.text import quoted
 
 _CODES = (SOURCE, "jpeg", "png", "raw")
 _PNG_LEVEL = 3  # half the time of zlib's default, for 3% more bytes
@@ -47,6 +49,11 @@ def encode(root: Folder, rows: list[Row], settings: Settings, render: Renderer) 
             results[row.path] = Encoded(row.deferred())
         except BadImage as bad:
             results[row.path] = Encoded(row.left_out(REJECTED, bad.reason, bad.detail))
+        except MemoryError as error:
+            raise BuildError(
+                f"Out of memory at {quoted(row.path)}, of {row.height} x {row.width} pixels. "
+                "Give the build more memory, or reject such images with a lower --max-megapixels."
+            ) from error
         else:
             ready.append(row)
             sources.append(source)

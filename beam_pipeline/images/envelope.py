@@ -1,13 +1,14 @@
 """How repaired images travel into the TensorFlow graph, whose one input is a string of bytes."""
 
-# Binary PPM with padded numbers, so that the graph finds each part at a fixed place.
-# 64 bytes keep the pixels aligned, which lets TensorFlow slice them without a copy.
+# Binary PPM with padded numbers, so that the graph finds each part at a fixed place. Its comment has the
+# source's size, of which the pixels may be a reduction. 64 bytes keep the pixels aligned, to be sliced without a copy.
 RAW_HEADER_BYTES = 64
-RAW_HEIGHT_AT, RAW_WIDTH_AT, RAW_DIGITS = 31, 3, 27
+RAW_DIGITS = 12
+RAW_SIDES_AT = [4, 17, 43, 30]  # the source's height and width, then the pixels'
 
 
-def raw_rgb(height: int, width: int, pixels: bytes) -> bytes:
-    return b"P6 %27d %27d  255\n" % (width, height) + pixels
+def raw_rgb(source_size: tuple[int, int], height: int, width: int, pixels: bytes) -> bytes:
+    return b"P6 #%12d %12d\n%12d %12d     255\n" % (*source_size, width, height) + pixels
 
 
 def oriented(data: bytes, orientation: int) -> bytes:

@@ -91,17 +91,21 @@ def _without_first_byte(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _decode_lossless(data: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    def raw() -> tf.Tensor:
-        sides = tf.strings.substr(data, [envelope.RAW_HEIGHT_AT, envelope.RAW_WIDTH_AT], [envelope.RAW_DIGITS] * 2)
-        shape = tf.concat([tf.strings.to_number(sides, tf.int32), [3]], 0)
-        return tf.reshape(tf.io.decode_raw(data, tf.uint8)[envelope.RAW_HEADER_BYTES :], shape)
+    """The pixels, and the source's size."""
 
-    def png() -> tf.Tensor:
+    def raw() -> tuple[tf.Tensor, tf.Tensor]:
+        digits = tf.strings.substr(data, envelope.RAW_SIDES_AT, [envelope.RAW_DIGITS] * 4)
+        sides = tf.strings.to_number(digits, tf.int32)
+        flat = tf.io.decode_raw(data, tf.uint8)[envelope.RAW_HEADER_BYTES :]
+        return tf.reshape(flat, [sides[2], sides[3], 3]), sides[:2]
+
+    def png() -> tuple[tf.Tensor, tf.Tensor]:
         # The op would also take a GIF or a BMP, and might misread it. An Assert would make the graph stateful.
-        return tf.io.decode_png(tf.where(tf.equal(first, 0x89), data, "neither JPEG nor PNG"), channels=3)
+        image = tf.io.decode_png(tf.where(tf.equal(first, 0x89), data, "neither JPEG nor PNG"), channels=3)
+        return image, tf.shape(image)[:2]
 
-    image = tf.ensure_shape(tf.cond(tf.equal(first, ord("P")), raw, png), [None, None, 3])
-    return image, tf.shape(image)[:2]
+    image, size = tf.cond(tf.equal(first, ord("P")), raw, png)
+    return image, size
 
 
 def _decode_jpeg(data: tf.Tensor, reduction: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ from beam_pipeline.images.formats import BadImage
 from beam_pipeline.images.profiles import to_srgb
 from beam_pipeline.settings import Settings
 
+_HUGE_SIDE = 2048
 _END_OF_JPEG = b"\xff\xd9"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # --max-megapixels is the limit
@@ -56,7 +57,11 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     if lenient:
         found += ("lenient_decode",)
     repairs = tuple(dict.fromkeys(name for name in repairs + found if name != "transparency" or was_transparent))
-    pixels = envelope.raw_rgb(image.height, image.width, image.tobytes())
+    # The way into the graph makes several copies. A huge image is first averaged down, but never below a bucket's side.
+    size, longest = (image.height, image.width), max(map(max, settings.shapes or [(settings.resolution,)]))
+    if (factor := min(size) // (4 * longest)) > 1 and min(size) >= _HUGE_SIDE:
+        image = image.reduce(factor)
+    pixels = envelope.raw_rgb(size, image.height, image.width, image.tobytes())
     return Repaired(envelope.oriented(pixels, header.orientation), repairs)
 
 

@@ -62,7 +62,7 @@ def _export(saved_model: str, metadata: Any, run: Run) -> Any:
     with tempfile.TemporaryDirectory() as local:
         _copy_model(saved_model, Path(local, TFTransformOutput.TRANSFORM_FN_DIR))
         metadata_io.write_metadata(metadata, f"{local}/{TFTransformOutput.TRANSFORMED_METADATA_DIR}")
-        outputs = load_graph(local)([envelope.raw_rgb(1, 1, bytes(3))])
+        outputs = load_graph(local)([envelope.raw_rgb((1, 1), 1, 1, bytes(3))])
         for file in filter(Path.is_file, Path(local).rglob("*")):
             name, data = f"{path}/{file.relative_to(local)}", file.read_bytes()
             run.request.output.write(name, data)

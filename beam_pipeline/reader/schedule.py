@@ -79,6 +79,7 @@ class Seeds:
         return tf.stack([tf.constant(stable_hash(f"{self.key}/{purpose}") >> 1, tf.int64), self.epoch * _MOST_ROUNDS])
 
 
+@tf.function(input_signature=[tf.TensorSpec([None], tf.int64), tf.TensorSpec([2], tf.int64)], autograph=False)
 def mixed_order(counts: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
     """Yields each position `i` exactly `counts[i]` times, evenly spread from first to last but in random order."""
     rounds = tf.reduce_sum(counts) // _ROUND + 1

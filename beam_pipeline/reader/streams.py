@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -34,32 +35,30 @@ class Streams:
         records = self._records(group, seeds)
         if self.shuffle_bytes:
             records = _shuffled(records, self._buffer_records(group), seeds.of("buffer", group, self.worker))
-        batches = records.batch(self.schedule.batch_size).map(lambda batch: (batch, tf.size(batch), group))
+        batches = _in_batches(
+            records, tf.constant(self.schedule.batch_size, tf.int64), tf.constant(group), tf.constant(1)
+        )
         if stop - start <= (steps - 1) * self.schedule.batch_size:
             # This worker has no image for the last step, but must take it: any record will do as filler.
-            filler = _read_shard(self._path(self.groups[group][0])).take(1).batch(1)
-            batches = batches.concatenate(filler.map(lambda batch: (batch, 0, group)))
+            filler = _read_shard(self._path(self.groups[group][0])).take(1)
+            batches = batches.concatenate(
+                _in_batches(filler, tf.constant(1, tf.int64), tf.constant(group), tf.constant(0))
+            )
         return batches.take(steps)
 
     def _records(self, group: int, seeds: Seeds) -> tf.data.Dataset:
-        """All workers line the shards up in one random order, and each reads only its own stretch of the line."""
         shards = self.groups[group]
         lane_numbers = lanes_of(shards, min(_MOST_LANES, _OPEN_FILES // len(self.groups)))
-        lane_count = max(lane_numbers) + 1
-        lanes = tf.constant(lane_numbers)
-        lane_places = tf.argsort(tf.random.stateless_uniform([lane_count], seeds.of("lanes", group)))
-        jitter = tf.random.stateless_uniform([len(shards)], seeds.of("shards", group), dtype=tf.float64)
-        order = tf.argsort(tf.cast(tf.gather(lane_places, lanes), tf.float64) + jitter)
-
-        paths, lanes = tf.gather([self._path(shard) for shard in shards], order), tf.gather(lanes, order)
-        counts = tf.gather(tf.constant([shard.count for shard in shards], tf.int64), order)
-        starts = tf.cumsum(counts, exclusive=True)
-        skips, ends = (tf.clip_by_value(edge - starts, 0, counts) for edge in self.schedule.share(group, self.worker))
-        takes = ends - skips
-        streams = [_read_lane(paths, skips, takes, tf.equal(lanes, lane)) for lane in range(lane_count)]
-        if lane_count == 1:
+        paths, skips, takes, lanes, sizes = _stretch(
+            [self._path(shard) for shard in shards],
+            [shard.count for shard in shards],
+            lane_numbers,
+            self.schedule.share(group, self.worker),
+            seeds.of("line", group),
+        )
+        streams = [_read_lane(paths, skips, takes, tf.equal(lanes, lane)) for lane in range(max(lane_numbers) + 1)]
+        if len(streams) == 1:
             return streams[0]
-        sizes = tf.math.unsorted_segment_sum(takes, lanes, lane_count)
         return tf.data.Dataset.choose_from_datasets(streams, mixed_order(sizes, seeds.of("mix", group, self.worker)))
 
     def _buffer_records(self, group: int) -> int:
@@ -75,10 +74,30 @@ class Streams:
         return f"{self.root}/{shard.path}"
 
 
-@tf.function(  # traced once, where a dataset may have hundreds of lanes
-    input_signature=[tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int64, tf.int64, tf.bool)],
-    autograph=False,
-)
+def _traced_once(*dtypes: tf.DType) -> Any:
+    """For functions of vectors. A dataset may have hundreds of lanes, and tracing each would take seconds."""
+    return tf.function(input_signature=[tf.TensorSpec([None], dtype) for dtype in dtypes], autograph=False)
+
+
+@_traced_once(tf.string, tf.int64, tf.int32, tf.int64, tf.int64)
+def _stretch(paths: tf.Tensor, counts: tf.Tensor, lanes: tf.Tensor, share: tf.Tensor, seed: tf.Tensor) -> Any:
+    """All workers line the shards up in one random order, lane by lane, and each reads only its share of the line."""
+    lane_count = tf.reduce_max(lanes) + 1
+    lane_places = tf.argsort(tf.random.stateless_uniform([lane_count], seed))
+    jitter = tf.random.stateless_uniform(tf.shape(lanes), seed + 1, dtype=tf.float64)
+    order = tf.argsort(tf.cast(tf.gather(lane_places, lanes), tf.float64) + jitter)
+    paths, counts, lanes = (tf.gather(column, order) for column in (paths, counts, lanes))
+    starts = tf.cumsum(counts, exclusive=True)
+    skips, ends = (tf.clip_by_value(share[edge] - starts, 0, counts) for edge in (0, 1))
+    return paths, skips, ends - skips, lanes, tf.math.unsorted_segment_sum(ends - skips, lanes, lane_count)
+
+
+@tf.function(autograph=False)
+def _in_batches(records: tf.data.Dataset, size: tf.Tensor, group: tf.Tensor, is_real: tf.Tensor) -> tf.data.Dataset:
+    return records.batch(size).map(lambda batch: (batch, tf.size(batch) * is_real, group))
+
+
+@_traced_once(tf.string, tf.int64, tf.int64, tf.bool)
 def _read_lane(paths: tf.Tensor, skips: tf.Tensor, takes: tf.Tensor, in_lane: tf.Tensor) -> tf.data.Dataset:
     chosen = tf.where(in_lane & (takes > 0))[:, 0]
     pieces = tf.data.Dataset.from_tensor_slices(tuple(tf.gather(column, chosen) for column in (paths, skips, takes)))
