@@ -86,7 +86,7 @@ def carry_out(order: Order, listener: progress.Progress) -> Outcome:
 
     with contextlib.ExitStack() as stack:
         locked = runner.is_local and isinstance(output, LocalFolder)
-        if locked and isinstance(output, LocalFolder):
+        if runner.is_local and isinstance(output, LocalFolder):
             stack.enter_context(locks.os_lock(output, order.break_lease))
             versions.point_at_newest(output)
         settings, before = settings_for(output, order.options, order.rebuild), versions.newest(output)

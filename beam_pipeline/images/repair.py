@@ -1,7 +1,6 @@
 """Turning any supported file into bytes that the TensorFlow pixel path reads correctly."""
 
 import io
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,6 @@ from beam_pipeline.settings import Settings
 
 _HUGE_SIDE = 2048
 _END_OF_JPEG = b"\xff\xd9"
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # --max-megapixels is the limit
 
 
 class Repaired(NamedTuple):
@@ -35,7 +32,7 @@ def is_unterminated(data: bytes) -> bool:
     stream = io.BytesIO(data)
     with formats.rejecting_bad_bytes():
         formats.open_image("jpeg", stream)  # stops at the pixels, past any thumbnail's marker
-    return data.find(_END_OF_JPEG, stream.tell()) < 0
+    return data.rfind(_END_OF_JPEG) < stream.tell()
 
 
 def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
@@ -48,7 +45,7 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
         return Repaired(envelope.oriented(data, header.orientation), repairs)
 
     if Image.MAX_IMAGE_PIXELS and header.height * header.width > Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = header.height * header.width  # Pillow has only this global limit
+        Image.MAX_IMAGE_PIXELS = header.height * header.width  # a global limit, below --max-megapixels
     with formats.rejecting_bad_bytes():
         image, found = _decode(header.format, data)
         image, was_transparent = _to_rgb(image, convert_profile="color_profile" in repairs)

@@ -34,8 +34,9 @@ def _layout(survey: Survey, run: Run) -> Any:
             survey.check_losses(source, run.latest)
         return survey.layout(source, run.settings, run.previous)
 
+    layout = run.refusing(checked)
     run.advance("Planning")
-    return run.refusing(checked)
+    return layout
 
 
 def _no_rows(_: Run) -> Block:

@@ -29,9 +29,11 @@ class Publish(Stage):
         self._sides |= {name: AsSingleton(value) for name, value in single.items()}
 
     def expand(self, summary: beam.PCollection) -> beam.PCollection:
-        return summary | beam.Map(
-            lambda summary, **sides: sides["run"].refusing(lambda: _commit(summary, **sides)), **self._sides
-        )
+        return summary | beam.Map(_publish, **self._sides)
+
+
+def _publish(summary: Summary, run: Run, **sides: Any) -> Any:
+    return run.refusing(lambda: _commit(summary, run, **sides))
 
 
 def _commit(
@@ -49,8 +51,8 @@ def _commit(
     if current and current.run == run.name:  # this step is running for the second time
         versions.point_at_newest(output)
         return _finish(run, current)
-    run.advance("Publishing")
     summary.rejects.check(run.settings)
+    run.advance("Publishing")
 
     tables = dict(parts) | {shard.table: digest for shard, digest in shards}
     if previous:
@@ -84,12 +86,8 @@ def _commit(
 
 def _same_content(new: Manifest, old: Manifest) -> bool:
     """A shard that was restored has the bytes, and so the name, that it had before."""
-    return (new.listing, new.classes, new.reasons, [shard.path for shard in new.shards]) == (
-        old.listing,
-        old.classes,
-        old.reasons,
-        [shard.path for shard in old.shards],
-    )
+    same_shards = [shard.path for shard in new.shards] == [shard.path for shard in old.shards]
+    return same_shards and (new.listing, new.classes, new.reasons) == (old.listing, old.classes, old.reasons)
 
 
 def _finish(run: Run, current: Manifest) -> int:

@@ -3,7 +3,6 @@
 import hashlib
 import importlib.metadata
 import itertools
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +10,9 @@ import apache_beam as beam
 import tensorflow as tf
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
+from beam_pipeline import __version__
 from beam_pipeline.images import encoder
-from beam_pipeline.job import workers
+from beam_pipeline.job import examples, workers
 from beam_pipeline.job.blocks import Block
 from beam_pipeline.job.exported import float16_renderer
 from beam_pipeline.job.run import Run, Transform, count
@@ -20,12 +20,9 @@ from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.shards import ShardPlan, Task, record_order
 from beam_pipeline.settings import ADJUSTABLE
-from beam_pipeline.storage.folder import Missing
-from beam_pipeline.store import names, records, table
-from beam_pipeline.store.manifest import Shard
-from beam_pipeline.store.rows import IGNORED, PENDING, REJECTED, WRITTEN, Row
-from beam_pipeline.store.shards import Finished, OldRecords, Record, write_shards
-from beam_pipeline.text import valid_utf8
+from beam_pipeline.store import completions, names, records
+from beam_pipeline.store.rows import PENDING, REJECTED, WRITTEN, Row
+from beam_pipeline.store.shards import OldRecords, Record, write_shards
 
 
 class WriteShards(Stage):
@@ -70,7 +67,7 @@ def _write(block: Block, run: Run, frame: Frame, plan: ShardPlan, transform: Any
     task = plan.task(block.rows[0])
     assert task
     writer = _Writer(task, sorted(block.rows, key=record_order), run, frame, plan, transform)
-    finished, left_out = writer.reuse() or writer.write()
+    finished, left_out = writer.complete()
     for shard, table_sha256, rows in finished:
         count("write", images=shard.count, bytes=shard.bytes, shards=1)
         yield TaggedOutput("shards", (shard, table_sha256))
@@ -86,43 +83,26 @@ class _Writer:
         self.task, self.rows, self.run, self.plan, self.transform = task, rows, run, plan, transform
         self.output, self.shape = run.request.output, frame.buckets[task.bucket]
         self.ids = {name: number for number, name in enumerate(frame.classes)}
-        self.completion = names.completion(self._digest())
+
+    def complete(self) -> completions.Completion:
+        digest = self._digest()
+        if done := completions.load(self.output, digest, self.rows, self.run.damaged):
+            count("write", reused_shards=len(done.finished))
+            self.run.advance("Writing shards", len(self.rows), self.plan.images)
+        else:
+            done = self._write()
+            completions.save(self.output, digest, done)
+        return done
 
     def _digest(self) -> str:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
-        libraries = [tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
+        libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
         files = [(*row[:4], row.label, self.ids.get(row.label or ""), row.stored_size) for row in self.rows]
         inputs = (self.run.request.input.root, self.task, self.shape, self.transform and self.transform.constants)
         return hashlib.sha256(repr((inputs, settings, libraries, files)).encode()).hexdigest()[: names.DIGEST_LENGTH]
 
-    def reuse(self) -> tuple[list[Finished], list[Row]] | None:
-        """The result of a killed run or an earlier attempt at this bundle, if that got to its end."""
-        try:
-            done = json.loads(self.output.read(self.completion))
-        except Missing:
-            return None
-        shards = [(Shard.from_json(shard), table_sha256) for shard, table_sha256 in done["shards"]]
-        for shard, _ in shards:
-            present = all(map(self.output.size, (names.index(shard.path), shard.table)))
-            if not present or self.output.size(shard.path) != shard.bytes or shard.path in self.run.damaged:
-                return None
-        listed = {row.path: row for row in self.rows}
-        finished = [
-            Finished(
-                shard,
-                sha256,
-                [r._replace(change=listed[r.path].change) for r in table.read_part(self.output, shard.table)],
-            )
-            for shard, sha256 in shards
-        ]
-        count("write", reused_shards=len(finished))
-        self.run.advance("Writing shards", len(self.rows), self.plan.images)
-        return finished, [
-            listed[path]._replace(sha256=sha256).left_out(REJECTED, *why) for path, sha256, *why in done["rejected"]
-        ]
-
-    def write(self) -> tuple[list[Finished], list[Row]]:
+    def _write(self) -> completions.Completion:
         left_out: list[Row] = []
 
         def good_records() -> Iterator[Record]:
@@ -134,21 +114,16 @@ class _Writer:
 
         limit = self.run.settings.shard_mb * 1e6
         finished = list(write_shards(self.output, good_records(), self.task.split, self.shape, self.task.since, limit))
-        if not any(row.status == IGNORED for row in left_out):  # a file that was on the move deserves another try
-            done = {
-                "shards": [(vars(shard), table_sha256) for shard, table_sha256, _ in finished],
-                "rejected": [(row.path, row.sha256, row.reason, row.detail) for row in left_out],
-            }
-            self.output.write(self.completion, json.dumps(done).encode())
-        return finished, left_out
+        return completions.Completion(finished, left_out)
 
     def _records(self) -> Iterator[Record]:
         """In the order of the rows: copied from an old shard where possible, else from the source."""
         run = self.run
         old = OldRecords(self.output, run.previous.shards if run.previous else [], run.damaged)
         is_new = [row.status == PENDING or row.shard in run.damaged for row in self.rows]
-        chunks = workers.in_order(self._encode, list(itertools.compress(self.rows, is_new)), run.request)
-        new = itertools.chain.from_iterable(chunks)
+        to_decode = list(itertools.compress(self.rows, is_new))
+        count("write", decoded=len(to_decode), source_bytes=sum(row.bytes for row in to_decode))
+        new = itertools.chain.from_iterable(workers.in_order(self._encode, to_decode, run.request))
         for done, row in enumerate(self.rows):
             if done % 32 == 0:
                 run.advance("Writing shards", min(32, len(self.rows) - done), self.plan.images)
@@ -158,37 +133,16 @@ class _Writer:
                 yield Record(row, framed)
             else:
                 yield from self._encode([row])
-        count(
-            "write", decoded=sum(is_new), source_bytes=sum(row.bytes for row in itertools.compress(self.rows, is_new))
-        )
 
     def _encode(self, rows: list[Row]) -> list[Record]:
         settings = self.run.settings
         render = (
             float16_renderer(self.output, self.transform, settings) if self.transform else encoder.renderer(settings)
         )
-        return [
-            Record(result.row, records.frame(self._example(result)) if result.row.status == WRITTEN else b"")
-            for result in encoder.encode(self.run.request.input, rows, settings, render)
-        ]
+        return list(map(self._record, encoder.encode(self.run.request.input, rows, settings, render)))
 
-    def _example(self, result: encoder.Encoded) -> bytes:
-        row, example = result.row, tf.train.Example()
-        features = example.features.feature
-        for name, number in (
-            (records.HEIGHT, row.stored_height),
-            (records.WIDTH, row.stored_width),
-            (records.CHANNELS, self.run.settings.channels),
-            (records.LABEL, self.ids[row.label] if row.label else records.UNLABELLED),
-            (records.SOURCE_HEIGHT, row.height),
-            (records.SOURCE_WIDTH, row.width),
-        ):
-            features[name].int64_list.value.append(number)
-        for name, value in (
-            (records.ENCODED, result.data),
-            (records.FORMAT, result.format.encode()),
-            (records.LABEL_TEXT, (row.label or "").encode()),
-            (records.FILENAME, valid_utf8(row.path).encode()),
-        ):
-            features[name].bytes_list.value.append(value)
-        return bytes(example.SerializeToString(deterministic=True))
+    def _record(self, image: encoder.Encoded) -> Record:
+        if image.row.status != WRITTEN:
+            return Record(image.row, b"")
+        label = self.ids[image.row.label] if image.row.label else records.UNLABELLED
+        return Record(image.row, records.frame(examples.serialized(image, label, self.run.settings.channels)))

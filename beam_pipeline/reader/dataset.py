@@ -230,7 +230,7 @@ def _epoch_numbers(shuffle: bool, epoch: int | None, epochs: int) -> tf.data.Dat
 
 def _parallel_batches() -> int:
     """Fixed, because autotuning would let decoded batches fill half the machine's memory."""
-    return min((os.cpu_count() or 1) + 1, 32)
+    return min((os.cpu_count() or 1) + 1, 16)
 
 
 def _options() -> tf.data.Options:
