@@ -38,7 +38,8 @@ def is_unterminated(data: bytes) -> bool:
 def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     """Raises BadImage. `lenient` is for a file that TensorFlow has refused: Pillow then decodes it."""
     header = headers.read_header(io.BytesIO(data), settings)
-    repairs, lenient = header.repairs, lenient or is_unterminated(data)
+    repairs, unterminated = header.repairs, is_unterminated(data)
+    lenient = lenient or unterminated
     # TensorFlow's JPEG decoder reads the first frame of an MPO, and its scaled decoding is much faster.
     left = set(repairs) - ({"orientation", "first_frame"} if header.format == "jpeg" else {"orientation"})
     if not lenient and needs_no_repair(header.format, tuple(left)):
@@ -47,7 +48,7 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     if Image.MAX_IMAGE_PIXELS and header.height * header.width > Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = header.height * header.width  # a global limit, below --max-megapixels
     with formats.rejecting_bad_bytes():
-        image, found = _decode(header.format, data)
+        image, found = (_decode_unterminated_jpeg(data), ()) if unterminated else _decode(header.format, data)
         image, was_transparent = _to_rgb(image, convert_profile="color_profile" in repairs)
     if image.size != ((header.height, header.width) if header.orientation > 4 else (header.width, header.height)):
         raise BadImage("corrupt", "The pixels and the header differ in size")
@@ -66,8 +67,6 @@ def _decode(name: str, data: bytes) -> tuple[Image.Image, tuple[str, ...]]:
     """The first frame at 8 bits a channel, and the repairs that only decoding reveals."""
     if name == "bmp" and (fields := read_bitfields(io.BytesIO(data))):
         return fields.decode(data), ()
-    if is_unterminated(data):
-        return _decode_unterminated_jpeg(data), ()
     image = formats.open_image(name, io.BytesIO(data))
     found = ("first_frame",) if name == "gif" and getattr(image, "is_animated", False) else ()
     bits = headers.bit_depth(name, image)
