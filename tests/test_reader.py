@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections import Counter
 
@@ -101,6 +102,18 @@ def test_workers_stay_in_step_and_share_the_images(demo, data, batch_size, worke
     assert len(runs[0]) == data.steps("train", batch_size, num_workers=workers)
     assert all([batch["image"].shape for batch in run] == [batch["image"].shape for batch in runs[0]] for run in runs)
     assert sorted(path for run in runs for batch in run for path in real_paths(batch)) == paths_of(demo, "train")
+
+
+def test_a_worker_meets_new_images_in_each_epoch_where_a_bucket_is_one_shard(demo, tmp_path):
+    built = kit.Built(demo.input, tmp_path / "out")
+    build(built.input, built.output, resolution=128)
+    data = built.open()
+    assert len(built.manifest["shards"]) == len(data.buckets)
+    for worker in (0, 5):
+        batches = order(data.batches("train", 64, epoch=0, epochs=6, num_workers=8, worker_index=worker))
+        epochs = [set().union(*part) for part in np.array_split(np.array(list(map(frozenset, batches))), 6)]
+        overlaps = [len(first & second) / len(first) for first, second in itertools.combinations(epochs, 2)]
+        assert 0.09 < np.mean(overlaps) < 0.16
 
 
 def test_more_workers_than_images(small):
@@ -215,6 +228,18 @@ def test_normalizing_later_gives_the_same_floats(data, dtype):
 def test_mistakes_name_their_cause(data, options, words):
     with pytest.raises(UsageError, match=words):
         data.batches(**options)
+
+
+def test_a_split_without_labels_is_refused_for_supervised_training(tmp_path):
+    built = kit.Built(kit.make_classes(tmp_path / "in", {"train/a": 2, "train/b": 2, "test": 3}), tmp_path / "out")
+    build(built.input, built.output)
+    data = built.open()
+    with pytest.raises(UsageError, match="'test' has no labels"):
+        data.batches("test", as_supervised=True)
+    with pytest.raises(UsageError, match="'test' has no labels"):
+        data.distribute(tf.distribute.get_strategy(), "test", 2, as_supervised=True)
+    assert len(pooled_model().predict(data.batches("test").map(lambda batch: batch["image"]), verbose=0)) == 3
+    assert {label for _, labels in data.batches("train", as_supervised=True) for label in labels.numpy()} == {0, 1}
 
 
 def test_damage_names_the_shard(small):

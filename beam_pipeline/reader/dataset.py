@@ -12,7 +12,7 @@ from beam_pipeline.errors import DatasetError, UsageError
 from beam_pipeline.images import pixels
 from beam_pipeline.reader.decoding import Decoder, real_pixels
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, Seeds, whole_number
-from beam_pipeline.reader.streams import Streams
+from beam_pipeline.reader.streams import Step, Streams, open_file_limit
 from beam_pipeline.store import names, versions
 from beam_pipeline.store.manifest import Manifest, Shard
 from beam_pipeline.text import quoted, some
@@ -102,10 +102,15 @@ class ImageDataset:
             raise UsageError("Several workers, and start_step, need one agreed order when shuffling. Give epoch=.")
         if ragged and mask:
             raise UsageError("Ragged batches have no padding to mask. Give ragged=True or mask=True, not both.")
+        if as_supervised and not any(self._manifest.class_counts[split]):
+            raise UsageError(
+                f"The split {split!r} has no labels, so with as_supervised=True a model would learn nothing from it. "
+                "To predict, leave that out and add .map(lambda batch: batch['image'])."
+            )
         _check_present(self._root, [shard for shards in groups for shard in shards])
 
         buffers = whole_number("shuffle_bytes", shuffle_bytes, 1) if shuffle else 0
-        streams = Streams(self._root, groups, schedule, worker_index, buffers)
+        streams = Streams(self._root, groups, schedule, worker_index, buffers, open_file_limit(self._root))
         key = f"{self.version}/{whole_number('seed', seed, -(2**64), 2**64)}" if shuffle else ""
         decoder = Decoder(
             self._manifest,
@@ -120,9 +125,7 @@ class ImageDataset:
 
         dataset = _epoch_numbers(shuffle, epoch, epochs).flat_map(unconverted(lambda n: streams.epoch(Seeds(key, n))))
         dataset = dataset.skip(start_step)  # before decoding, so that skipped images are only read
-        dataset = dataset.map(
-            unconverted(lambda *step: finish(decoder.batch(*step))), num_parallel_calls=_parallel_batches()
-        )
+        dataset = _decoded(dataset, decoder, finish)
         length = steps * epochs - start_step
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(_options())
         if device is None:
@@ -142,7 +145,7 @@ class ImageDataset:
             raise UsageError(f"The strategy decides {some(sorted(taken))}. Leave that out of distribute().")
         if replicas > 1 and options.get("remainder", "short") == "short":
             options["remainder"] = "pad"
-        if len(strategy.extended.worker_devices) == replicas:  # one process; this way Keras learns the length
+        if replicas == 1 or len(strategy.extended.worker_devices) == replicas:  # one process; Keras learns the length
             return strategy.experimental_distribute_dataset(self.batches(split, global_batch_size, **options))
 
         def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -228,9 +231,23 @@ def _epoch_numbers(shuffle: bool, epoch: int | None, epochs: int) -> tf.data.Dat
     return tf.data.Dataset.range(first, first + epochs)
 
 
-def _parallel_batches() -> int:
-    """Fixed, because autotuning would let decoded batches fill half the machine's memory."""
-    return min((os.cpu_count() or 1) + 1, 16)
+def _decoded(steps: tf.data.Dataset, decoder: Decoder, finish: Callable[[dict[str, Any]], Any]) -> tf.data.Dataset:
+    """A graph cannot catch an error, but a dataset can drop one.
+
+    So each step is a dataset of two attempts, of which the second runs only if the first has failed. It names an image
+    that cannot be decoded, or else meets the same error again, such as one of `augment`, and lets it through.
+    """
+    decode = tf.function(lambda step: finish(decoder.batch(step)), autograph=False)
+
+    @tf.autograph.experimental.do_not_convert
+    def attempts(step: Step) -> tf.data.Dataset:
+        first = tf.data.Dataset.from_tensors(step).map(decode).ignore_errors()
+        return first.concatenate(decoder.failing_by_name(step).map(decode)).take(1)
+
+    # Fixed, because autotuning would let decoded batches fill half the machine's memory.
+    # `interleave` also works on twice as many steps ahead.
+    parallel = min((os.cpu_count() or 1) // 3 + 1, 6)
+    return steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
 
 
 def _options() -> tf.data.Options:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.images import pixels
+from beam_pipeline.reader.streams import Step
 from beam_pipeline.store import records
 from beam_pipeline.store.manifest import Manifest
 
@@ -26,16 +27,9 @@ class Decoder:
     augment: Callable[[tf.Tensor], tf.Tensor] | None
     mask: bool
 
-    def batch(self, encoded: tf.Tensor, real: tf.Tensor, group: tf.Tensor) -> dict[str, Any]:
-        rows = tf.range(self.batch_size or tf.size(encoded))
-        parsed = tf.io.parse_example(encoded, _FEATURES)
-        size = tf.cast(tf.stack([parsed[records.HEIGHT], parsed[records.WIDTH]], 1), tf.int32)
-        columns = {
-            "data": parsed[records.ENCODED],
-            "label": parsed[records.LABEL],
-            "size": size,
-            "path": parsed[records.FILENAME],
-        }
+    def batch(self, step: Step) -> dict[str, Any]:
+        encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
+        rows, columns = tf.range(self.batch_size or tf.size(encoded)), _parsed(encoded)
         if self.batch_size:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
@@ -45,6 +39,31 @@ class Decoder:
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch
+
+    def failing_by_name(self, step: Step) -> tf.data.Dataset:
+        """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
+        columns = _parsed(step.records)
+
+        def decodable(row: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies([self._stored(columns["data"][row], columns["size"][row])]):
+                return tf.identity(row)
+
+        def check(rows: tf.Tensor) -> Step:
+            bad = tf.reduce_sum(tf.cast(tf.equal(rows, tf.range(tf.size(rows, tf.int64))), tf.int32))
+            path, shard = (tf.strings.reduce_join(each[bad : bad + 1]) for each in (columns["path"], step.shards))
+            words = [
+                "The image",
+                path,
+                "in the shard",
+                shard,
+                "cannot be decoded. Run `beam-pipeline build --rebuild`.",
+            ]
+            with tf.control_dependencies([tf.Assert(tf.equal(bad, tf.size(step.records)), words)]):
+                return Step(*map(tf.identity, step))
+
+        count = tf.size(step.records, tf.int64)
+        rows = tf.data.Dataset.range(count).map(decodable).ignore_errors()
+        return rows.concatenate(tf.data.Dataset.range(-1, 0)).batch(count + 1).map(check)
 
     @property
     def _dtype(self) -> tf.DType:
@@ -81,21 +100,35 @@ class Decoder:
         """One image as [h, w x C], the layout in which padding and normalizing are fast."""
         settings, shape = self.manifest.settings, [size[0], -1]
         mean, std = tf.constant(self.manifest.mean, tf.float32), tf.constant(self.manifest.std, tf.float32)
+        rows = self._stored(data, size)
         if settings.encoding == "float16":
-            rows = tf.reshape(tf.io.decode_raw(data, tf.float16), shape)
             if self.normalize and not self.augment:
                 return tf.cast(rows, tf.float32)
             rows = pixels.restore_rows(rows, mean, std)
-        elif settings.encoding == "raw":
-            rows = tf.reshape(tf.io.decode_raw(data, tf.uint8), shape)
-        else:  # this op reads PNG too
-            rows = tf.reshape(tf.io.decode_jpeg(data, settings.channels, dct_method=pixels.DCT_METHOD), shape)
         if self.augment:
             image = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
             rows = tf.reshape(_augmented(image, self.augment), shape)
             if not self.normalize:
                 return tf.saturate_cast(tf.round(rows), tf.uint8)
         return pixels.normalize_rows(rows, mean, std) if self.normalize else rows
+
+    def _stored(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        settings = self.manifest.settings
+        if settings.encoding in ("raw", "float16"):
+            values = tf.io.decode_raw(data, tf.uint8 if settings.encoding == "raw" else tf.float16)
+        else:  # this op reads PNG too
+            values = tf.io.decode_jpeg(data, settings.channels, dct_method=pixels.DCT_METHOD)
+        return tf.reshape(values, [size[0], size[1] * settings.channels])
+
+
+def _parsed(encoded: tf.Tensor) -> dict[str, tf.Tensor]:
+    parsed = tf.io.parse_example(encoded, _FEATURES)
+    return {
+        "data": parsed[records.ENCODED],
+        "label": parsed[records.LABEL],
+        "size": tf.cast(tf.stack([parsed[records.HEIGHT], parsed[records.WIDTH]], 1), tf.int32),
+        "path": parsed[records.FILENAME],
+    }
 
 
 def real_pixels(size: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:

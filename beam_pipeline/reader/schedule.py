@@ -75,8 +75,10 @@ class Seeds:
     key: str
     epoch: tf.Tensor
 
-    def of(self, *purpose: object) -> tf.Tensor:
-        return tf.stack([tf.constant(stable_hash(f"{self.key}/{purpose}") >> 1, tf.int64), self.epoch * _MOST_ROUNDS])
+    def of(self, purpose: str, number: tf.Tensor | int = 0) -> tf.Tensor:
+        """`number` is a group's or a track's. Small amounts may be added to both halves for further seeds."""
+        own = tf.constant(stable_hash(f"{self.key}/{purpose}") >> 1, tf.int64) + tf.cast(number, tf.int64) * 2**48
+        return tf.stack([own, self.epoch * _MOST_ROUNDS])
 
 
 @tf.function(input_signature=[tf.TensorSpec([None], tf.int64), tf.TensorSpec([2], tf.int64)], autograph=False)
@@ -94,6 +96,14 @@ def mixed_order(counts: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
         return tf.gather(owner, tf.argsort(moment))
 
     return tf.data.Dataset.range(rounds).map(picks).unbatch()
+
+
+def tracks_of(steps: Sequence[int], most: int) -> list[list[int]]:
+    """The groups of each track. Where there are too many for a track each, the smallest share."""
+    tracks: list[list[int]] = [[] for _ in steps[:most]]
+    for group in sorted(range(len(steps)), key=lambda group: -steps[group]):
+        min(tracks, key=lambda track: sum(steps[member] for member in track)).append(group)
+    return [track for track in tracks if track]
 
 
 def lanes_of(shards: Sequence[Shard], most: int) -> list[int]:

@@ -1,126 +1,161 @@
-"""One worker's epoch as batches of records that are still encoded."""
+"""One worker's epoch as batches of records that are still encoded.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+A group is the images that may share a batch. Tracks are read side by side, and the groups of one track in turn. Within
+a group, lanes are read side by side, and the shards of one lane in turn. So at most tracks x lanes files are open.
+The graph has one track and one lane, which loops repeat: a copy for each would take seconds to trace and optimize.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.reader.schedule import Schedule, Seeds, lanes_of, mixed_order
+from beam_pipeline.reader.schedule import Schedule, Seeds, lanes_of, mixed_order, tracks_of
+from beam_pipeline.reader.shares import Share, share_of
 from beam_pipeline.store.manifest import Shard
 
-_OPEN_FILES = 256  # over all groups; a quarter of the usual limit
+_OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
 _READ_BUFFER = 64 << 10
+_GCS_BUFFERS_MIB = 1024
 
 
-@dataclass(frozen=True)
+class Step(NamedTuple):
+    records: tf.Tensor  # serialized Examples
+    shards: tf.Tensor  # the path of each one's shard
+    real: tf.Tensor  # how many are not filler
+    group: tf.Tensor
+
+
+def open_file_limit(root: str) -> int:
+    """TensorFlow gives each open gs:// file a buffer, whose size it takes from this variable when it is imported."""
+    if not root.startswith("gs://"):
+        return _OPEN_FILES
+    block = os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB", "")
+    return max(1, min(_OPEN_FILES, _GCS_BUFFERS_MIB // max(1, int(block) if block.isdecimal() else 64)))
+
+
 class Streams:
-    root: str
-    groups: Sequence[Sequence[Shard]]
-    schedule: Schedule
-    worker: int
-    shuffle_bytes: int  # 0: no shuffle buffers
+    def __init__(
+        self,
+        root: str,
+        groups: Sequence[Sequence[Shard]],
+        schedule: Schedule,
+        worker: int,
+        shuffle_bytes: int,
+        open_files: int,
+    ) -> None:
+        """With `shuffle_bytes` of 0, there are no shuffle buffers."""
+        self._schedule, self._worker = schedule, worker
+        self._tracks = tracks_of(schedule.steps, open_files)
+        lanes = [lanes_of(shards, min(_MOST_LANES, open_files // len(self._tracks))) for shards in groups]
+        self._lane_count = max(map(max, lanes)) + 1
+        self._stretches = [schedule.share(group, worker) for group in range(len(groups))]
+        self._buffers = _buffer_records(groups, self._stretches, shuffle_bytes) if shuffle_bytes else None
+
+        every = [shard for shards in groups for shard in shards]
+        self._paths = tf.constant([f"{root}/{shard.path}" for shard in every])
+        self._counts, self._sizes = _ints([shard.count for shard in every]), _ints([shard.bytes for shard in every])
+        self._lanes = _ints([lane for numbers in lanes for lane in numbers])
+        self._group_of = _ints([group for group, shards in enumerate(groups) for _ in shards])
 
     def epoch(self, seeds: Seeds) -> tf.data.Dataset:
-        """Elements are (records, how many of them are real, group)."""
-        batches = [self._batches(group, seeds) for group in range(len(self.groups))]
-        if len(batches) == 1:
-            return batches[0]
-        order = mixed_order(tf.constant(self.schedule.steps, tf.int64), seeds.of("steps"))
-        return tf.data.Dataset.choose_from_datasets(batches, order)
+        """Elements are Steps."""
+        members = tf.ragged.constant(self._tracks, tf.int64)
+        steps = _ints([sum(self._schedule.steps[group] for group in track) for track in self._tracks])
 
-    def _batches(self, group: int, seeds: Seeds) -> tf.data.Dataset:
-        steps, (start, stop) = self.schedule.steps[group], self.schedule.share(group, self.worker)
-        records = self._records(group, seeds)
-        if self.shuffle_bytes:
-            records = _shuffled(records, self._buffer_records(group), seeds.of("buffer", group, self.worker))
-        batches = _in_batches(
-            records, tf.constant(self.schedule.batch_size, tf.int64), tf.constant(group), tf.constant(1)
-        )
-        if stop - start <= (steps - 1) * self.schedule.batch_size:
-            # This worker has no image for the last step, but must take it: any record will do as filler.
-            filler = _read_shard(self._path(self.groups[group][0])).take(1)
-            batches = batches.concatenate(
-                _in_batches(filler, tf.constant(1, tf.int64), tf.constant(group), tf.constant(0))
-            )
-        return batches.take(steps)
+        def track(number: tf.Tensor) -> tf.data.Dataset:
+            groups = tf.random.experimental.stateless_shuffle(members[number], seeds.of("track", number))
+            return tf.data.Dataset.from_tensor_slices(groups).flat_map(lambda group: self._steps(group, seeds))
 
-    def _records(self, group: int, seeds: Seeds) -> tf.data.Dataset:
-        shards = self.groups[group]
-        lane_numbers = lanes_of(shards, min(_MOST_LANES, _OPEN_FILES // len(self.groups)))
-        paths, skips, takes, lanes, sizes = _stretch(
-            [self._path(shard) for shard in shards],
-            [shard.count for shard in shards],
-            lane_numbers,
-            self.schedule.share(group, self.worker),
-            seeds.of("line", group),
-        )
-        streams = [_read_lane(paths, skips, takes, tf.equal(lanes, lane)) for lane in range(max(lane_numbers) + 1)]
-        if len(streams) == 1:
-            return streams[0]
-        return tf.data.Dataset.choose_from_datasets(streams, mixed_order(sizes, seeds.of("mix", group, self.worker)))
+        return _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
 
-    def _buffer_records(self, group: int) -> int:
-        """Each buffer holds the same fraction of its group, so that together they hold `shuffle_bytes`."""
-        total = sum(
-            count * max(shard.bytes / shard.count for shard in shards)
-            for count, shards in zip(self.schedule.counts, self.groups, strict=True)
-        )
-        start, stop = self.schedule.share(group, self.worker)
-        return max(1, min(stop - start, int(self.schedule.counts[group] * self.shuffle_bytes / total)))
+    def _steps(self, group: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
+        size, steps = self._schedule.batch_size, _ints(self._schedule.steps)[group]
+        start, stop = tf.unstack(_ints(self._stretches)[group])
+        # A worker with no image in this group still takes a step, and reads one record as filler.
+        records = self._records(group, tf.stack([start, tf.maximum(stop, start + 1)]), seeds)
+        if self._buffers:
+            records = _shuffled(records, _ints(self._buffers)[group], seeds.of(f"buffer/{self._worker}", group))
 
-    def _path(self, shard: Shard) -> str:
-        return f"{self.root}/{shard.path}"
+        def with_filler(number: tf.Tensor, batch: tuple[tf.Tensor, ...]) -> tf.data.Dataset:
+            """A worker with no image left for the last step repeats its last batch as filler."""
+            left = stop - start - number * size
+            reals = tf.stack([tf.minimum(left, size), 0])[: 1 + tf.cast(left <= size, tf.int32)]
+            repeated = tf.data.Dataset.from_tensors((*batch[:2], group)).repeat()
+            return tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices(reals), repeated)
+
+        batches = records.batch(size).enumerate().flat_map(with_filler).take(steps)
+        return batches.map(lambda real, batch: Step(batch[0], batch[1], real, batch[2]))
+
+    def _records(self, group: tf.Tensor, stretch: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
+        own = tf.where(tf.equal(self._group_of, group))[:, 0]
+        share = share_of(tf.gather(self._counts, own), tf.gather(self._sizes, own), stretch, seeds.of("line", group))
+        line = tf.gather(own, share.shards)
+        paths, counts, lanes = (tf.gather(column, line) for column in (self._paths, self._counts, self._lanes))
+
+        def lane(number: tf.Tensor) -> tf.data.Dataset:
+            chosen = tf.where(tf.equal(lanes, number) & (share.takes > 0))[:, 0]
+            pieces = tuple(tf.gather(column, chosen) for column in (paths, share.starts, counts, share.takes))
+            return tf.data.Dataset.from_tensor_slices(pieces).flat_map(lambda *piece: _read_shard(share, *piece))
+
+        sizes = tf.math.unsorted_segment_sum(share.takes, lanes, self._lane_count)
+        return _side_by_side(lane, sizes, self._lane_count, seeds.of(f"mix/{self._worker}", group))
 
 
-def _traced_once(*dtypes: tf.DType) -> Any:
-    """For functions of vectors. A dataset may have hundreds of lanes, and tracing each would take seconds."""
-    return tf.function(input_signature=[tf.TensorSpec([None], dtype) for dtype in dtypes], autograph=False)
+def _ints(values: Any) -> tf.Tensor:
+    return tf.constant(values, tf.int64)
 
 
-@_traced_once(tf.string, tf.int64, tf.int32, tf.int64, tf.int64)
-def _stretch(paths: tf.Tensor, counts: tf.Tensor, lanes: tf.Tensor, share: tf.Tensor, seed: tf.Tensor) -> Any:
-    """All workers line the shards up in one random order, lane by lane, and each reads only its share of the line."""
-    lane_count = tf.reduce_max(lanes) + 1
-    lane_places = tf.argsort(tf.random.stateless_uniform([lane_count], seed))
-    jitter = tf.random.stateless_uniform(tf.shape(lanes), seed + 1, dtype=tf.float64)
-    order = tf.argsort(tf.cast(tf.gather(lane_places, lanes), tf.float64) + jitter)
-    paths, counts, lanes = (tf.gather(column, order) for column in (paths, counts, lanes))
-    starts = tf.cumsum(counts, exclusive=True)
-    skips, ends = (tf.clip_by_value(share[edge] - starts, 0, counts) for edge in (0, 1))
-    return paths, skips, ends - skips, lanes, tf.math.unsorted_segment_sum(ends - skips, lanes, lane_count)
+def _buffer_records(groups: Sequence[Sequence[Shard]], stretches: list[tuple[int, int]], total_bytes: int) -> list[int]:
+    """Each buffer holds the same fraction of its group, so that together they hold `total_bytes`."""
+    counts = [sum(shard.count for shard in shards) for shards in groups]
+    heaviest = [max(shard.bytes / shard.count for shard in shards) for shards in groups]
+    fraction = total_bytes / sum(count * size for count, size in zip(counts, heaviest, strict=True))
+    return [
+        max(1, min(stop - start, int(count * fraction))) for count, (start, stop) in zip(counts, stretches, strict=True)
+    ]
 
 
-@tf.function(autograph=False)
-def _in_batches(records: tf.data.Dataset, size: tf.Tensor, group: tf.Tensor, is_real: tf.Tensor) -> tf.data.Dataset:
-    return records.batch(size).map(lambda batch: (batch, tf.size(batch) * is_real, group))
+def _side_by_side(
+    make: Callable[[tf.Tensor], tf.data.Dataset], lengths: tf.Tensor, count: int, seed: tf.Tensor
+) -> tf.data.Dataset:
+    """Mixes `make(0)` to `make(count - 1)`, each of which lasts from the first element to the last."""
+    if count == 1:
+        return make(_ints(0))
+    specs = []
+
+    def variant(number: tf.Tensor) -> tf.Tensor:
+        specs.append((dataset := make(number)).element_spec)
+        return tf.data.experimental.to_variant(dataset)
+
+    variants = tf.map_fn(variant, tf.range(count, dtype=tf.int64), fn_output_signature=tf.variant)
+    datasets = [tf.data.experimental.from_variant(each, specs[0]) for each in tf.unstack(variants, count)]
+    return tf.data.Dataset.choose_from_datasets(datasets, mixed_order(lengths, seed))
 
 
-@_traced_once(tf.string, tf.int64, tf.int64, tf.bool)
-def _read_lane(paths: tf.Tensor, skips: tf.Tensor, takes: tf.Tensor, in_lane: tf.Tensor) -> tf.data.Dataset:
-    chosen = tf.where(in_lane & (takes > 0))[:, 0]
-    pieces = tf.data.Dataset.from_tensor_slices(tuple(tf.gather(column, chosen) for column in (paths, skips, takes)))
-    return pieces.flat_map(lambda path, skip, take: _read_shard(path).skip(skip).take(take))
+def _read_shard(share: Share, path: tf.Tensor, start: tf.Tensor, count: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+    """The worker's records of one shard, each with the shard's path, in one pass over the file.
 
-
-def _read_shard(path: tf.Tensor | str) -> tf.data.Dataset:
-    """Reading past the good records fails with the shard's name, which TensorFlow's own error leaves out.
-
-    A file that cannot be opened must fail before `ignore_errors` sees it, or it would be tried for ever.
+    TensorFlow's error for a damaged record leaves out the file's name. So errors only end the records, and asking for
+    one more then fails by name. Without the range, `ignore_errors` would try for ever to open a file that it cannot.
     """
 
-    def damaged(name: tf.Tensor) -> tf.Tensor:
+    def damaged(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         advice = "is damaged, or could not be read to its end. Run `beam-pipeline verify`, then `build` to restore it."
-        with tf.control_dependencies([tf.Assert(tf.strings.length(name) < 0, ["The shard", name, advice])]):
-            return tf.identity(name)
+        with tf.control_dependencies([tf.Assert(count < 0, ["The shard", path, advice])]):
+            return tf.identity(path), tf.identity(path)
 
-    opened = tf.data.FixedLengthRecordDataset(path, record_bytes=1, buffer_size=1).take(1)
-    records = opened.flat_map(lambda _: tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER).ignore_errors(True))
-    return records.concatenate(tf.data.Dataset.from_tensors(path).map(damaged))
+    data = tf.data.Dataset
+    records = data.zip(tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER), data.range(count)).ignore_errors()
+    marked = data.zip(records, data.from_tensor_slices((share.mask(start, count), tf.fill([count], path))))
+    own = marked.filter(lambda _, marks: marks[0]).map(lambda record, marks: (record[0], marks[1]))
+    reopened = tf.data.FixedLengthRecordDataset(path, record_bytes=1, buffer_size=1)  # says why it cannot be opened
+    return own.concatenate(reopened.concatenate(data.from_tensors("")).map(damaged)).take(take)
 
 
-def _shuffled(records: tf.data.Dataset, buffer: int, seed: tf.Tensor) -> tf.data.Dataset:
+def _shuffled(records: tf.data.Dataset, buffer: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
     """`Dataset.shuffle` mixes the global seed into its own; the bare op does not."""
     variant = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
@@ -128,7 +163,7 @@ def _shuffled(records: tf.data.Dataset, buffer: int, seed: tf.Tensor) -> tf.data
         seed=seed[0],
         seed2=seed[1],
         reshuffle_each_iteration=False,
-        output_types=[tf.string],
-        output_shapes=[[]],
+        output_types=[tf.string, tf.string],
+        output_shapes=[[], []],
     )
     return tf.data.experimental.from_variant(variant, records.element_spec)
