@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from pathlib import Path
 import inputs
 from contenders import RESOLUTION
 from PIL import Image
-from timing import in_turn, timed
+from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
 FLOWERS, CAMERA = 35_000, 1_800
@@ -108,6 +109,17 @@ class Suite:
             "parsing and decoding alone": partial(contender, "read_bare", dataset),
         }
         in_turn(f"Read {FLOWERS:,} uint8 images", plain, self._rounds)
+
+    def first_batch(self):
+        shapes = [(height, 2400 // height) for height in range(20, 84)]
+        source, dataset = self._input("shapes", inputs.in_shapes(self._originals, shapes), FLOWERS), self._work / "many"
+        listed = ",".join(f"{height}x{width}" for height, width in shapes)
+        build(source, dataset, "--shapes", listed, "--shard-mb", 0.0287, fresh=False)
+        words = [sys.executable, Path(__file__).with_name("contenders.py"), "first_batch", dataset]
+        runs = [subprocess.check_output(words, env=os.environ | QUIET).split() for _ in range(self._rounds)]
+        loading, reading = (statistics.median(map(float, column)) for column in zip(*runs, strict=True))
+        print(f"\nThe first batch of {len(shapes)} buckets and {len(list(dataset.glob('shards/*.tfrecord'))):,} shards")
+        print(f"{reading:.1f} CPU-seconds, after {loading:.1f} to import TensorFlow")
 
     def training(self):
         source, dataset = self._data / "flowers", self._work / "out"

@@ -5,6 +5,7 @@ import math
 import multiprocessing
 import os
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -74,6 +75,15 @@ def read_ours(dataset, normalize="", epochs=1):
     from beam_pipeline.reader import open_dataset
 
     _drain(open_dataset(dataset).batches("train", BATCH, normalize=bool(normalize), epochs=int(epochs)))
+
+
+def first_batch(dataset):
+    """Prints the CPU time of the imports, and that from there to the first batch."""
+    from beam_pipeline.reader import open_dataset
+
+    loaded = time.process_time()
+    next(iter(open_dataset(dataset).batches("train", BATCH)))
+    print(loaded, time.process_time() - loaded)
 
 
 def read_keras(folder):

@@ -27,6 +27,15 @@ def small(sources, one_size=False):
     return result
 
 
+def in_shapes(sources, shapes):
+    """Each shape gets as many of the images as any other."""
+    result, whole_rounds = [], sources[: len(sources) // len(shapes) * len(shapes)]
+    for (name, data), (height, width) in zip(whole_rounds, itertools.cycle(shapes)):
+        Image.open(io.BytesIO(data)).resize((width, height)).save(buffer := io.BytesIO(), "JPEG")
+        result.append((name, buffer.getvalue()))
+    return result
+
+
 def made(folder, make):
     """Makes an input once for all runs."""
     done = folder.with_suffix(".done")
