@@ -63,7 +63,7 @@ def good():
     alpha = np.repeat([[0] * 20 + [128] * 16 + [255] * 20], 40, 0).astype(np.uint8)[..., None]
     veiled = Image.fromarray(np.dstack([PIXELS, alpha]))
     on_white = np.rint(PIXELS * (alpha / 255) + 255 - alpha)
-    palette = UPRIGHT.quantize(64)
+    palette, opaque = UPRIGHT.quantize(64), encoded(UPRIGHT.convert("RGBA"), "PNG")
     keyed = np.where(np.asarray(palette)[..., None] == 0, 255, palette.convert("RGB"))
     files = {
         "plain.jpg": (jpeg, PIXELS, True, []),
@@ -86,7 +86,8 @@ def good():
         "float.tif": (encoded(Image.fromarray(GREY[..., 0] / np.float32(255)), "TIFF"), GREY, False, ["bit_depth"]),
         "alpha.png": (encoded(veiled, "PNG"), on_white, False, ["transparency"]),
         "alpha.webp": (encoded(veiled, "WEBP", lossless=True), on_white, False, ["transparency"]),
-        "opaque_alpha.png": (encoded(UPRIGHT.convert("RGBA"), "PNG"), PIXELS, False, []),
+        "opaque_alpha.png": (opaque, PIXELS, False, []),
+        "bad_checksum.png": (opaque[:-13] + bytes([opaque[-13] ^ 1]) + opaque[-12:], PIXELS, False, ["lenient_decode"]),
         "palette.png": (encoded(palette, "PNG"), palette.convert("RGB"), False, []),
         "keyed.gif": (encoded(palette, "GIF", transparency=0), keyed, False, ["transparency"]),
         "moving.gif": (encoded(palette, "GIF", **frames()), palette.convert("RGB"), False, ["first_frame"]),

@@ -45,6 +45,8 @@ def encode(root: Folder, rows: list[Row], settings: Settings, render: Renderer) 
             if not needs_no_repair(row.format, row.repairs) or is_unterminated(source):
                 data, repairs = repair(source, settings)
                 row = row._replace(repairs=repairs)
+            if encoding_of(row, settings) == SOURCE:
+                data = source  # the reader will get these bytes, so TensorFlow must accept them now
         except Missing:
             results[row.path] = Encoded(row.deferred())
         except BadImage as bad:
@@ -95,8 +97,8 @@ def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
 
     def render(inputs: list[bytes], rows: list[Row]) -> tuple[list[bytes], list[list[int]]]:
         codes = [0 if measure_only else _CODES.index(encoding_of(row, settings)) for row in rows]
-        orders = np.array([(*row.stored_size, code) for row, code in zip(rows, codes, strict=True)], np.int32)
-        stored, sums = function(tf.constant(inputs), tf.constant(orders))
+        orders = [(*row.stored_size, code, *row.size) for row, code in zip(rows, codes, strict=True)]
+        stored, sums = function(tf.constant(inputs), tf.constant(np.array(orders, np.int32)))
         return stored.numpy().tolist(), sums.numpy().tolist()
 
     return render
@@ -105,7 +107,15 @@ def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
 @functools.lru_cache(maxsize=4)
 def _traced(settings: Settings) -> Any:
     def one(data: tf.Tensor, order: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        image = pixels.render(data, lambda _: order[:2], settings)
+        """`order` has the stored height and width, the encoding's code, and the header's height and width."""
+
+        def target_for(size: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies(
+                [tf.Assert(tf.reduce_all(tf.equal(size, order[3:])), ["Not the header's size"])]
+            ):
+                return tf.identity(order[:2])
+
+        image = pixels.render(data, target_for, settings)
         encoders = [
             lambda: tf.constant(b""),
             lambda: tf.io.encode_jpeg(image, quality=settings.jpeg_quality),
@@ -121,7 +131,7 @@ def _traced(settings: Settings) -> Any:
 
     with tf.device("/cpu:0"):
         function = tf.function(several, autograph=False)
-        return function.get_concrete_function(tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 3], tf.int32))
+        return function.get_concrete_function(tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 5], tf.int32))
 
 
 def _raw_bytes(image: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ from beam_pipeline.store.rows import Row
 
 SOURCE = "source"  # the file's own bytes
 _RECORD_OVERHEAD = 320
+_JPEG_VALUES = 2**29  # TensorFlow encodes a larger JPEG, but refuses to decode it
 
 
 def may_keep_source(row: Row, settings: Settings) -> bool:
@@ -16,9 +17,9 @@ def may_keep_source(row: Row, settings: Settings) -> bool:
 def encoding_of(row: Row, settings: Settings) -> str:
     if row.size == row.stored_size and may_keep_source(row, settings):
         return SOURCE
-    if settings.encoding == "auto":
-        return "jpeg" if row.lossy else "png"
-    return settings.encoding
+    if settings.encoding == "jpeg" or (settings.encoding == "auto" and row.lossy):
+        return "jpeg" if row.stored_size[0] * row.stored_size[1] * settings.channels < _JPEG_VALUES else "png"
+    return "png" if settings.encoding == "auto" else settings.encoding
 
 
 def estimated_bytes(row: Row, settings: Settings) -> int:

@@ -44,9 +44,8 @@ class Decoder:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
         columns = _parsed(step.records)
 
-        def decodable(row: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies([self._stored(columns["data"][row], columns["size"][row])]):
-                return tf.identity(row)
+        def decoded(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return row, self._stored(columns["data"][row], columns["size"][row])
 
         def check(rows: tf.Tensor) -> Step:
             bad = tf.reduce_sum(tf.cast(tf.equal(rows, tf.range(tf.size(rows, tf.int64))), tf.int32))
@@ -62,7 +61,7 @@ class Decoder:
                 return Step(*map(tf.identity, step))
 
         count = tf.size(step.records, tf.int64)
-        rows = tf.data.Dataset.range(count).map(decodable).ignore_errors()
+        rows = tf.data.Dataset.range(count).map(decoded).ignore_errors().map(lambda row, _: row)
         return rows.concatenate(tf.data.Dataset.range(-1, 0)).batch(count + 1).map(check)
 
     @property

@@ -1,18 +1,21 @@
 """A few stored images of each bucket, as the model will see them."""
 
 import base64
+import contextlib
 import io
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from beam_pipeline.errors import StorageError
 from beam_pipeline.settings import Shape
 from beam_pipeline.storage.folder import Folder
 from beam_pipeline.store import records
-from beam_pipeline.store.manifest import Manifest
+from beam_pipeline.store.manifest import Manifest, Shard
 
 _SIDE = 200
 _MOST = 128  # over all buckets; pure noise takes 30 kB of the page each
@@ -31,10 +34,17 @@ def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Th
     found: dict[Shape, list[Thumbnail]] = {shape: [] for shape in manifest.buckets}
     for shard in sorted(manifest.shards, key=lambda shard: -shard.count):
         if missing := wanted - len(found[shard.shape]):
-            with output.open(shard.path, shard.bytes, 1 << 20) as stream:
-                first = itertools.islice(records.split(stream, shard.bytes), missing)
-                found[shard.shape] += [_thumbnail(record, manifest) for record in first if records.is_intact(record)]
+            with contextlib.suppress(StorageError):  # a picture less is no reason to lose a build
+                found[shard.shape] += _first_of(output, shard, missing, manifest)
     return found
+
+
+def _first_of(output: Folder, shard: Shard, count: int, manifest: Manifest) -> Iterator[Thumbnail]:
+    """A shard that was kept from an older version may hold a record that cannot be decoded."""
+    with output.open(shard.path, shard.bytes, 1 << 20) as stream:
+        for record in filter(records.is_intact, itertools.islice(records.split(stream, shard.bytes), count)):
+            with contextlib.suppress(tf.errors.OpError, ValueError, MemoryError):
+                yield _thumbnail(record, manifest)
 
 
 def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
