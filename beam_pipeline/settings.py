@@ -69,6 +69,7 @@ class Settings:
     split: tuple[tuple[str, float], ...] | None = None
     drop_duplicates: bool = False
     convert_icc: bool = False  # training code usually ignores profiles, and serving code with it
+    value_range: tuple[float, float] | None = None  # None: all that the format can hold
     layout: str = "auto"
     loose_images: str = "refuse"
     max_rejected: float = 0.05
@@ -93,6 +94,7 @@ class Settings:
         return dataclasses.asdict(self) | {
             "shapes": self.shapes and [list(shape) for shape in self.shapes],
             "split": self.split and dict(self.split),
+            "value_range": self.value_range and list(self.value_range),
         }
 
     @classmethod
@@ -168,7 +170,7 @@ def _checked(name: str, value: Any) -> Any:
         if value not in CHOICES[name]:
             raise UsageError(f"{flag(name)} must be one of {', '.join(CHOICES[name])}; found {value!r}.")
         return value
-    if name in ("buckets", "shapes", "split") and value in (None, "auto"):
+    if name in ("buckets", "shapes", "split", "value_range") and value in (None, "auto"):
         return None
     if name in _RANGES:
         return _number(name, value)
@@ -176,6 +178,8 @@ def _checked(name: str, value: Any) -> Any:
         return _shapes(value)
     if name == "split":
         return _shares(value)
+    if name == "value_range":
+        return _value_range(value)
     if not isinstance(value, bool):
         raise UsageError(f"{name} must be True or False; found {value!r}.")
     return value
@@ -222,11 +226,23 @@ def _shares(value: Any) -> tuple[tuple[str, float], ...]:
     return tuple((name, shares[name]) for name in sorted(shares, key=split_order))
 
 
+def _value_range(value: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, value.split(":") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (low >= -1e30 and low + 1e-30 < high <= 1e30):  # within these, float32 can do the scaling
+        raise UsageError(f"--value-range takes LOW:HIGH with LOW below HIGH, such as 0:4095; found {value!r}.")
+    return low, high
+
+
 def split_order(name: str) -> tuple[int, str]:
     return {"train": 0, "val": 1, "test": 2}.get(name, 3), name
 
 
 def _spelled(value: Any) -> str:
+    if isinstance(value, tuple) and isinstance(value[0], float):
+        return f"{value[0]:g}:{value[1]:g}"
     if isinstance(value, tuple):
         return ",".join(f"{a}={b:g}" if isinstance(a, str) else f"{a}x{b}" for a, b in value)
     if isinstance(value, bool):

@@ -39,6 +39,32 @@ def png(height, width, bits, colour_type, rows):
     return b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", zlib.compress(rows)) + png_chunk(b"IEND", b"")
 
 
+def deep_png(values):
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    return png(*values.shape[:2], 16, [0, 4, 2, 6][values.shape[2] - 1], rows)
+
+
+def with_chunks(data, before=b"", after=b""):
+    """A PNG with more chunks before and after its pixels."""
+    return data[:33] + before + data[33:-12] + after + data[-12:]
+
+
+def text_chunk(size):
+    return png_chunk(b"zTXt", b"Raw profile type xmp\0\0" + zlib.compress(b" " * size))
+
+
+def netpbm(kind, values, white=255, line_end=b"\n"):
+    height, width, channels = values.shape
+    lines = [b"P%d" % kind, b"# CREATOR: a scanner 1.1", b"%d %d" % (width, height), b"%d" % white]
+    if kind == 7:
+        fields = {b"WIDTH": width, b"HEIGHT": height, b"DEPTH": channels, b"MAXVAL": white}
+        name = [b"GRAYSCALE", b"GRAYSCALE_ALPHA", b"RGB", b"RGB_ALPHA"][channels - 1]
+        lines[2:] = [*(b"%b %d" % field for field in fields.items()), b"TUPLTYPE " + name, b"ENDHDR"]
+    if kind in (2, 3):
+        return line_end.join([*lines, *(b" ".join(b"%3d" % value for value in row.ravel()) for row in values), b""])
+    return line_end.join([*lines, values.astype(">u2" if white > 255 else "u1").tobytes()])
+
+
 def swapped_profile():
     """sRGB with its red and blue primaries exchanged."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -59,7 +85,9 @@ def good():
     """name: (bytes, pixels, is lossy, repairs)"""
     jpeg, fine = encoded(UPRIGHT, "JPEG", quality=98), {"quality": 98}
     deep_grey = Image.fromarray(GREY[..., 0].astype(np.uint16) * 257)
-    deep_rows = b"".join(b"\0" + (row.astype(np.uint16) * 257).astype(">u2").tobytes() for row in PIXELS)
+    plain_png, deep, ink = encoded(UPRIGHT, "PNG"), PIXELS.astype(np.uint16) * 257, UPRIGHT.convert("1")
+    history = png_chunk(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(b"<li/>" * 10**6))
+    ink_text = b"P1\n56 40\n" + b"\n".join(b"".join(b"%d" % (not dot) for dot in row) for row in np.asarray(ink))
     alpha = np.repeat([[0] * 20 + [128] * 16 + [255] * 20], 40, 0).astype(np.uint8)[..., None]
     veiled = Image.fromarray(np.dstack([PIXELS, alpha]))
     on_white = np.rint(PIXELS * (alpha / 255) + 255 - alpha)
@@ -82,12 +110,12 @@ def good():
         "profile.png": (encoded(UPRIGHT, "PNG", icc_profile=swapped_profile()), PIXELS, False, []),
         "grey16.png": (encoded(deep_grey, "PNG"), GREY, False, ["bit_depth"]),
         "grey16.tif": (encoded(deep_grey, "TIFF"), GREY, False, ["bit_depth"]),
-        "rgb16.png": (png(40, 56, 16, 2, deep_rows), PIXELS, False, ["bit_depth"]),
+        "rgb16.png": (deep_png(deep), PIXELS, False, ["bit_depth"]),
         "float.tif": (encoded(Image.fromarray(GREY[..., 0] / np.float32(255)), "TIFF"), GREY, False, ["bit_depth"]),
         "alpha.png": (encoded(veiled, "PNG"), on_white, False, ["transparency"]),
         "alpha.webp": (encoded(veiled, "WEBP", lossless=True), on_white, False, ["transparency"]),
         "opaque_alpha.png": (opaque, PIXELS, False, []),
-        "bad_checksum.png": (opaque[:-13] + bytes([opaque[-13] ^ 1]) + opaque[-12:], PIXELS, False, ["lenient_decode"]),
+        "bad_checksum.png": (opaque[:-13] + bytes([opaque[-13] ^ 1]) + opaque[-12:], PIXELS, False, []),
         "palette.png": (encoded(palette, "PNG"), palette.convert("RGB"), False, []),
         "keyed.gif": (encoded(palette, "GIF", transparency=0), keyed, False, ["transparency"]),
         "moving.gif": (encoded(palette, "GIF", **frames()), palette.convert("RGB"), False, ["first_frame"]),
@@ -98,6 +126,20 @@ def good():
         "lossy.webp": (encoded(UPRIGHT, "WEBP", **fine), PIXELS, True, []),
         "plain.avif": (encoded(UPRIGHT, "AVIF", **fine), PIXELS, True, []),
         "plain.heic": (encoded(UPRIGHT, "HEIF", **fine), PIXELS, True, []),
+        "long_text.png": (with_chunks(plain_png, text_chunk(3 << 20)), PIXELS, False, ["large_metadata"]),
+        "many_texts.png": (with_chunks(plain_png, text_chunk(900_000) * 80), PIXELS, False, ["large_metadata"]),
+        "text_at_end.png": (with_chunks(opaque, after=history), PIXELS, False, ["large_metadata"]),
+        "short_text.png": (with_chunks(plain_png, text_chunk(900_000)), PIXELS, False, []),
+        "grey.pgm": (encoded(UPRIGHT.convert("L"), "PPM"), GREY, False, []),
+        "colour.ppm": (encoded(UPRIGHT, "PPM"), PIXELS, False, []),
+        "ink.pbm": (encoded(ink, "PPM"), ink.convert("RGB"), False, []),
+        "text.pbm": (ink_text, ink.convert("RGB"), False, []),
+        "text.pgm": (netpbm(2, GREY[..., :1], line_end=b"\r\n"), GREY, False, []),
+        "text.ppm": (netpbm(3, deep, 65535), PIXELS, False, ["bit_depth"]),
+        "windows.pnm": (netpbm(6, PIXELS, line_end=b"\r\n"), PIXELS, False, []),
+        "four_bits.pgm": (netpbm(5, GREY[..., :1] // 17, 15), GREY // 17 * 17, False, []),
+        "ten_bits.ppm": (netpbm(6, np.rint(PIXELS / 255 * 1023), 1023), PIXELS, False, ["bit_depth"]),
+        "alpha.pam": (netpbm(7, np.asarray(veiled)), on_white, False, ["transparency"]),
         "dot.png": (encoded(Image.new("RGB", (1, 1), (9, 8, 7)), "PNG"), [[[9, 8, 7]]], False, []),
     }
     for number, turn in STORED_AS.items():
@@ -116,7 +158,9 @@ def bad():
         "page.jpg": (b"<!DOCTYPE html><html><title>404</title></html>", "not_an_image"),
         "postscript.png": (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not_an_image"),
         "drawing.svg": (b"<svg/>", "unsupported_format"),
-        "portable.ppm": (encoded(large, "PPM"), "unsupported_format"),
+        "too_bright.pgm": (netpbm(5, GREY[..., :1], 15), "corrupt"),
+        "saved_as_text.ppm": (encoded(large, "PPM").replace(b"\n", b"\r\n"), "corrupt"),
+        "bomb.pgm": (b"P5 100000 100000 255 " + bytes(9), "too_many_pixels"),
         "camera.NEF": (encoded(large, "TIFF"), "unsupported_format"),
         "heights.tif": (encoded(Image.new("F", (9, 9), 1234.5), "TIFF"), "unsupported_format"),
         "only_header.jpg": (jpeg[:100], "truncated"),
@@ -126,7 +170,7 @@ def bad():
         "scrambled.png": (plain_png[:200] + bytes(range(200)) + plain_png[400:], "corrupt"),
         "bomb.png": (png(100_000, 100_000, 8, 2, bytes(9)), "too_many_pixels"),
     }
-    for name in ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF"):
+    for name in ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "PPM"):
         data = encoded(large, name)
         files[f"half.{name}"] = (data[: len(data) * 2 // 3], "truncated")
     return files

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import tracemalloc
 
 import kit
 import numpy as np
@@ -12,6 +13,9 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import BuildError, StorageError, UsageError, build
+from beam_pipeline.images.repair import repair
+from beam_pipeline.images.single import fit_one
+from beam_pipeline.settings import Settings
 from beam_pipeline.storage import folder as storage
 from beam_pipeline.storage.local import LocalFolder
 from beam_pipeline.store.rows import REASONS
@@ -30,10 +34,11 @@ def odd(tmp_path_factory):
         kit.put(built.input, f"{name}/{name}.png")
     kit.put(built.input, os.fsdecode(b"caf\xe9/\xff.png"))
     kit.put(built.input, "bad/\x1b]0;title\x07.jpg", b"")
+    kit.put(built.input, "good/camera.txt", b"P2 721 0 609 44\n")
     kit.put(built.input, "good/strip.png", size=(10, 20_000))
     os.truncate(kit.put(built.input, "bad/huge.jpg"), 1_100_000_000)
     os.truncate(kit.put(built.input, "good/video.mp4", b"\0\0\0\x18ftypisom"), 1_100_000_000)
-    build(built.input, built.output, resolution=64, encoding="raw", max_rejected=0.5)
+    build(built.input, built.output, resolution=64, buckets=8, encoding="raw", max_rejected=0.5)
     return built
 
 
@@ -67,7 +72,7 @@ def test_limits_and_totals(odd, found):
     assert (rows["bad/huge.jpg"]["reason"], rows["good/video.mp4"]["reason"]) == ("file_too_large", "sidecar")
     assert rows["good/strip.png"]["width"] == 20_000 and images["good/strip.png"].shape[1] <= 256
     assert len(rows) == sum(len(files) for _, _, files in os.walk(odd.input))
-    assert odd.manifest["counts"] == {"written": len(images), "rejected": len(BAD) + 2, "ignored": 1}
+    assert odd.manifest["counts"] == {"written": len(images), "rejected": len(BAD) + 2, "ignored": 2}
     assert odd.manifest["non_srgb"] == 1
     pixels = np.concatenate([image.reshape(-1, 3) for image in images.values()])
     np.testing.assert_allclose(dataset.mean, pixels.mean(0), atol=1e-3)
@@ -106,6 +111,20 @@ def test_profiles_are_converted_on_request_and_auto_follows_the_source(tmp_path)
         "really_png.jpg",
     ]
     assert {record["image/class/label"] for record in records.values()} == {-1}
+
+
+def test_large_metadata_is_not_inflated_and_takes_no_orientation_or_profile_with_it():
+    profile = oddities.swapped_profile().ljust(2 << 20, b"\0")
+    sideways = oddities.UPRIGHT.transpose(Image.ROTATE_90)
+    data = kit.encoded(sideways, "PNG", exif=oddities.exif(6), icc_profile=profile)
+    bomb = oddities.with_chunks(data, *[oddities.text_chunk(50 << 20) * 10] * 2)
+    tracemalloc.start()
+    repaired = repair(bomb, Settings(convert_icc=True))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert repaired.repairs == ("orientation", "color_profile", "large_metadata") and peak < 20 << 20
+    image, _ = fit_one(bomb, [(64, 64)], Settings(convert_icc=True))
+    assert kit.psnr(image, oddities.PIXELS[..., ::-1]) > 45
 
 
 def test_a_hundred_megapixels_sideways(small):

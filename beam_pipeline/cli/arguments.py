@@ -28,6 +28,7 @@ _SETTINGS = {
     ),
     "drop_duplicates": (None, "keep one of each set of byte-identical files"),
     "convert_icc": (None, "convert embedded colour profiles to sRGB"),
+    "value_range": ("LOW:HIGH", "in images deeper than 8 bits, the values that become 0 and 255 (default: all)"),
     "layout": (None, "whether top folders named train, val or test are splits or classes"),
     "loose_images": (None, "what to do with images beside the class or split folders"),
     "max_rejected": ("SHARE", "above this share of bad files, nothing is published"),
@@ -53,6 +54,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser, commands = _parsers()
     if not arguments:
         parser.error("Give a command: " + ", ".join(commands))
+    arguments = list(arguments)
+    if "--value-range" in arguments[:-1]:  # argparse would take -1000:400 for an option
+        at = arguments.index("--value-range")
+        arguments[at : at + 2] = ["=".join(arguments[at : at + 2])]
     cut = arguments.index("--") if "--" in arguments and arguments[0] == "build" else len(arguments)
     parsed, rest = parser.parse_known_args(arguments[:cut])
     own_flags = commands[parsed.command].flags()

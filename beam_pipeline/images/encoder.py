@@ -12,7 +12,7 @@ import tensorflow as tf
 from beam_pipeline.errors import BuildError
 from beam_pipeline.images import pixels
 from beam_pipeline.images.formats import BadImage
-from beam_pipeline.images.repair import is_unterminated, needs_no_repair, repair
+from beam_pipeline.images.repair import has_hidden_fault, needs_no_repair, repair
 from beam_pipeline.planning.encodings import SOURCE, encoding_of
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder, Missing
@@ -42,9 +42,9 @@ def encode(root: Folder, rows: list[Row], settings: Settings, render: Renderer) 
             source = root.read(row.path, expect=row.stamp)
             row = row._replace(sha256=hashlib.sha256(source).hexdigest())
             data = source
-            if not needs_no_repair(row.format, row.repairs) or is_unterminated(source):
-                data, repairs = repair(source, settings)
-                row = row._replace(repairs=repairs)
+            if not needs_no_repair(row.format, row.repairs) or has_hidden_fault(source):
+                data, repairs, levels = repair(source, settings)
+                row = row._replace(repairs=repairs, levels=levels)
             if encoding_of(row, settings) == SOURCE:
                 data = source  # the reader will get these bytes, so TensorFlow must accept them now
         except Missing:
@@ -77,10 +77,10 @@ def _render_all(
                 _render_all([r], [s], [i], settings, render)[0] for r, s, i in zip(rows, sources, inputs, strict=True)
             ]
     try:
-        data, repairs = repair(sources[0], settings, lenient=True)
+        data, repairs, levels = repair(sources[0], settings, lenient=True)
     except BadImage as bad:
         return [Encoded(rows[0].left_out(REJECTED, bad.reason, bad.detail))]
-    row = rows[0]._replace(repairs=repairs)
+    row = rows[0]._replace(repairs=repairs, levels=levels)
     (stored,), (sums,) = render([data], [row])
     return [_written(row, sources[0], stored, sums, settings)]
 

@@ -9,11 +9,14 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from PIL import Image
+from PIL import Image, ImageFile
 
+from beam_pipeline.images import netpbm, png_metadata
+from beam_pipeline.process import shared_by_threads
 from beam_pipeline.text import printable
 
 SIGNATURE_BYTES = 64
+_PILLOW_PIXELS = 90_000_000  # about its default; it refuses twice as many
 _PLUGINS = {
     "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
     "png": ("PIL.PngImagePlugin", "PngImageFile"),
@@ -23,6 +26,7 @@ _PLUGINS = {
     "tiff": ("PIL.TiffImagePlugin", "TiffImageFile"),
     "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
     "heic": ("pillow_heif", "HeifImageFile"),
+    "netpbm": ("PIL.PpmImagePlugin", "PpmImageFile"),
 }
 _STARTS = {
     "jpeg": (b"\xff\xd8\xff",),
@@ -37,9 +41,6 @@ _DECODING_ERRORS = (
     *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError),
     *(LookupError, ArithmeticError, AssertionError, struct.error, zlib.error),
 )
-
-# Faults in metadata that we do not use would print a warning for each file.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 class BadImage(Exception):
@@ -61,7 +62,7 @@ def sniff(head: bytes) -> str | None:
     if head[4:8] == b"ftyp":
         brands = {head[at : at + 4] for at in range(8, min(int.from_bytes(head[:4]), SIGNATURE_BYTES), 4)}
         return next((name for name, known in _BRANDS.items() if brands & known), None)
-    return None
+    return "netpbm" if netpbm.SIGNATURE.match(head) else None
 
 
 @functools.cache
@@ -71,15 +72,38 @@ def _plugin(name: str) -> type[Image.Image]:
     return found
 
 
-def open_image(name: str, stream: BinaryIO) -> Image.Image:
+def open_image(name: str, stream: BinaryIO, header_only: bool = False) -> Image.Image:
+    is_stripped = name == "png" and png_metadata.is_large(stream, header_only)
+    if is_stripped:
+        stream, profile = png_metadata.stripped(stream)
     stream.seek(0)
-    return _plugin(name)(stream)  # type: ignore[call-arg]
+    image = _plugin(name)(stream)  # type: ignore[call-arg]
+    if is_stripped:
+        image.info["icc_profile"] = profile
+    return image
+
+
+@shared_by_threads
+def _strict_pillow() -> Iterator[None]:
+    """Pillow's settings are the whole process's, and training scripts often tell it to accept cut-off files."""
+    found = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = _PILLOW_PIXELS, False
+    with warnings.catch_warnings():  # of faults in metadata that we do not use, one for each file
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+        yield
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = found
+
+
+def allow_pixels(count: int) -> None:
+    """Inside `rejecting_bad_bytes`, lifts Pillow's own limit for an image that --max-megapixels has admitted."""
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, count)
 
 
 @contextlib.contextmanager
 def rejecting_bad_bytes() -> Iterator[None]:
     try:
-        yield
+        with _strict_pillow():
+            yield
     except Image.DecompressionBombError as error:
         raise BadImage("too_many_pixels", "A frame is far larger than the header says") from error
     except _DECODING_ERRORS as error:

@@ -10,6 +10,7 @@ from beam_pipeline.images import formats
 from beam_pipeline.images.bitfields import read_bitfields
 from beam_pipeline.images.formats import BadImage
 from beam_pipeline.images.listing import IMAGE_SUFFIXES, suffix
+from beam_pipeline.images.netpbm import read_netpbm
 from beam_pipeline.images.profiles import to_srgb
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage.folder import Folder, Missing
@@ -18,9 +19,7 @@ from beam_pipeline.store.rows import IGNORED, PENDING, REJECTED, Row
 HEAD_BYTES = 16 << 10
 # Most camera raw files are TIFF by content, and their first page is a thumbnail.
 _RAW_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .erf".split())
-_UNREAD_SUFFIXES = _RAW_SUFFIXES | set(
-    ".svg .psd .jp2 .j2k .jxl .ppm .pgm .pbm .pnm .tga .pcx .exr .hdr .dcm .eps .ico .qoi .dds".split()
-)
+_UNREAD_SUFFIXES = _RAW_SUFFIXES | set(".svg .psd .jp2 .j2k .jxl .tga .pcx .exr .hdr .dcm .eps .ico .qoi .dds".split())
 _THUMBNAIL_SUFFIX = ".thm"  # a JPEG that cameras put beside a video
 
 
@@ -51,6 +50,8 @@ def _probe(root: Folder, row: Row, settings: Settings) -> Row:
     stream = root.open(row.path, row.bytes, HEAD_BYTES, row.stamp)
     head = stream.read(formats.SIGNATURE_BYTES)
     name = formats.sniff(head)
+    if name == "netpbm" and ending and ending not in IMAGE_SUFFIXES:
+        name = None  # a line of notes or a table can start with "P1 2"
     if name is None and ending in _UNREAD_SUFFIXES:
         raise BadImage("unsupported_format", ending)
     if ending == _THUMBNAIL_SUFFIX or (name is None and ending not in IMAGE_SUFFIXES):
@@ -81,8 +82,11 @@ def read_header(stream: BinaryIO, settings: Settings) -> Header:
         with formats.rejecting_bad_bytes():
             if name == "bmp" and (fields := read_bitfields(stream)):
                 header = Header(name, fields.height, fields.width, repairs=("transparency",)[: len(fields.masks) - 3])
+            elif name == "netpbm" and (layout := read_netpbm(stream)):
+                repairs = ("bit_depth",) * (layout.white > 255) + ("transparency",) * (layout.channels in (2, 4))
+                header = Header(name, layout.height, layout.width, repairs=repairs)
             else:
-                header = _describe(name, formats.open_image(name, stream), stream, settings)
+                header = _describe(name, formats.open_image(name, stream, header_only=True), stream, settings)
     except BadImage as bad:
         if bad.reason == "corrupt" and _ends_early(name, head, stream):
             raise BadImage("truncated", bad.detail) from bad
@@ -99,7 +103,7 @@ def _ends_early(name: str, head: bytes, stream: BinaryIO) -> bool:
     if name == "webp":
         return size < int.from_bytes(head[4:8], "little") + 8
     if name not in ("avif", "heic"):
-        return stopped >= size
+        return stopped >= size and name != "netpbm"  # whose reader always takes a whole buffer
     end = 0
     while end < size:  # boxes, each starting with its length; 0 and 1 are special
         stream.seek(end)

@@ -11,6 +11,7 @@ from beam_pipeline.store.rows import FOLDER, IGNORED, REJECTED, Row
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .gif .bmp .webp .tif .tiff .avif .avifs .heic .heif .hif".split()
+    + ".pbm .pgm .ppm .pnm .pam".split()
 )
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "@eadir", "#recycle", "@recycle", "$recycle.bin", "system volume information", "lost+found"}

@@ -41,6 +41,7 @@ REPAIRS = {
     "color_space": "Converted from CMYK or Lab",
     "color_profile": "Converted from its colour profile to sRGB",
     "first_frame": "Only its first frame or page was taken",
+    "large_metadata": "Over a megabyte of text or colour profile was left behind",
     "lenient_decode": "Complete, but so unusual that it needed the second decoder",
 }
 
@@ -70,6 +71,7 @@ class Row(NamedTuple):
     offset: int | None = None
     length: int | None = None
     sums: tuple[int, ...] = ()  # of the stored pixels for each channel, then of their squares
+    levels: tuple[float, ...] = ()  # if deeper than 8 bits: its least and greatest value, and their share of 0 to 255
     # Not kept in the table:
     change: str | None = None  # "added" or "changed" since the previous version
 

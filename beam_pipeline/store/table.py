@@ -19,6 +19,7 @@ _TYPES = {
     **dict.fromkeys(("lossy", "non_srgb"), pa.bool_()),
     "repairs": pa.list_(pa.string()),
     "sums": pa.list_(pa.int64()),
+    "levels": pa.list_(pa.float64()),
 }
 _COLUMNS = [name for name in Row._fields if name != "change"]
 # Parquet text is UTF-8. A path that is not has its true bytes in `raw_path`.
@@ -51,6 +52,7 @@ def read_part(output: Folder, path: str) -> list[Row]:
     columns = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pydict()
     paths = zip(columns["path"], columns["raw_path"], strict=True)
     columns["path"] = [os.fsdecode(raw) if raw else text for text, raw in paths]
-    for name in ("repairs", "sums"):
+    columns.setdefault("levels", [()] * len(columns["path"]))  # the first release did not write it
+    for name in ("repairs", "sums", "levels"):
         columns[name] = map(tuple, columns[name])
     return list(map(Row, *(columns[name] for name in _COLUMNS)))

@@ -1,0 +1,58 @@
+"""Changing what belongs to the caller's whole process, for no longer than a call needs it."""
+
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+
+def shared_by_threads(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
+    """Like `contextmanager`, but of overlapping uses only the first makes the change, and only the last undoes it."""
+    lock, undo, users = threading.Lock(), contextlib.ExitStack(), 0
+
+    @contextlib.contextmanager
+    def use() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                undo.enter_context(contextlib.contextmanager(change)())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    undo.close()
+
+    return use
+
+
+@shared_by_threads
+def left_as_found() -> Iterator[None]:
+    """Takes back the variables that TensorFlow sets as it loads, and the log handler that Beam adds."""
+    environment, root = dict(os.environ), logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+    yield
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+    for handler in set(root.handlers) - set(handlers):
+        root.removeHandler(handler)
+    root.setLevel(level)
+
+
+@contextlib.contextmanager
+def without_log(logger: str, words: str) -> Iterator[None]:
+    """Drops one logger's messages that hold these words."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return words not in str(record.msg)
+
+    logging.getLogger(logger).addFilter(keep)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(keep)
