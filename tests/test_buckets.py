@@ -1,5 +1,7 @@
 import csv
 import itertools
+import random
+from collections import Counter
 
 import kit
 import numpy as np
@@ -9,8 +11,10 @@ from hypothesis import strategies as st
 
 from beam_pipeline.planning import baselines
 from beam_pipeline.planning.buckets import plan_buckets
+from beam_pipeline.planning.census import Census
 from beam_pipeline.planning.placement import Histogram, measure, place
 from beam_pipeline.settings import Settings, covering_shapes
+from beam_pipeline.store.rows import PENDING, Row
 
 sides = st.one_of(st.integers(1, 700), st.integers(1, 30_000))
 histograms = st.dictionaries(st.tuples(sides, sides), st.integers(1, 10**6), min_size=1, max_size=30)
@@ -59,6 +63,43 @@ def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
     chosen = len(plan_buckets(histogram, Settings()))
     assert waste(chosen) <= waste(16) + 0.01 < waste(chosen - 1)
     assert baselines.padded_batch_waste(histogram, Settings()) == pytest.approx(0.469, abs=0.01)
+
+
+def auto_plan(sizes, settings):
+    """The train images in each bucket, and the usage, when four of five images are in train."""
+    census = Census()
+    rows = [
+        Row(str(number), status=PENDING, height=height, width=width, split="train" if number % 5 else "val")
+        for number, (height, width) in enumerate(sizes)
+    ]
+    census.add(rows, settings)
+    buckets = census.frame(settings).buckets
+    in_train = measure(Histogram.of(census.train_sizes), buckets, settings).bucket_counts
+    return in_train, measure(Histogram.of(census.sizes), buckets, settings)
+
+
+@pytest.mark.parametrize("fit", ["pad", "crop"])
+def test_the_default_seldom_leaves_a_bucket_too_thin_for_a_batch(fit):
+    rng, thinnest = random.Random(0), []
+    for name in ("caltech101", "imagenet-1000", "flowers-3670"):
+        sizes = list(Counter(public_sizes(name)).elements())
+        for count in (245, 500, 900, len(sizes)):
+            in_train, usage = auto_plan(rng.sample(sizes, count), Settings(fit=fit))
+            thinnest.append(min(in_train))
+            assert usage.shrunk_to_fit == 0
+        whole = Histogram.of(Counter(sizes))
+        assert usage.waste <= measure(whole, plan_buckets(whole, Settings(fit=fit)), Settings(fit=fit)).waste + 0.05
+    assert sum(count < 32 for count in thinnest) <= 2 and min(thinnest) > 1, thinnest
+
+
+def test_a_thin_bucket_stays_where_filling_it_would_cost_too_much():
+    in_train, usage = auto_plan([(96, 96)] * 5000 + [(512, 512)] * 5, Settings())
+    assert (in_train, usage.waste, usage.shrunk_to_fit) == ([4000, 4], 0, 0)
+
+
+def test_a_given_number_of_buckets_goes_by_waste_alone():
+    sizes = [(96, 96)] * 50 + [(80, 96)] * 5
+    assert (auto_plan(sizes, Settings())[0], auto_plan(sizes, Settings(buckets=2))[0]) == ([44], [40, 4])
 
 
 @pytest.mark.parametrize("count", [None, 1, 2, 16])

@@ -34,7 +34,8 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module", params=CASES)
 def case(request, source, tmp_path_factory):
     built = kit.Built(source, tmp_path_factory.mktemp("fit") / "out")
-    build(built.input, built.output, **CASES[request.param])
+    options = CASES[request.param]
+    build(built.input, built.output, **options, **({} if "shapes" in options else {"buckets": 8}))
     return built, built.manifest["settings"]
 
 

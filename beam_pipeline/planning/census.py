@@ -28,6 +28,7 @@ class Frame:
 class Census(Tally):
     labels: Counter[str] = field(default_factory=Counter)
     sizes: Counter[Shape] = field(default_factory=Counter)
+    train_sizes: Counter[Shape] = field(default_factory=Counter)
     rejects: Rejects = field(default_factory=Rejects)
 
     def add(self, rows: list[Row], settings: Settings) -> None:
@@ -35,13 +36,15 @@ class Census(Tally):
             if row.label and names_a_class(row, settings):
                 self.labels[row.label] += row.is_image
         self.sizes.update(row.size for row in rows if row.is_image)
+        self.train_sizes.update(row.size for row in rows if row.is_image and row.split == "train")
         self.rejects.add(rows)
 
     def frame(self, settings: Settings, previous: Manifest | None = None) -> Frame:
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
             return Frame(previous.classes + class_order(found - set(previous.classes)), previous.buckets)
-        return Frame(class_order(found), plan_buckets(Histogram.of(self.sizes), settings))
+        in_train = Histogram.of({size: self.train_sizes[size] for size in self.sizes}).counts
+        return Frame(class_order(found), plan_buckets(Histogram.of(self.sizes), settings, in_train))
 
 
 def placed(rows: list[Row], buckets: Sequence[Shape], settings: Settings) -> list[Row]:

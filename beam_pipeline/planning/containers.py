@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beam_pipeline.planning.placement import Floats, Histogram, Ints, budgeted
+from beam_pipeline.planning.placement import USUAL_BATCH, Floats, Histogram, budgeted
 from beam_pipeline.settings import Settings, Shape
 
 _GRID_SIDE = 128  # all that the default settings can need
@@ -19,7 +19,17 @@ _Cell = tuple[int, int]
 
 
 def plans(histogram: Histogram, count: int, settings: Settings) -> Iterator[list[Shape]]:
-    grid = _Grid(histogram, settings)
+    return _search(_Grid(histogram, settings), count)
+
+
+def filled_plans(
+    histogram: Histogram, count: int, settings: Settings, in_train: Floats, price: float
+) -> Iterator[list[Shape]]:
+    """As `plans`, but a bucket with less than a batch of the images `in_train` costs as much as a waste of `price`."""
+    return _search(_GridForFullBatches(histogram, settings, in_train, price), count)
+
+
+def _search(grid: "_Grid", count: int) -> Iterator[list[Shape]]:
     chosen: list[_Cell] = []
     for size in range(1, count + 1):
         cell, gain = grid.best_addition(chosen)
@@ -39,21 +49,21 @@ class _Grid:
         overflow = np.maximum(sizes.max(1, keepdims=True) / longest, 1)
         sizes = np.minimum(np.ceil(np.maximum(np.floor(sizes / overflow), 1) / multiple) * multiple, longest)
         counts, fitting = histogram.counts, overflow[:, 0] == 1
-        if counts[~fitting].sum() < _OUTLIER_SHARE * counts.sum():
-            sizes, counts, fitting = sizes[fitting], counts[fitting], fitting[fitting]
+        self._planned_for = fitting | (counts[~fitting].sum() >= _OUTLIER_SHARE * counts.sum())
+        sizes, counts, fitting = (values[self._planned_for] for values in (sizes, counts, fitting))
         self.axes = [_axis(sides, counts, multiple) for sides in sizes.T]
         self.area = np.outer(*self.axes)
         self.allowed = self.area <= 2 * budget
-        cells = tuple(np.searchsorted(axis, sides) for axis, sides in zip(self.axes, sizes.T, strict=True))
-        self.weight = self._on_grid(cells, counts)
+        self._cells = tuple(np.searchsorted(axis, sides) for axis, sides in zip(self.axes, sizes.T, strict=True))
+        self.weight = self._on_grid(counts)
         # What it costs to leave a cell uncontained: more than all padding together, unless its images are too long.
         prohibitive = 2.0 * budget * (counts.sum() + 1)
-        containable = self._on_grid(cells, counts * fitting)
+        containable = self._on_grid(counts * fitting)
         self.penalty = containable * prohibitive + (self.weight - containable) * 3.0 * budget
         self.work = 0.0
 
-    def _on_grid(self, cells: tuple[Ints, ...], counts: Floats) -> Floats:
-        flat = np.ravel_multi_index(cells, self.area.shape)
+    def _on_grid(self, counts: Floats) -> Floats:
+        flat = np.ravel_multi_index(self._cells, self.area.shape)
         return np.bincount(flat, counts, self.area.size).astype(np.float64).reshape(self.area.shape)
 
     def _held_in(self, chosen: list[_Cell]) -> Floats:
@@ -96,6 +106,31 @@ class _Grid:
         return [(int(self.axes[0][row]), int(self.axes[1][column])) for row, column in used or chosen]
 
 
+class _GridForFullBatches(_Grid):
+    def __init__(self, histogram: Histogram, settings: Settings, in_train: Floats, price: float) -> None:
+        super().__init__(histogram, settings)
+        self._counts = np.stack([self.weight, self._on_grid(in_train[self._planned_for])])
+        self._price = price * (self.weight * self.area).sum()
+
+    def gains(self, chosen: list[_Cell]) -> Floats:
+        """A new bucket takes the images that it contains from every larger one, which may leave that one thin."""
+        left, thin = self._counts.copy(), np.zeros(self.area.shape)
+        taken = np.zeros(left.shape)
+        for row, column in sorted(chosen, key=lambda cell: (self.area[cell], -cell[0])):
+            own = np.zeros(left.shape)
+            own[:, : row + 1, : column + 1] = left[:, : row + 1, : column + 1]
+            had, lost = own.sum((1, 2), keepdims=True), _corner_sums(own) * (self.area < self.area[row, column])
+            left, taken = left - own, taken + lost
+            thin += _is_thin(had - lost) - _is_thin(had)
+        thin += _is_thin(taken + _corner_sums(left))
+        return np.asarray(super().gains(chosen) - self._price * thin)
+
+
+def _is_thin(counts: Floats) -> Floats:
+    every_split, in_train = counts
+    return np.asarray((every_split > 0) & (in_train < USUAL_BATCH), np.float64)
+
+
 def _axis(sides: Floats, counts: Floats, multiple: int) -> Floats:
     """The sides that occur or, if those are too many, a choice that is dense where the images are."""
     distinct, which = np.unique(sides, return_inverse=True)
@@ -108,4 +143,4 @@ def _axis(sides: Floats, counts: Floats, multiple: int) -> Floats:
 
 
 def _corner_sums(values: Floats) -> Floats:
-    return values.cumsum(0).cumsum(1)
+    return values.cumsum(-2).cumsum(-1)

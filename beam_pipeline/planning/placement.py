@@ -11,6 +11,7 @@ from beam_pipeline.settings import Settings, Shape
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+USUAL_BATCH = 32
 _CHUNK = 4096  # sizes at a time, to keep the [sizes, buckets] arrays in cache
 
 
