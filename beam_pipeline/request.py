@@ -26,6 +26,7 @@ class Request:
     break_lease: bool = False
     threads: int | None = None  # for pixels, in each process. None gives one to each shard that is being written
     locked: bool = False  # the caller holds the operating-system lock, so the job needs no lease
+    label_given: bool = False  # the user has said that the folders are classes, or what else they are
     launch: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -44,7 +45,7 @@ def check_input(source: Folder) -> None:
             f"The input {quoted(source.root)} is empty. "
             "Give the folder that holds the class folders, and check that its disk is mounted."
         )
-    if source.size(names.MARKER) is not None:
+    if source.holds(names.MARKER):
         raise UsageError(f"The input {quoted(source.root)} is a built dataset. The order is INPUT, then OUTPUT.")
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from beam_pipeline.errors import StorageError
 from beam_pipeline.storage.folder import Entry, Folder
+from beam_pipeline.storage.local import LocalFolder
 from beam_pipeline.store import names
 from beam_pipeline.store.rows import FOLDER, IGNORED, REJECTED, Row
+from beam_pipeline.text import quoted
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .gif .bmp .webp .tif .tiff .avif .avifs .heic .heif .hif".split()
@@ -38,7 +40,7 @@ def start(root: Folder) -> Visit:
 def scan(root: Folder, visit: Visit) -> Iterator[Row | Visit]:
     """Yields a row for each file in one folder, and a visit for each subfolder."""
     try:
-        if root.size(visit.prefix + names.MARKER) is None:  # else a dataset, perhaps the one being written
+        if not root.holds(names.MARKER, visit.prefix):  # else a dataset, perhaps the one being written
             yield from _scan(root, visit)
     except StorageError:
         if not visit.ignored:
@@ -65,6 +67,11 @@ def _scan(root: Folder, visit: Visit) -> Iterator[Row | Visit]:
             has_files = True
             is_bare = is_bare and not isinstance(found, Visit) and suffix(entry.name) not in IMAGE_SUFFIXES
         yield found
+    if isinstance(root, LocalFolder) and not visit.ignored and not root.holds(".", visit.prefix):
+        raise StorageError(  # how many images it held is not known
+            f"The folder {quoted(root.url(visit.prefix))} vanished while the input was being listed, so nothing was "
+            "published. Check that the input is in place and that its disk is mounted, and run again."
+        )
     if is_bare and visit.prefix and not visit.ignored:
         yield Row(visit.prefix, bytes=int(has_files), status=FOLDER)
 

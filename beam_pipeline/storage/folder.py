@@ -59,6 +59,14 @@ class Folder(abc.ABC):
         except Missing:
             return None
 
+    def holds(self, name: str, prefix: str = "") -> bool:
+        """For a file that is usually absent, so that a fault names the folder."""
+        try:
+            self._retrying("look in", prefix, lambda: self._size(prefix + name))
+        except Missing:
+            return False
+        return True
+
     def write(self, name: str, data: bytes, replace: bool = True) -> bool:
         """Returns False, and writes nothing, if the file exists and `replace` is false."""
         with self.draft() as draft:

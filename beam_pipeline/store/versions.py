@@ -38,7 +38,7 @@ def newest(output: Folder) -> Manifest | None:
 
 def check_ours(output: Folder) -> None:
     """Refuses a folder that holds something other than a dataset, finished or not."""
-    if output.size(names.MARKER) is not None:
+    if output.holds(names.MARKER):
         return
     found = []
     for entry in output.entries():
