@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from beam_pipeline import beam_flags, progress
+from beam_pipeline import beam_flags, process, progress
 from beam_pipeline.errors import UsageError
 from beam_pipeline.images import listing
 from beam_pipeline.request import Request, check_apart, check_input, settings_for
@@ -46,7 +46,8 @@ def build(
     order = Order(
         input, output, options, rebuild, allow_removals, break_lease, workers, beam_args, wait, transform_temp
     )
-    outcome = carry_out(order, progress.Progress())
+    with process.left_as_found():
+        outcome = carry_out(order, progress.Progress())
     return BuildResult(outcome.manifest.version if outcome.manifest else None, outcome.published)
 
 
@@ -90,8 +91,17 @@ def carry_out(order: Order, listener: progress.Progress) -> Outcome:
             stack.enter_context(locks.os_lock(output, order.break_lease))
             versions.point_at_newest(output)
         settings, before = settings_for(output, order.options, order.rebuild), versions.newest(output)
+        label_given = order.options.get("label") is not None
         request = Request(
-            source, output, settings, order.rebuild, order.allow_removals, order.break_lease, threads, locked
+            source,
+            output,
+            settings,
+            order.rebuild,
+            order.allow_removals,
+            order.break_lease,
+            threads,
+            locked,
+            label_given,
         )
         previous = None if order.rebuild else before
         damaged = damaged_shards(output, previous) if previous else frozenset()

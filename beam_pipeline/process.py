@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
+_LIBRARY_PREFIXES = ("TF_", "TF2_", "TPU_ML_", "HDF5_", "ENABLE_RUNTIME_")
+
 
 def shared_by_threads(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
     """Like `contextmanager`, but of overlapping uses only the first makes the change, and only the last undoes it."""
@@ -33,15 +35,20 @@ def shared_by_threads(change: Callable[[], Iterator[None]]) -> Callable[[], Abst
 @shared_by_threads
 def left_as_found() -> Iterator[None]:
     """Takes back the variables that TensorFlow sets as it loads, and the log handler that Beam adds."""
-    environment, root = dict(os.environ), logging.getLogger()
+    environment, root = _library_variables(), logging.getLogger()
     handlers, level = list(root.handlers), root.level
     yield
-    for name in os.environ.keys() - environment.keys():
+    for name in _library_variables().keys() - environment.keys():
         del os.environ[name]
     os.environ.update(environment)
     for handler in set(root.handlers) - set(handlers):
         root.removeHandler(handler)
     root.setLevel(level)
+
+
+def _library_variables() -> dict[str, str]:
+    """Not all variables, because another thread of the caller's may set its own during a long build."""
+    return {name: value for name, value in os.environ.items() if name.startswith(_LIBRARY_PREFIXES)}
 
 
 @contextlib.contextmanager

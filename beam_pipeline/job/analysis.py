@@ -8,10 +8,7 @@ from typing import Any
 
 import apache_beam as beam
 import tensorflow as tf
-import tensorflow_transform.beam as tft_beam
 from apache_beam.pvalue import AsSingleton
-from tensorflow_transform import TFTransformOutput
-from tensorflow_transform.tf_metadata import metadata_io
 
 from beam_pipeline.images import envelope
 from beam_pipeline.job import preprocessing
@@ -19,9 +16,11 @@ from beam_pipeline.job.blocks import Block
 from beam_pipeline.job.exported import load_graph
 from beam_pipeline.job.run import Run, Transform
 from beam_pipeline.job.stage import Stage
+from beam_pipeline.job.tf_transform import metadata_io, tft, tft_beam
 from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.statistics import Moments
 from beam_pipeline.planning.summary import PixelSums
+from beam_pipeline.process import without_log
 from beam_pipeline.settings import Settings
 from beam_pipeline.store import names
 
@@ -38,7 +37,8 @@ class AnalyzePixels(Stage):
         sums = blocks | "Sums" >> beam.Map(_sums, AsSingleton(self._run))
         buckets = self._frame | "Buckets" >> beam.Map(_buckets, settings)
         dataset = ((sums, buckets) | beam.Flatten(), preprocessing.metadata(settings))
-        with tft_beam.Context(temp_dir=self._temp_dir):
+        # TF Transform's advice on speed does not apply, since only a few rows reach the analyzers.
+        with tft_beam.Context(temp_dir=self._temp_dir), without_log("absl", "passing instance dicts"):
             graph, metadata = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
         return graph | "Export" >> beam.Map(_export, AsSingleton(metadata.deferred_metadata), AsSingleton(self._run))
 
@@ -59,8 +59,8 @@ def _export(saved_model: str, metadata: Any, run: Run) -> Any:
         return run.stored_transform()
     run.advance("Exporting the TF Transform graph")
     with tempfile.TemporaryDirectory() as local:
-        _copy_model(saved_model, Path(local, TFTransformOutput.TRANSFORM_FN_DIR))
-        metadata_io.write_metadata(metadata, f"{local}/{TFTransformOutput.TRANSFORMED_METADATA_DIR}")
+        _copy_model(saved_model, Path(local, tft.TFTransformOutput.TRANSFORM_FN_DIR))
+        metadata_io.write_metadata(metadata, f"{local}/{tft.TFTransformOutput.TRANSFORMED_METADATA_DIR}")
         outputs = load_graph(local)([envelope.raw_rgb((1, 1), 1, 1, bytes(3))])
         found = sorted(filter(Path.is_file, Path(local).rglob("*")))
         files = {str(file.relative_to(local)): file.read_bytes() for file in found}

@@ -22,7 +22,7 @@ _loading = threading.Lock()
 
 def load_graph(folder: str) -> Any:
     """A function from a list of encoded images to the graph's outputs."""
-    import tensorflow_transform as tft
+    from beam_pipeline.job.tf_transform import tft
 
     layer = tft.TFTransformOutput(folder).transform_features_layer()
     return lambda inputs: layer({records.ENCODED: tf.constant(inputs)})

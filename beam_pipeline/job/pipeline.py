@@ -84,7 +84,9 @@ class BuildDataset(Stage):
         source, target = open_folder(input), open_folder(output)
         check_apart(source, target)
         settings = settings_for(target, options, rebuild)
-        self._request = Request(source, target, settings, rebuild, allow_removals, break_lease)
+        self._request = Request(
+            source, target, settings, rebuild, allow_removals, break_lease, label_given=options.get("label") is not None
+        )
         self._transform_temp = transform_temp
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:

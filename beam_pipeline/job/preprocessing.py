@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_transform as tft
 
 from beam_pipeline.images import pixels
+from beam_pipeline.job.tf_transform import tft
 from beam_pipeline.planning.statistics import FLAT_STD, fixed_moments
 from beam_pipeline.planning.summary import PixelSums
 from beam_pipeline.settings import MAX_BUCKETS, Settings, Shape

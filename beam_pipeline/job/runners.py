@@ -1,9 +1,7 @@
 """Beam's options, and running the graph in this process."""
 
-import logging
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
@@ -11,17 +9,10 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline.job.failures import our_errors
+from beam_pipeline.process import without_log
 from beam_pipeline.request import Request
 
 _BUNDLES = 2  # pixels have their own threads; a second bundle keeps them busy while the first closes its shard
-
-
-# Advice that does not apply: threads do help when TensorFlow does the work, and only a few rows reach the analyzers.
-for _logger, _words in (
-    (FnApiRunner.__module__, "direct_num_workers is not equal"),
-    ("absl", "passing instance dicts"),
-):
-    logging.getLogger(_logger).addFilter(partial(lambda words, record: words not in str(record.msg), _words))
 
 
 def share_options(arguments: Sequence[str]) -> None:
@@ -35,7 +26,11 @@ def run_locally(request: Request, arguments: Sequence[str], analyze: bool) -> No
 
     options = beam_options(arguments)
     options.view_as(DirectOptions).direct_num_workers = min(_BUNDLES, request.threads or 1)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir, our_errors():
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,
+        without_log(FnApiRunner.__module__, "direct_num_workers is not equal"),  # TensorFlow does gain from threads
+        our_errors(),
+    ):
         pipeline = beam.Pipeline(FnApiRunner(), options)
         _ = pipeline | Build(request, temp_dir if analyze else None)
         pipeline.run().wait_until_finish()

@@ -1,0 +1,64 @@
+"""A call leaves the caller's process as it found it. Each test has a process of its own, with nothing loaded."""
+
+import os
+import subprocess
+import sys
+
+import kit
+
+STATE = """
+import logging, os, sys
+from PIL import Image, ImageFile, PngImagePlugin
+
+def state():
+    root = logging.getLogger()
+    pillow = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK
+    return dict(os.environ), list(root.handlers), root.level, root.manager.disable, pillow
+"""
+
+
+def run(code, *arguments):
+    kept = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "NO_GCE_CHECK", "AWS_EC2_METADATA_DISABLED")
+    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    words = [sys.executable, "-c", STATE + code, *map(str, arguments)]
+    result = subprocess.run(words, capture_output=True, text=True, env=environment, cwd=kit.ROOT, timeout=240)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_build(tmp_path):
+    built = kit.Built(kit.make_classes(tmp_path / "images", {"a": 2, "b": 2}), tmp_path / "out")
+    whole = kit.encoded(kit.picture(200, 200), "JPEG")
+    kit.put(built.input, "a/half.jpg", whole[: len(whole) // 2])
+    code = """
+Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = 100, True
+before = state()
+from beam_pipeline import build
+build(sys.argv[1], sys.argv[2], max_rejected=0.5)
+assert state() == before, (state(), before)
+assert not [name for name in logging.root.manager.loggerDict if logging.getLogger(name).filters]
+
+import keras, tensorflow as tf
+keras.Sequential([keras.Input([2]), keras.layers.Dense(3)]).save(sys.argv[3])
+assert tf.keras.models.load_model(sys.argv[3]).output_shape == (None, 3)
+"""
+    result = run(code, built.input, built.output, tmp_path / "model.keras")
+    assert "WARNING:" not in result.stderr.replace("WARNING: All log messages", "")
+    assert (len(built.records), built.rows["a/half.jpg"]["status"]) == (4, "rejected")
+
+
+def test_the_transform_in_a_pipeline_keeps_keras(tmp_path):
+    code = """
+import apache_beam as beam, tensorflow as tf
+from beam_pipeline import BuildDataset
+
+def main():  # TF Transform crashes the interpreter's exit if a pipeline is a global
+    pipeline = beam.Pipeline("FnApiRunner")
+    before = state()
+    pipeline | BuildDataset(sys.argv[1], sys.argv[2])
+    assert "tensorflow_transform" in sys.modules and state() == before, (state(), before)
+
+main()
+assert tf.keras.version().startswith("3.")
+"""
+    run(code, kit.make_classes(tmp_path / "images", {"a": 1}), tmp_path / "out")
