@@ -1,11 +1,19 @@
 """Users' names and our numbers, as they are shown."""
 
+import re
 import unicodedata
+
+_LIKE_AN_ESCAPE = re.compile(r"\\(?=x5c|x[89a-f][0-9a-f])")
 
 
 def valid_utf8(name: str) -> str:
     """Spells the bytes of a file name that are not UTF-8 as \\xNN."""
     return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def stored_name(name: str) -> str:
+    """Like `valid_utf8`, but different names stay different: a backslash that would read as an escape is \\x5c."""
+    return valid_utf8(_LIKE_AN_ESCAPE.sub(r"\\x5c", name) if "\\" in name else name)
 
 
 def printable(text: str) -> str:

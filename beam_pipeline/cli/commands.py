@@ -14,7 +14,7 @@ from beam_pipeline.storage.folder import Folder
 from beam_pipeline.store import names, versions
 from beam_pipeline.store.manifest import Manifest
 from beam_pipeline.store.rows import REJECTED
-from beam_pipeline.text import byte_size, counted, printable, quoted, valid_utf8
+from beam_pipeline.text import byte_size, counted, printable, quoted, stored_name
 
 
 def build(args: Namespace) -> int:
@@ -55,7 +55,7 @@ def info(args: Namespace) -> int:
     rows = sorted(row for part in parts for row in table.read_part(output, part) if row.status == REJECTED)
     if args.json:
         print(
-            json.dumps([{"path": valid_utf8(r.path), "reason": r.reason, "detail": r.detail} for r in rows], indent=1)
+            json.dumps([{"path": stored_name(r.path), "reason": r.reason, "detail": r.detail} for r in rows], indent=1)
         )
         return 0
     for row in rows:

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from beam_pipeline.images.encoder import Encoded
 from beam_pipeline.store import records
-from beam_pipeline.text import valid_utf8
+from beam_pipeline.text import stored_name
 
 
 def serialized(image: Encoded, label: int, channels: int) -> bytes:
@@ -23,7 +23,7 @@ def serialized(image: Encoded, label: int, channels: int) -> bytes:
         (records.ENCODED, image.data),
         (records.FORMAT, image.format.encode()),
         (records.LABEL_TEXT, (row.label or "").encode()),
-        (records.FILENAME, valid_utf8(row.path).encode()),
+        (records.FILENAME, stored_name(row.path).encode()),
     ):
         features[name].bytes_list.value.append(value)
     return bytes(example.SerializeToString(deterministic=True))
