@@ -86,7 +86,9 @@ def _commit(
 def _same_content(new: Manifest, old: Manifest) -> bool:
     """A shard that was restored has the bytes, and so the name, that it had before."""
     same_shards = [shard.path for shard in new.shards] == [shard.path for shard in old.shards]
-    return same_shards and (new.listing, new.classes, new.reasons) == (old.listing, old.classes, old.reasons)
+    return same_shards and all(
+        getattr(new, key) == getattr(old, key) for key in ("listing", "classes", "reasons", "settings")
+    )
 
 
 def _finish(run: Run, current: Manifest) -> int:
