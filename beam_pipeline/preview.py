@@ -10,7 +10,9 @@ from beam_pipeline.planning import baselines, duplicates, splits
 from beam_pipeline.planning.buckets import plans_up_to
 from beam_pipeline.planning.census import Census, Load, placed
 from beam_pipeline.planning.changes import Survey, compare
-from beam_pipeline.planning.placement import Histogram, measure
+from beam_pipeline.planning.placement import Histogram, Usage, measure
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.report.warnings import content_warnings
 from beam_pipeline.request import check_input
 from beam_pipeline.settings import Settings, resolve, split_order
 from beam_pipeline.storage.folder import Folder
@@ -27,13 +29,15 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
     rows = inspection.probe_new(source, rows, settings)
     survey, census, load = Survey(), Census(), Load()
     survey.add(rows)
-    layout = survey.layout(source.root, settings)
+    survey.rejects.check_missing(settings)
+    layout = survey.layout(source.root, settings, None, doubt_classes=options.get("label") is None)
     rows = _with_splits(source, layout.apply(rows), settings)
     census.add(rows, settings)
     if not census.sizes:
         census.rejects.check(settings)
     frame, histogram = census.frame(settings), Histogram.of(census.sizes)
-    load.add(placed(rows, frame.buckets, settings), settings)
+    rows = placed(rows, frame.buckets, settings)
+    load.add(rows, settings)
 
     usage, statuses = measure(histogram, frame.buckets, settings), census.rejects.statuses
     members = Counter((row.split, row.label) for row in rows if row.is_image)
@@ -53,6 +57,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "bucket_counts": usage.bucket_counts,
         "bucket_waste": usage.bucket_waste,
         "estimated_bytes": load.bytes.total(),
+        "warnings": _warnings(rows, frame.classes, usage, settings),
         "alternatives": _alternatives(histogram, settings),
     }
 
@@ -68,6 +73,18 @@ def _with_splits(source: Folder, rows: list[Row], settings: Settings) -> list[Ro
     quotas = splits.quotas(demand, settings.split)
     dealt = quotas.assign(units, splits.first_ranks(Counter(map(quotas.cell, units))))
     return dealt + [row for row in rows if not splits.is_undecided(row)]
+
+
+def _warnings(rows: list[Row], classes: list[str], usage: Usage, settings: Settings) -> list[str]:
+    summary = Summary()
+    summary.add(rows)
+    summary.add_copies(
+        [duplicates.Copy(r.sha256, r.path, r.split, r.label) for r in rows if r.is_image and r.sha256 and r.split]
+    )
+    rejected = summary.rejects.statuses[REJECTED]
+    refused = rejected > settings.max_rejected * (rejected + summary.sizes.total())
+    first = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if refused else []
+    return first + content_warnings(summary, classes, usage, settings)
 
 
 def _alternatives(histogram: Histogram, settings: Settings) -> dict[str, Any]:

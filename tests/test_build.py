@@ -51,7 +51,7 @@ def test_plan_agrees_with_the_build(demo, capsys):
     )
     plan, manifest = json.loads(printed), demo.manifest
     common = plan.keys() & manifest.keys()
-    assert {"settings", "classes", "buckets", "waste", "shrunk_to_fit", "class_counts"} <= common
+    assert {"settings", "classes", "buckets", "waste", "shrunk_to_fit", "class_counts", "warnings"} <= common
     assert {key: plan[key] for key in common} == {key: manifest[key] for key in common}
     assert plan["estimated_bytes"] == pytest.approx(sum(shard["bytes"] for shard in manifest["shards"]), rel=0.1)
     assert [choice["most"] for choice in plan["alternatives"]["buckets"]] == [1, 2, 4, 8, 16, 32]

@@ -149,8 +149,16 @@ def test_files_that_move_during_a_run_wait_for_the_next(small, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(writing._Writer, "__init__", meddling)
-        build(small.input, small.output)
+        build(small.input, small.output, max_rejected=0.1)
     assert small.manifest["reasons"] == {"changed_during_run": 2} and len(small.records) == 25
     build(small.input, small.output)
     assert small.records["cat/changing.jpg"]["image/encoded"] == changing.read_bytes()
     assert_matches_folder(small)
+
+
+def test_a_changed_option_is_remembered_though_no_image_has_changed(small):
+    assert build(small.input, small.output, shard_mb=64).published
+    assert not build(small.input, small.output).published
+    kit.put(small.input, "cat/new.jpg")
+    build(small.input, small.output)
+    assert (small.manifest["version"], small.manifest["settings"]["shard_mb"]) == (3, 64)

@@ -1,6 +1,8 @@
 """Folder layouts, through `plan`, which shares the build's code for them and needs no TensorFlow."""
 
 import os
+import subprocess
+import sys
 
 import kit
 import pytest
@@ -117,3 +119,24 @@ def test_dropping_duplicates_keeps_the_test_split_whole(plan):
         kit.put(plan.root, name, kit.encoded(kit.picture(), "JPEG"))
     found = plan(drop_duplicates=True)
     assert (found["split_counts"], found["reasons"]) == ({"val": 1}, {"duplicate": 2})
+
+
+def test_plan_gives_the_warnings_that_headers_can_tell(plan, capsys):
+    kit.put(plan.root, "b/copy.jpg", kit.put(plan.root, "a/1.jpg").read_bytes())
+    found = plan("a/2.jpg", "b/2.jpg", "c/", split="train=0.99,val=0.01")
+    for words in ("more than one class", "No image is in 1 class: 'c'", "--split gave no image to 'val'"):
+        assert sum(words in warning for warning in found["warnings"]) == 1
+    printed = kit.cli(capsys, "plan", plan.root, "--split=train=0.99,val=0.01")[1]
+    assert all(f"Warning   {warning}" in printed for warning in found["warnings"])
+
+
+def test_a_folder_that_may_not_be_read_is_named(plan):
+    plan("a/1.jpg", "b/1.jpg")
+    as_a_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    for mode in (0o000, 0o400, 0o100):
+        (plan.root / "b").chmod(mode)
+        words = [*as_a_user, sys.executable, "-m", "beam_pipeline", "plan", plan.root]
+        result = subprocess.run(words, capture_output=True, text=True)
+        (plan.root / "b").chmod(0o700)
+        assert result.returncode == 1 and "Permission denied" in result.stderr
+        assert f"{plan.root}/b" in result.stderr and ".beam-pipeline" not in result.stderr

@@ -64,18 +64,13 @@ def plan(found: Mapping[str, Any]) -> str:
         (f"{others['padded_batch']:.1%}", "padded_batch of 32, as padding"),
         (f"{others['square_crop']:.1%}", "square crop, as cut away"),
     ]
-    too_many = counts[REJECTED] > settings["max_rejected"] * (counts[REJECTED] + counts[WRITTEN])
     return "\n".join(
         [
             "Plan, from headers alone; a build may still reject files that fail to decode.",
             *_contents(counts, found["split_counts"], len(found["classes"]), found["reasons"]),
             _buckets(len(buckets), found["waste"], found["shrunk_to_fit"], settings["fit"]),
             f"  Size      about {byte_size(found['estimated_bytes'])}",
-            *(
-                ["  Warning   The rejected files exceed --max-rejected, so a build would publish nothing."]
-                if too_many
-                else []
-            ),
+            *_warnings(found["warnings"]),
             *_classes(found["classes"], found["class_counts"]),
             *_table(("Bucket", "Height x width", "Images", "Waste"), buckets),
             *_table(("Waste", "With"), choices, ragged_end=True),
@@ -100,8 +95,12 @@ def _overview(manifest: Manifest, output: str) -> list[str]:
         _buckets(len(manifest.buckets), manifest.waste, manifest.shrunk_to_fit, manifest.settings.fit),
         f"  Size      {size} in {counted(len(manifest.shards), 'shard')}",
         f"  Report    {printable(posixpath.join(output, manifest.report))}",
-        *(f"  Warning   {printable(warning)}" for warning in manifest.warnings),
+        *_warnings(manifest.warnings),
     ]
+
+
+def _warnings(warnings: Sequence[str]) -> list[str]:
+    return [f"  Warning   {printable(warning)}" for warning in warnings]
 
 
 def _contents(

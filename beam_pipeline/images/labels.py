@@ -1,15 +1,17 @@
 """Splits and labels from folder names."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.store.manifest import Manifest
 from beam_pipeline.store.rows import FOLDER, GONE, IGNORED, REJECTED, Row
 from beam_pipeline.tally import Sample, Tally
-from beam_pipeline.text import counted, quoted, some, valid_utf8
+from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Layout:
     kind: str  # "splits": the top folders are splits; "classes": they are not
     loose: frozenset[str]  # the root or split folders in which images lie beside folders of images
     settings: Settings
+    spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their composed one
 
     def apply(self, rows: Iterable[Row]) -> list[Row]:
         """Gives rows their label and split. A split that --split will choose stays None."""
@@ -62,10 +65,17 @@ class Layout:
         if folder in self.loose and self.settings.loose_images == "ignore":
             return None, None, "loose_image"
         chosen = {"top": parts[:1], "parent": parts[-1:], "path": parts, "none": []}[self.settings.label]
-        return None if split == "train" and self.settings.split else split, valid_utf8("/".join(chosen)) or None, None
+        return None if split == "train" and self.settings.split else split, self._class_of("/".join(chosen)), None
+
+    def _class_of(self, name: str) -> str | None:
+        """macOS may store an accent apart from its letter (NFD), where other systems compose them (NFC)."""
+        composed = stored_name(unicodedata.normalize("NFC", name))
+        known = (self.spellings.get(spelling) for spelling in (stored_name(name), composed, valid_utf8(name)))
+        return next(filter(None, known), composed) or None
 
 
-def read_layout(survey: FolderSurvey, settings: Settings, previous_kind: str | None = None) -> Layout:
+def read_layout(survey: FolderSurvey, settings: Settings, previous: Manifest | None = None) -> Layout:
+    previous_kind, classes = (previous.layout, previous.classes) if previous else (None, [])
     tops = sorted({top for top, _ in survey.images} - {""})
     splits = [top for top in tops if _split_of(top)]
     others = [top for top in tops if not _split_of(top)]
@@ -88,7 +98,8 @@ def read_layout(survey: FolderSurvey, settings: Settings, previous_kind: str | N
             f"{quoted(survey.shallow[loose[0]][0])}. Move them into a folder, or add --loose-images ignore to leave "
             "them out, or --loose-images unlabelled to keep them with the label -1."
         )
-    return Layout(kind, frozenset(loose), settings)
+    spellings = {unicodedata.normalize("NFC", name): name for name in classes} | {name: name for name in classes}
+    return Layout(kind, frozenset(loose), settings, spellings)
 
 
 def names_a_class(row: Row, settings: Settings) -> bool:

@@ -30,9 +30,10 @@ class AssignLabels(Stage):
 def _layout(survey: Survey, run: Run) -> Any:
     def checked() -> Layout:
         source = run.request.input.root
+        survey.rejects.check_missing(run.settings)  # first, since --allow-removals would be no remedy
         if run.latest and not run.request.allow_removals:
             survey.check_losses(source, run.latest)
-        return survey.layout(source, run.settings, run.previous)
+        return survey.layout(source, run.settings, run.previous, not run.latest and not run.request.label_given)
 
     layout = run.refusing(checked)
     run.advance("Planning")

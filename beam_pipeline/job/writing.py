@@ -13,11 +13,12 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 from beam_pipeline import __version__
 from beam_pipeline.images import encoder
 from beam_pipeline.job import examples, workers
-from beam_pipeline.job.blocks import Block
+from beam_pipeline.job.blocks import Block, Count
 from beam_pipeline.job.exported import float16_renderer
 from beam_pipeline.job.run import Run, Transform, count
 from beam_pipeline.job.stage import Stage
 from beam_pipeline.planning.census import Frame
+from beam_pipeline.planning.changes import Rejects
 from beam_pipeline.planning.shards import ShardPlan, Task, record_order
 from beam_pipeline.settings import ADJUSTABLE
 from beam_pipeline.store import completions, names, records
@@ -46,7 +47,15 @@ class MeasurePixels(Stage):
         self._run, self._plan = run, plan
 
     def expand(self, tasks: beam.PCollection) -> beam.PCollection:
-        return tasks | beam.FlatMap(_measure, AsSingleton(self._run), AsSingleton(self._plan))
+        measured = tasks | beam.FlatMap(_measure, AsSingleton(self._run), AsSingleton(self._plan))
+        rejects = AsSingleton(measured | "Losses" >> Count(Rejects, Rejects.add), default_value=None)
+        return measured | "Check" >> beam.Map(_unless_too_many_are_missing, rejects, AsSingleton(self._run))
+
+
+def _unless_too_many_are_missing(block: Block, rejects: Rejects, run: Run) -> Block:
+    """The input may be back by the time it is written, and the statistics would then be those of a fragment."""
+    run.refusing(lambda: rejects.check_missing(run.settings))
+    return block
 
 
 def _measure(block: Block, run: Run, plan: ShardPlan) -> Iterator[Block]:

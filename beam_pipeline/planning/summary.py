@@ -8,11 +8,13 @@ from beam_pipeline.planning.changes import Rejects
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.settings import Shape
-from beam_pipeline.store.rows import FOLDER, GONE, WRITTEN, Row, listing_hash
+from beam_pipeline.store.rows import FOLDER, GONE, Row, listing_hash
 from beam_pipeline.tally import Sample, Tally
+from beam_pipeline.text import valid_utf8
 
 EXAMPLES = 20
 _COPIES_SHOWN = 4
+_NARROW = 0.26  # of its range: 14 bits in 16, or fewer
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Summary(Tally):
     pixels: PixelSums = field(default_factory=PixelSums)
     sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
+    train_buckets: Counter[int | None] = field(default_factory=Counter)
+    narrow_ends: Sample[float] = field(default_factory=lambda: Sample(1))
     reasons: Counter[str] = field(default_factory=Counter)
     repairs: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
@@ -58,8 +62,9 @@ class Summary(Tally):
         self.rejects.add(rows)
         self.pixels.add(rows)
         self.totals["listing"] += sum(listing_hash(row) for row in rows if row.status != GONE)
+        self.totals["respelled"] += sum(map(_is_respelled, rows))
         for row in rows:
-            if row.status == WRITTEN:
+            if row.is_image:
                 self._add_image(row)
             elif row.status != FOLDER:
                 if row.change in ("changed", "removed"):  # it was in the previous version, and is not in this one
@@ -71,10 +76,23 @@ class Summary(Tally):
         self.sizes[row.size] += 1
         self.classes[row.split, row.label] += 1
         self.totals["non_srgb"] += row.non_srgb
+        if row.split == "train":
+            self.train_buckets[row.bucket] += 1
+        if row.levels:
+            least, greatest, share = row.levels
+            self.totals["deep"] += 1
+            if share <= _NARROW:
+                self.totals["narrow"] += 1
+                self.narrow_ends.add("least", least)
+                self.narrow_ends.add("greatest", -greatest)
         for repair in row.repairs:
             self._note(self.repairs, repair, row)
         if row.change:
             self._note(self.changes, row.change, row)
+
+    def narrow_range(self) -> tuple[float, float]:
+        """The least and greatest value in the deep images that use little of their range."""
+        return self.narrow_ends["least"][0], -self.narrow_ends["greatest"][0]
 
     def _note(self, counter: Counter[str], key: str, row: Row) -> None:
         counter[key] += 1
@@ -96,3 +114,8 @@ class Summary(Tally):
             shown = sorted((one_of_each if len(one_of_each) > 1 else group)[:_COPIES_SHOWN])
             for kind in found:
                 self.copies.add(kind, (-len(group), shown))
+
+
+def _is_respelled(row: Row) -> bool:
+    """Whether its class is not spelled as its folder is."""
+    return bool(row.label and row.status != GONE and row.label not in valid_utf8(row.path))

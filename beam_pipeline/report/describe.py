@@ -8,7 +8,7 @@ from beam_pipeline.planning.census import Frame
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.statistics import Moments
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.report.warnings import find_warnings
+from beam_pipeline.report.warnings import build_warnings, content_warnings
 from beam_pipeline.settings import Settings, split_order
 from beam_pipeline.store.manifest import Manifest, Shard
 from beam_pipeline.store.rows import IGNORED, REJECTED, WRITTEN, listing_digest
@@ -36,6 +36,8 @@ def describe(
     }
     splits = sorted({shard.split for shard in shards}, key=split_order)
     manifest = Manifest(
+        # A release that knows only format 1 would add darker images, or a second class of the same name.
+        format=2 if settings.value_range or summary.totals["respelled"] else 1,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         settings=settings,
         listing=listing_digest(summary.totals["listing"]),
@@ -61,4 +63,5 @@ def describe(
         report="",
         **identity,
     )
-    return dataclasses.replace(manifest, warnings=find_warnings(manifest, usage))
+    warnings = content_warnings(summary, frame.classes, usage, settings) + build_warnings(manifest)
+    return dataclasses.replace(manifest, warnings=warnings)

@@ -1,50 +1,118 @@
 """What a person should know before training on a version, in plain words, the gravest first."""
 
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from beam_pipeline.planning.placement import Usage
+from beam_pipeline.planning.buckets import count_thin
+from beam_pipeline.planning.placement import USUAL_BATCH, Usage
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.settings import Settings, split_order
 from beam_pipeline.store.manifest import Manifest
 from beam_pipeline.store.rows import REJECTED, WRITTEN
 from beam_pipeline.text import counted, some
 
-USUAL_BATCH = 32
 _MANY_ENLARGED = 0.2
 _MANY_SHRUNK = 0.02
+_MANY_NARROW = 0.1
 _MOMENT_DRIFT = 0.1  # of a deviation
 _WASTE_DRIFT = 0.05
+_LOOK_ALIKES_SHOWN = 5
 
 
-def find_warnings(manifest: Manifest, usage: Usage) -> list[str]:
-    return [*_leaks(manifest), *_gaps(manifest), *_left_out(manifest), *_drift(manifest), *_fit(manifest, usage)]
+def content_warnings(summary: Summary, classes: list[str], usage: Usage, settings: Settings) -> list[str]:
+    """For `plan` too, whose summary lacks what only decoding tells."""
+    return [
+        *_leaks(summary),
+        *_doubtful_classes(summary, classes),
+        *_gaps(summary, classes, settings),
+        *_pixels(summary, settings),
+        *_fit(summary, usage),
+    ]
 
 
-def _leaks(manifest: Manifest) -> Iterator[str]:
-    if count := manifest.duplicates["across_splits"]:
+def build_warnings(manifest: Manifest) -> list[str]:
+    return [*_left_out(manifest), *_drift(manifest)]
+
+
+def _leaks(summary: Summary) -> Iterator[str]:
+    if count := summary.duplicates["across_splits"]:
         yield (
             f"The same image is in more than one split ({counted(count, 'case')}), which flatters validation scores. "
             "--drop-duplicates keeps one copy."
         )
-    if count := manifest.duplicates["across_classes"]:
+    if count := summary.duplicates["across_classes"]:
         yield f"The same image is in more than one class ({counted(count, 'case')}), so its labels disagree."
 
 
-def _gaps(manifest: Manifest) -> Iterator[str]:
-    by_split = manifest.class_counts
-    totals = dict(zip(manifest.classes, map(sum, zip(*by_split.values(), strict=True)), strict=True))
-    if empty := [name for name, total in totals.items() if not total]:
+def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
+    if len(filled := {label for _, label in summary.classes if label}) == 1:
+        yield (
+            f"There is only one class with images, {some(list(filled))}, so a classifier has nothing to tell apart. "
+            "If its subfolders are the classes, give that folder as INPUT."
+        )
+    alike = defaultdict(list)
+    for name in classes:
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        alike[" ".join("".join(char for char in folded if unicodedata.category(char) != "Cf").split())].append(name)
+    if groups := [names for names in alike.values() if len(names) > 1]:
+        rest = f"; and {len(groups) - _LOOK_ALIKES_SHOWN:,} more" if len(groups) > _LOOK_ALIKES_SHOWN else ""
+        yield (
+            f"Classes with names that look alike stay apart: {'; '.join(map(_told_apart, groups[:_LOOK_ALIKES_SHOWN]))}"
+            f"{rest}. If they are one class, move their images into one folder."
+        )
+
+
+def _told_apart(names: list[str]) -> str:
+    """`repr` shows invisible characters. Only `ascii` shows how an accent is composed."""
+    same_to_the_eye = len({unicodedata.normalize("NFC", name) for name in names}) < len(names)
+    return " and ".join(map(ascii if same_to_the_eye else repr, names))
+
+
+def _gaps(summary: Summary, classes: list[str], settings: Settings) -> Iterator[str]:
+    splits = sorted({split for split, _ in summary.classes if split}, key=split_order)
+    totals = Counter({name: sum(summary.classes[split, name] for split in splits) for name in classes})
+    if empty := [name for name in classes if not totals[name]]:
         yield f"No image is in {counted(len(empty), 'class')}: {some(empty)}. Such a class keeps its id."
-    for split, counts in by_split.items():
-        images = sum(shard.count for shard in manifest.shards if shard.split == split)
-        if manifest.classes and (unlabelled := images - sum(counts)):
+    for split in splits:
+        if classes and (unlabelled := summary.classes[split, None]):
             yield f"{split} has {counted(unlabelled, 'image')} with no class; their label is -1."
-        missing = [name for name, count in zip(manifest.classes, counts, strict=True) if totals[name] and not count]
-        if missing and any(counts):
+        missing = [name for name in classes if totals[name] and not summary.classes[split, name]]
+        if 0 < len(missing) < len(classes) - len(empty):
             yield f"{split} has no image of {counted(len(missing), 'class')}: {some(missing)}."
-    if absent := [name for name, _ in manifest.settings.split or () if name not in by_split]:
+    if absent := [name for name, _ in settings.split or () if name not in splits]:
         yield f"--split gave no image to {some(absent)}: the classes are too small for that share."
-    if "train" not in by_split:
+    if "train" not in splits:
         yield "There is no train split, so the statistics are those of all images."
+
+
+def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
+    narrow, deep = summary.totals["narrow"], summary.totals["deep"]
+    if narrow and narrow >= _MANY_NARROW * deep:
+        low, high = summary.narrow_range()
+        advice = f"--value-range {low:g}:{high:g} would spread them out; a built dataset also needs --rebuild."
+        yield (
+            f"{narrow:,} of {counted(deep, 'image')} deeper than 8 bits use a quarter of their range or less, so they "
+            f"are stored dark or flat. Their values run from {low:g} to {high:g}. {advice if low < high else ''}"
+        ).strip()
+    if summary.totals["non_srgb"] and not settings.convert_icc:
+        yield (
+            f"Ignored a colour profile other than sRGB in {counted(summary.totals['non_srgb'], 'image')}, "
+            "so their colours differ from what a viewer shows. --convert-icc converts them."
+        )
+
+
+def _fit(summary: Summary, usage: Usage) -> Iterator[str]:
+    if thin := count_thin(summary.train_buckets.values()):
+        yield (
+            f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {len(summary.train_buckets)} buckets. "
+            "Their batches will be short, and remainder='drop' would skip them. Fewer --buckets would fill them."
+        )
+    if usage.enlarged > _MANY_ENLARGED * summary.sizes.total():
+        yield (
+            f"{usage.enlarged / summary.sizes.total():.0%} of the images were enlarged, "
+            "which adds pixels but no detail. Consider a lower --resolution, or --fit pad."
+        )
 
 
 def _left_out(manifest: Manifest) -> Iterator[str]:
@@ -52,11 +120,6 @@ def _left_out(manifest: Manifest) -> Iterator[str]:
         yield f"Rejected {counted(count, 'file')}. `beam-pipeline info OUTPUT --rejected` lists each with its reason."
     if count := manifest.reasons.get("changed_during_run", 0):
         yield f"Left out {counted(count, 'file')} that changed or vanished during the run, until the next build."
-    if manifest.non_srgb and not manifest.settings.convert_icc:
-        yield (
-            f"Ignored a colour profile other than sRGB in {counted(manifest.non_srgb, 'image')}, "
-            "so their colours differ from what a viewer shows. --convert-icc converts them."
-        )
 
 
 def _drift(manifest: Manifest) -> Iterator[str]:
@@ -77,21 +140,4 @@ def _drift(manifest: Manifest) -> Iterator[str]:
         yield (
             f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink "
             f"to fit a bucket. {replan}"
-        )
-
-
-def _fit(manifest: Manifest, usage: Usage) -> Iterator[str]:
-    in_train = Counter[tuple[int, int]]()
-    for shard in manifest.shards:
-        if shard.split == "train":
-            in_train[shard.shape] += shard.count
-    if (thin := sum(count < USUAL_BATCH for count in in_train.values())) and len(in_train) > 1:
-        yield (
-            f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {counted(len(in_train), 'bucket')}. "
-            "Their batches will be short, and remainder='drop' would skip them. Fewer --buckets would fill them."
-        )
-    if usage.enlarged > _MANY_ENLARGED * manifest.counts[WRITTEN]:
-        yield (
-            f"{usage.enlarged / manifest.counts[WRITTEN]:.0%} of the images were enlarged, "
-            "which adds pixels but no detail. Consider a lower --resolution, or --fit pad."
         )

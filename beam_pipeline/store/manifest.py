@@ -11,7 +11,7 @@ from beam_pipeline.settings import Settings, Shape, split_order
 from beam_pipeline.store import names
 from beam_pipeline.text import printable, quoted
 
-FORMAT = 1
+FORMAT = 2  # the newest; a version gets the oldest that can hold it
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class Manifest:
+    format: int
     version: int
     created: str
     run: str
@@ -73,7 +74,7 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         shards = [vars(shard) for shard in self.shards]
-        return {"format": FORMAT, **vars(self), "settings": self.settings.to_json(), "shards": shards}
+        return {**vars(self), "settings": self.settings.to_json(), "shards": shards}
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.to_json(), indent=1).encode() + b"\n"
