@@ -1,7 +1,11 @@
 """A dataset that the first release wrote. Every later release must open and update it."""
 
+import os
+import shutil
+
 import kit
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
@@ -36,3 +40,23 @@ def test_it_can_be_updated(tmp_path):
     assert all(built.manifest[key] == FIXTURE.manifest[key] for key in ("classes", "buckets", "mean", "std"))
     assert all(built.rows[path]["split"] == row["split"] for path, row in FIXTURE.rows.items())
     assert built.images().keys() == {*FIXTURE.images(), "dog/new.jpg"}
+
+
+def test_classes_keep_their_spelling_and_paths_that_were_shared_come_apart(tmp_path):
+    """This dataset has a class in both spellings of an accent, and two files stored under one path."""
+    built = kit.Built(tmp_path / "images", shutil.copytree(kit.ROOT / "tests/format1/names", tmp_path / "dataset"))
+    classes = ["cafe\u0301", "caf\u00e9", "the\u0301"]
+    assert (built.open().classes, sum(len(batch["path"]) for batch in built.open().batches("train"))) == (classes, 5)
+    for row in pq.read_table(built.output / built.manifest["files"][0]).to_pylist():
+        file = kit.put(built.input, os.fsdecode(row["raw_path"] or row["path"]), size=(12, 16))
+        os.utime(file, ns=(row["mtime_ns"],) * 2)
+    kit.put(built.input, "cafe\u0301/new.png")
+    build(built.input, built.output)
+    assert (built.manifest["format"], built.manifest["classes"], len(built.images())) == (1, classes, 6)
+    assert r"'cafe\u0301' and 'caf\xe9'" in built.manifest["warnings"][0]
+
+    kit.put(built.input, "th\u00e9/new.png")
+    build(built.input, built.output)
+    assert (built.manifest["classes"], built.manifest["class_counts"]) == (classes, {"train": [2, 1, 4]})
+    build(built.input, built.output, rebuild=True)
+    assert built.manifest["classes"] == ["caf\u00e9", "th\u00e9"]
