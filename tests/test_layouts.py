@@ -140,3 +140,18 @@ def test_a_folder_that_may_not_be_read_is_named(plan):
         (plan.root / "b").chmod(0o700)
         assert result.returncode == 1 and "Permission denied" in result.stderr
         assert f"{plan.root}/b" in result.stderr and ".beam-pipeline" not in result.stderr
+
+
+def test_thin_buckets_get_a_warning_unless_auto_has_found_them_worth_it(plan):
+    def warns(**options):
+        found = plan(**options)
+        assert len(found["buckets"]) == 2
+        return any("Too thin" in warning for warning in found["warnings"])
+
+    for number in range(200):
+        kit.put(plan.root, f"a/{number}.jpg", size=(16, 16))
+    kit.put(plan.root, "b/first.jpg", size=(64, 64))
+    assert warns()
+    for number in range(20):
+        kit.put(plan.root, f"b/{number}.jpg", size=(64, 64))
+    assert warns(buckets=2) and not warns()

@@ -27,7 +27,7 @@ def content_warnings(summary: Summary, classes: list[str], usage: Usage, setting
         *_doubtful_classes(summary, classes),
         *_gaps(summary, classes, settings),
         *_pixels(summary, settings),
-        *_fit(summary, usage),
+        *_fit(summary, usage, settings),
     ]
 
 
@@ -92,8 +92,8 @@ def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
         low, high = summary.narrow_range()
         advice = f"--value-range {low:g}:{high:g} would spread them out; a built dataset also needs --rebuild."
         yield (
-            f"{narrow:,} of {counted(deep, 'image')} deeper than 8 bits use a quarter of their range or less, so they "
-            f"are stored dark or flat. Their values run from {low:g} to {high:g}. {advice if low < high else ''}"
+            f"Stored dark or flat: {narrow:,} of {counted(deep, 'image')} deeper than 8 bits, using a quarter of the "
+            f"range or less. The values run from {low:g} to {high:g}. {advice if low < high else ''}"
         ).strip()
     if summary.totals["non_srgb"] and not settings.convert_icc:
         yield (
@@ -102,8 +102,10 @@ def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
         )
 
 
-def _fit(summary: Summary, usage: Usage) -> Iterator[str]:
-    if thin := count_thin(summary.train_buckets.values()):
+def _fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
+    thin, thinnest = count_thin(summary.train_buckets.values()), min(summary.train_buckets.values(), default=0)
+    # `auto` keeps a thin bucket only to save much waste. Half full, it is as good as any bucket's last batch.
+    if thin and (settings.buckets or settings.shapes or thinnest < USUAL_BATCH / 2):
         yield (
             f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {len(summary.train_buckets)} buckets. "
             "Their batches will be short, and remainder='drop' would skip them. Fewer --buckets would fill them."
