@@ -114,7 +114,7 @@ class Suite:
         shapes = [(height, 2400 // height) for height in range(20, 84)]
         source, dataset = self._input("shapes", inputs.in_shapes(self._originals, shapes), FLOWERS), self._work / "many"
         listed = ",".join(f"{height}x{width}" for height, width in shapes)
-        build(source, dataset, "--shapes", listed, "--shard-mb", 0.0287, fresh=False)
+        build(source, dataset, "--shapes", listed, "--shard-mb", 0.0277, fresh=False)
         words = [sys.executable, Path(__file__).with_name("contenders.py"), "first_batch", dataset]
         runs = [subprocess.check_output(words, env=os.environ | QUIET).split() for _ in range(self._rounds)]
         loading, reading = (statistics.median(map(float, column)) for column in zip(*runs, strict=True))
