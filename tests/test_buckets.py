@@ -21,7 +21,7 @@ histograms = st.dictionaries(st.tuples(sides, sides), st.integers(1, 10**6), min
 
 
 def public_sizes(name):
-    with (kit.public("sizes") / f"{name}.csv").open() as file:
+    with (kit.ROOT / f"tests/sizes/{name}.csv").open() as file:
         return {(int(row["height"]), int(row["width"])): int(row["count"]) for row in csv.DictReader(file)}
 
 
