@@ -12,6 +12,7 @@ import tensorflow_transform as tft
 from PIL import Image
 
 from beam_pipeline import build
+from beam_pipeline.images import encoder
 
 FIXTURE = kit.Built(kit.ROOT / "tests/format1/images", kit.ROOT / "tests/format1/dataset")
 
@@ -40,6 +41,39 @@ def test_it_can_be_updated(tmp_path):
     assert all(built.manifest[key] == FIXTURE.manifest[key] for key in ("classes", "buckets", "mean", "std"))
     assert all(built.rows[path]["split"] == row["split"] for path, row in FIXTURE.rows.items())
     assert built.images().keys() == {*FIXTURE.images(), "dog/new.jpg"}
+
+
+def as_it_was_built(folder):
+    """A copy with the times that the first release saw. A checkout gives every file a new one."""
+    built = FIXTURE.copied_to(folder)
+    for path, row in FIXTURE.rows.items():
+        os.utime(built.input / path, ns=(row["mtime_ns"],) * 2)
+    return built
+
+
+def test_an_untouched_input_is_up_to_date(tmp_path):
+    built = as_it_was_built(tmp_path)
+    assert not build(built.input, built.output).published
+
+
+def test_an_update_reuses_its_records(tmp_path, monkeypatch):
+    built, decoded, encode = as_it_was_built(tmp_path), [], encoder.encode
+    crowded = max(FIXTURE.manifest["shards"], key=lambda shard: shard["count"])
+    removed, *neighbours = (path for path, row in FIXTURE.rows.items() if row["shard"] == crowded["path"])
+    (built.input / removed).unlink()
+    kit.put(built.input, "dog/new.jpg")
+
+    def recording(root, samples, *rest):
+        decoded.extend(sample.path for sample in samples)
+        return encode(root, samples, *rest)
+
+    monkeypatch.setattr(encoder, "encode", recording)
+    assert build(built.input, built.output).version == 3
+    assert decoded == ["dog/new.jpg"] and built.manifest["changes"] == {"added": 1, "changed": 0, "removed": 1}
+    assert FIXTURE.shard_bytes.keys() - built.shard_bytes.keys() == {crowded["path"]}
+    assert neighbours and built.records.keys() == {*FIXTURE.records, "dog/new.jpg"} - {removed}
+    for path in neighbours:
+        assert built.records[path] | {"shard": crowded} == FIXTURE.records[path]
 
 
 def test_classes_keep_their_spelling_and_paths_that_were_shared_come_apart(tmp_path):
