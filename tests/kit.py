@@ -61,6 +61,13 @@ def put(root, name, data=None, size=None):
     return path
 
 
+def bordered_bmp(seed):
+    """Different for each seed, but always with the same size and the same first and last 4 kB."""
+    image = Image.new("RGB", (64, 64))
+    image.paste(picture(12, 64, seed), (0, 26))
+    return encoded(image, "BMP")
+
+
 def make_classes(root, counts, first=0):
     for name, count in counts.items():
         for number in range(first, first + count):

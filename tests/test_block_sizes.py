@@ -1,0 +1,57 @@
+"""With tiny blocks, a few hundred files take the paths of a hundred million: many keys, many flushes, many parts."""
+
+import shutil
+
+import kit
+import pytest
+
+from beam_pipeline import build
+from beam_pipeline.job import blocks
+from beam_pipeline.planning import splits
+
+SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")
+
+
+def build_in_tiny_blocks(built, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK_ROWS", 3)
+        patch.setattr(blocks, "_BUFFERED_ROWS", 7)
+        patch.setattr(splits, "CELL_UNITS", 3)
+        build(built.input, built.output, **options)
+
+
+def first_files(root):
+    kit.make_classes(root, {"cat": 90, "dog": 50, "deep/er/and/deeper": 10})
+    for number in range(40):
+        kit.put(root, f"cat/{number}.txt", b"a caption")
+        kit.put(root, f"dog/scan{number}.bmp", kit.bordered_bmp(number % 36))
+    for number in range(12):
+        shutil.copy(root / "cat/000.png", root / f"{('cat', 'dog')[number % 2]}/copy{number}.png")
+    kit.put(root, "dog/empty.jpg", b"")
+    (root / "unfilled").mkdir()
+
+
+def later_files(root):
+    kit.make_classes(root, {"ant": 15, "cat": 15}, first=200)
+    for path in sorted(root.glob("dog/0*"))[::7]:
+        path.unlink()
+    kit.put(root, "cat/001.jpg", size=(20, 20))
+    kit.put(root, "ant/scan.bmp", kit.bordered_bmp(20))
+    shutil.copy(root / "cat/003.jpg", root / "ant/copy.jpg")
+    (root / "cat/005.jpg").rename(root / "dog/moved.jpg")
+
+
+@pytest.mark.parametrize(
+    "options", [{"split": "train=0.7,val=0.3"}, {"drop_duplicates": True, "encoding": "float16"}], ids=str
+)
+def test_the_dataset_does_not_depend_on_the_block_sizes(tmp_path, options):
+    normal, tiny = (kit.Built(tmp_path / "in", tmp_path / name) for name in ("normal", "tiny"))
+    options |= {"resolution": 64, "buckets": 3, "shard_mb": 0.1}
+    for version, change in enumerate((first_files, later_files), 1):
+        change(normal.input)
+        build(normal.input, normal.output, **options)
+        build_in_tiny_blocks(tiny, **options)
+        assert tiny.manifest["version"] == version
+        assert tiny.shard_bytes == normal.shard_bytes and tiny.rows == normal.rows
+        assert {key: tiny.manifest[key] for key in SAME} == {key: normal.manifest[key] for key in SAME}
+        assert len(tiny.manifest["files"]) > len(normal.manifest["files"])  # so the sizes did reach the job
