@@ -3,14 +3,13 @@
 The public interface is the names below and `beam_pipeline.reader`. Other modules may change in any release.
 """
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
+from beam_pipeline.build import BuildResult, build
 from beam_pipeline.errors import BeamPipelineError, BuildError, DatasetError, StorageError, UsageError
 
 if TYPE_CHECKING:
-    from beam_pipeline.building import BuildResult, build
-    from beam_pipeline.job.pipeline import BuildDataset
+    from beam_pipeline.pipeline.graph import BuildDataset
 
 __version__ = "1.0.0"
 __all__ = [
@@ -24,11 +23,11 @@ __all__ = [
     "build",
 ]
 
-# Loaded on first use, so that the reader and `--help` do not pay for the build.
-_HOMES = {"build": "building", "BuildResult": "building", "BuildDataset": "job.pipeline"}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """`BuildDataset` needs Beam and TensorFlow, which take seconds to load."""
+    if name != "BuildDataset":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from beam_pipeline.pipeline.graph import BuildDataset
+
+    return BuildDataset

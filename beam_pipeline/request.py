@@ -9,10 +9,10 @@ from typing import Any
 
 from beam_pipeline import settings as options
 from beam_pipeline.errors import BuildError, UsageError
+from beam_pipeline.filesystems.folder import Folder
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format import names, versions
 from beam_pipeline.settings import Settings
-from beam_pipeline.storage.folder import Folder
-from beam_pipeline.storage.local import LocalFolder
-from beam_pipeline.store import names, versions
 from beam_pipeline.text import quoted
 
 

@@ -30,7 +30,7 @@ bucket=${BUCKET%/}
 "$python" - "$bucket" <<'PYTHON'
 import sys
 from beam_pipeline import StorageError
-from beam_pipeline.storage import open_folder
+from beam_pipeline.filesystems import open_folder
 
 try:
     folder = open_folder(sys.argv[1])

@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("kit")
 import kit  # noqa: E402
 
 from beam_pipeline import build  # noqa: E402
-from beam_pipeline.demo import draw_demo  # noqa: E402
+from beam_pipeline.cli.demo import draw_demo  # noqa: E402
 
 # A shell starts a background command with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,7 +6,7 @@ import kit
 import pytest
 
 from beam_pipeline import build
-from beam_pipeline.job import blocks
+from beam_pipeline.pipeline import blocks
 from beam_pipeline.planning import splits
 
 SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")

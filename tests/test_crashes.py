@@ -9,11 +9,11 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError, build
-from beam_pipeline.images import encoder
-from beam_pipeline.storage import open_folder
-from beam_pipeline.store import locks, versions
-from beam_pipeline.store.prune import prune
-from beam_pipeline.store.verify import verify
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.format import locks, versions
+from beam_pipeline.format.prune import prune
+from beam_pipeline.format.verify import verify
+from beam_pipeline.imaging import encoder
 
 
 def change(built):

@@ -9,10 +9,10 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline import build
-from beam_pipeline.images import encoder
-from beam_pipeline.planning.encodings import encoding_of
+from beam_pipeline.format.rows import Row
+from beam_pipeline.imaging import encoder
+from beam_pipeline.imaging.encodings import encoding_of
 from beam_pipeline.settings import Settings
-from beam_pipeline.store.rows import Row
 
 GOOD = oddities.good()
 

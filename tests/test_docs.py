@@ -12,8 +12,8 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline.cli import arguments
+from beam_pipeline.format.rows import REASONS, REPAIRS
 from beam_pipeline.reader import ImageDataset
-from beam_pipeline.store.rows import REASONS, REPAIRS
 
 
 def page(name):

@@ -6,7 +6,7 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError, StorageError
-from beam_pipeline.job.failures import explained
+from beam_pipeline.pipeline.failures import explained
 
 FRAMES = "\n\tat org.apache.flink.runtime.taskmanager.Task.run(Task.java:575)\n\t... 3 more\n"
 
@@ -47,7 +47,7 @@ def test_a_long_cause_is_cut_and_cannot_drive_a_terminal():
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("errors.BuildError", BuildError), ("storage.folder.Missing", StorageError)]
+    ("name", "kind"), [("errors.BuildError", BuildError), ("filesystems.folder.Missing", StorageError)]
 )
 def test_our_own_errors_keep_their_class_and_all_their_lines(name, kind):
     message = "Too many:\n  3 empty: 'a\\nb.jpg'"

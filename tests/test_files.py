@@ -13,12 +13,12 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import BuildError, StorageError, UsageError, build
-from beam_pipeline.images.repair import repair
-from beam_pipeline.images.single import fit_one
+from beam_pipeline.filesystems import folder as storage
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format.rows import REASONS
+from beam_pipeline.imaging.repair import repair
+from beam_pipeline.imaging.single import fit_one
 from beam_pipeline.settings import Settings
-from beam_pipeline.storage import folder as storage
-from beam_pipeline.storage.local import LocalFolder
-from beam_pipeline.store.rows import REASONS
 
 GOOD, BAD = oddities.good(), oddities.bad()
 NAMES = ["with space, [1] *?", "line\nbreak", "\u732b \u0642\u0637\u0629", "\x1b[31mred"]

@@ -12,7 +12,7 @@ import tensorflow_transform as tft
 from PIL import Image
 
 from beam_pipeline import build
-from beam_pipeline.images import encoder
+from beam_pipeline.imaging import encoder
 
 FIXTURE = kit.Built(kit.ROOT / "tests/format1/images", kit.ROOT / "tests/format1/dataset")
 

@@ -21,18 +21,18 @@ STAGES = (
     "publishing",
 )
 FORBIDDEN = {
-    "store": (
+    "format": (
         "apache_beam",
         "tensorflow",
         "PIL",
-        "beam_pipeline.images",
+        "beam_pipeline.imaging",
         "beam_pipeline.planning",
-        "beam_pipeline.job",
+        "beam_pipeline.pipeline",
     ),
-    "images": ("apache_beam", "tensorflow_transform", "beam_pipeline.job", "beam_pipeline.reader"),
-    "planning": ("apache_beam", "tensorflow", "PIL", "beam_pipeline.job", "beam_pipeline.reader"),
-    "reader": ("apache_beam", "tensorflow_transform", "PIL", "beam_pipeline.job"),
-    "report": ("apache_beam", "beam_pipeline.job"),
+    "imaging": ("apache_beam", "tensorflow_transform", "beam_pipeline.pipeline", "beam_pipeline.reader"),
+    "planning": ("apache_beam", "tensorflow", "PIL", "beam_pipeline.pipeline", "beam_pipeline.reader"),
+    "reader": ("apache_beam", "tensorflow_transform", "PIL", "beam_pipeline.pipeline"),
+    "report": ("apache_beam", "beam_pipeline.pipeline"),
 }
 
 
@@ -55,8 +55,10 @@ def test_layers(layer):
 
 
 def test_stages_do_not_import_one_another():
-    stages = tuple(f"beam_pipeline.job.{name}" for name in STAGES)
-    assert not [name for stage in STAGES for name in imports(PACKAGE / f"job/{stage}.py") if name.startswith(stages)]
+    stages = tuple(f"beam_pipeline.pipeline.{name}" for name in STAGES)
+    assert not [
+        name for stage in STAGES for name in imports(PACKAGE / f"pipeline/{stage}.py") if name.startswith(stages)
+    ]
 
 
 def test_the_reader_needs_only_tensorflow(small):

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import BuildError, UsageError, build
-from beam_pipeline.job import writing
-from beam_pipeline.storage.local import LocalFolder
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.pipeline import writing
 
 FIXED = ("buckets", "mean", "std", "transform", "settings")
 

@@ -8,8 +8,8 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError
-from beam_pipeline.preview import preview
-from beam_pipeline.storage import open_folder
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.plan import preview
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError, build
-from beam_pipeline.preview import preview
-from beam_pipeline.storage import open_folder
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.plan import preview
 
 # The files, and the evidence that the message must name.
 NOT_CLASSES = {

@@ -14,9 +14,9 @@ from apache_beam.io.filesystems import FileSystems
 from google.cloud import storage
 
 from beam_pipeline import BuildError, StorageError, UsageError, build
-from beam_pipeline.storage import open_folder
-from beam_pipeline.storage.folder import Missing
-from beam_pipeline.store import locks
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.format import locks
 
 
 @pytest.fixture(scope="module", params=["s3", "gs"])
@@ -175,7 +175,7 @@ def test_gzip_encoded_objects_build_as_the_files_that_were_uploaded(store, tmp_p
 
 @pytest.mark.parametrize("store", ["gs"], indirect=True)
 def test_a_damaged_gzip_object_is_named_and_never_read_in_part(store, monkeypatch):
-    monkeypatch.setattr("beam_pipeline.storage.folder.RETRY_WAITS", ())
+    monkeypatch.setattr("beam_pipeline.filesystems.folder.RETRY_WAITS", ())
     whole, folder = gzip.compress(bytes(range(256)) * 40), open_folder(f"{store.url}/damaged")
     damaged = {"cut.png": whole[:-20], "joined.png": whole * 2, "garbled.png": whole[:12] + bytes(20) + whole[32:]}
     for name, data in damaged.items():

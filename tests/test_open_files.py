@@ -11,9 +11,9 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline import build
+from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader import streams
 from beam_pipeline.reader.schedule import Schedule, Seeds
-from beam_pipeline.store.manifest import Shard
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 SHAPES = [(height, 600 // height) for height in range(8, 40)]

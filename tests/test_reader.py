@@ -11,9 +11,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import DatasetError, UsageError, build
+from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader import open_dataset
 from beam_pipeline.reader.schedule import Schedule, lanes_of, mixed_order
-from beam_pipeline.store.manifest import Shard
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from beam_pipeline import build
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.format import versions
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.page import render_report
-from beam_pipeline.storage import open_folder
-from beam_pipeline.store import versions
 
 TAG = "<img src=x onerror=alert(1)>"
 

@@ -1,9 +1,9 @@
 from collections import Counter
 
+from beam_pipeline.format.manifest import Shard
+from beam_pipeline.format.rows import PENDING, Row
 from beam_pipeline.planning.shards import MOST_RECORDS, plan_shards
 from beam_pipeline.settings import Settings
-from beam_pipeline.store.manifest import Shard
-from beam_pipeline.store.rows import PENDING, Row
 
 BUCKETS = [(64, 64)]
 

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beam_pipeline.format.rows import PENDING, WRITTEN, Row
 from beam_pipeline.planning import duplicates, splits
-from beam_pipeline.store.rows import PENDING, WRITTEN, Row
 
 all_shares = st.sampled_from(
     [

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from beam_pipeline import BuildError, StorageError, build
-from beam_pipeline.images import encoder, headers, listing
+from beam_pipeline.imaging import encoder, headers
+from beam_pipeline.sources import listing
 
 OPTIONS = {"shapes": "48x48", "shard_mb": 0.01}
 

@@ -5,8 +5,9 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from beam_pipeline import __version__, beam_flags
+from beam_pipeline import __version__
 from beam_pipeline.errors import UsageError
+from beam_pipeline.pipeline import flags
 from beam_pipeline.settings import CHOICES, NAMES, Settings, check_options, flag
 from beam_pipeline.text import printable, quoted
 
@@ -63,7 +64,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     own_flags = commands[parsed.command].flags()
     parsed.beam_args = [*rest, *arguments[cut:]]
     if parsed.command == "build":
-        beam_flags.check(parsed.beam_args, own_flags)
+        flags.check(parsed.beam_args, own_flags)
         if rest and "=" not in rest[0] and arguments.index(rest[0]) < arguments.index(parsed.output):
             commands["build"].error(f"Put Beam's {quoted(rest[0])} after INPUT and OUTPUT")
     elif rest:

@@ -6,14 +6,14 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from beam_pipeline.building import Order, carry_out
+from beam_pipeline.build import Order, carry_out
 from beam_pipeline.cli import display
 from beam_pipeline.errors import BuildError, StorageError
-from beam_pipeline.storage import open_folder
-from beam_pipeline.storage.folder import Folder
-from beam_pipeline.store import names, versions
-from beam_pipeline.store.manifest import Manifest
-from beam_pipeline.store.rows import REJECTED
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.filesystems.folder import Folder
+from beam_pipeline.format import names, versions
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.rows import REJECTED
 from beam_pipeline.text import byte_size, counted, printable, quoted, stored_name
 
 
@@ -37,7 +37,7 @@ def _build(order: Order) -> None:
 
 
 def plan(args: Namespace) -> int:
-    from beam_pipeline.preview import preview
+    from beam_pipeline.plan import preview
 
     found = preview(open_folder(args.input), args.options)
     print(json.dumps(found, indent=1) if args.json else display.plan(found))
@@ -49,7 +49,7 @@ def info(args: Namespace) -> int:
     if not args.rejected:
         print(json.dumps(manifest.to_json(), indent=1) if args.json else display.info(manifest, args.output))
         return 0
-    from beam_pipeline.store import table
+    from beam_pipeline.format import table
 
     parts = set(manifest.files) - {shard.table for shard in manifest.shards}
     rows = sorted(row for part in parts for row in table.read_part(output, part) if row.status == REJECTED)
@@ -65,7 +65,7 @@ def info(args: Namespace) -> int:
 
 
 def verify(args: Namespace) -> int:
-    from beam_pipeline.store import verify as checks
+    from beam_pipeline.format import verify as checks
 
     output, manifest = _open(args)
     if not (problems := checks.verify(output, manifest)):
@@ -86,7 +86,7 @@ def verify(args: Namespace) -> int:
 
 
 def prune(args: Namespace) -> int:
-    from beam_pipeline.store import prune as pruning
+    from beam_pipeline.format import prune as pruning
 
     pruned = pruning.prune(open_folder(args.output), args.keep, args.dry_run, args.break_lease)
     if args.dry_run:
@@ -99,7 +99,7 @@ def prune(args: Namespace) -> int:
 
 
 def demo(args: Namespace) -> int:
-    from beam_pipeline.demo import CLASSES, draw_demo
+    from beam_pipeline.cli.demo import CLASSES, draw_demo
 
     images, dataset = Path(args.folder, "images"), Path(args.folder, "dataset")
     versions.check_ours(open_folder(dataset))

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from beam_pipeline.building import Outcome
-from beam_pipeline.store.manifest import Manifest
-from beam_pipeline.store.rows import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.build import Outcome
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.rows import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
 from beam_pipeline.text import byte_size, counted, printable
 
 _CLASSES_SHOWN = 30

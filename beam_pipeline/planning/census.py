@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from beam_pipeline.images.labels import class_order, names_a_class
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.rows import PENDING, WRITTEN, Row
+from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.changes import Rejects
-from beam_pipeline.planning.encodings import estimated_bytes
 from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.shards import Group
 from beam_pipeline.settings import Settings, Shape
-from beam_pipeline.store.manifest import Manifest
-from beam_pipeline.store.rows import PENDING, WRITTEN, Row
+from beam_pipeline.sources.folders import class_order, names_a_class
 from beam_pipeline.tally import Tally
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.images.labels import FolderSurvey, Layout, read_layout
-from beam_pipeline.images.listing import IMAGE_SUFFIXES, suffix
-from beam_pipeline.images.not_classes import Clues
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.rows import FOLDER, GONE, LISTED, PENDING, REASONS, REJECTED, WRITTEN, Row
 from beam_pipeline.settings import Settings
-from beam_pipeline.store.manifest import Manifest
-from beam_pipeline.store.rows import FOLDER, GONE, LISTED, PENDING, REASONS, REJECTED, WRITTEN, Row
+from beam_pipeline.sources.folders import FolderSurvey, Layout, read_layout
+from beam_pipeline.sources.listing import IMAGE_SUFFIXES, suffix
+from beam_pipeline.sources.not_classes import Clues
 from beam_pipeline.tally import Sample, Tally
 from beam_pipeline.text import counted, printable, quoted, some
 

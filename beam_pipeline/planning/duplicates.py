@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
-from beam_pipeline.store.rows import GONE, IGNORED, PENDING, REJECTED, Row
+from beam_pipeline.format.rows import GONE, IGNORED, PENDING, REJECTED, Row
 
 K = TypeVar("K")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beam_pipeline.images import geometry
+from beam_pipeline.imaging import geometry
 from beam_pipeline.settings import Settings, Shape
 
 Floats = NDArray[np.float64]

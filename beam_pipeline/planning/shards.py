@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from beam_pipeline.format.manifest import Shard
+from beam_pipeline.format.rows import Row, stable_hash
 from beam_pipeline.settings import Settings, Shape
-from beam_pipeline.store.manifest import Shard
-from beam_pipeline.store.rows import Row, stable_hash
 
 MOST_RECORDS = 20_000  # bounds a task's time and rows when images are tiny
 _FILL = 0.8  # sizes are estimates, and a task that overflows leaves a small second shard

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from beam_pipeline.format.rows import PENDING, Row, stable_hash
 from beam_pipeline.planning.duplicates import grouped
-from beam_pipeline.store.rows import PENDING, Row, stable_hash
 from beam_pipeline.tally import Tally
 
 CELL_UNITS = 2000

@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
+from beam_pipeline.format.rows import FOLDER, GONE, Row, listing_hash
 from beam_pipeline.planning.changes import Rejects
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.settings import Shape
-from beam_pipeline.store.rows import FOLDER, GONE, Row, listing_hash
 from beam_pipeline.tally import Sample, Tally
 from beam_pipeline.text import valid_utf8
 

@@ -9,12 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import DatasetError, UsageError
-from beam_pipeline.images import pixels
+from beam_pipeline.format import names, versions
+from beam_pipeline.format.manifest import Manifest, Shard
+from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.decoding import Decoder, real_pixels
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, Seeds, whole_number
 from beam_pipeline.reader.streams import Step, Streams, open_file_limit
-from beam_pipeline.store import names, versions
-from beam_pipeline.store.manifest import Manifest, Shard
 from beam_pipeline.text import quoted, some
 
 
@@ -172,7 +172,7 @@ class ImageDataset:
 
     def preprocess(self, encoded: bytes | tf.Tensor, pad: bool = False) -> tf.Tensor:
         """One new image file as training saw it: float32 [h, w, C]. Runs eagerly, and needs Pillow."""
-        from beam_pipeline.images.single import fit_one
+        from beam_pipeline.imaging.single import fit_one
 
         data = encoded.numpy() if isinstance(encoded, tf.Tensor) else encoded
         if not isinstance(data, bytes | bytearray | memoryview):

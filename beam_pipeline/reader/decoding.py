@@ -7,10 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.images import pixels
+from beam_pipeline.format import records
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.streams import Step
-from beam_pipeline.store import records
-from beam_pipeline.store.manifest import Manifest
 
 _FEATURES = {
     **dict.fromkeys((records.ENCODED, records.FILENAME), tf.io.FixedLenFeature([], tf.string)),

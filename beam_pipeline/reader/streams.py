@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader.schedule import Schedule, Seeds, lanes_of, mixed_order, tracks_of
 from beam_pipeline.reader.shares import Share, share_of
-from beam_pipeline.store.manifest import Shard
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32

@@ -1,1 +1,1 @@
-"""What people are told of a version: the manifest's figures, the warnings, and the HTML report."""
+"""What people are told of a version: the warnings and the HTML report."""

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import jinja2
 
 from beam_pipeline import text
+from beam_pipeline.format import rows
+from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import figures
 from beam_pipeline.report.thumbnails import Thumbnail
 from beam_pipeline.settings import Shape
-from beam_pipeline.store import rows
-from beam_pipeline.store.manifest import Manifest
 
 _CLASSES_SHOWN = 60
 

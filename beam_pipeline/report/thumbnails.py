@@ -12,10 +12,10 @@ import tensorflow as tf
 from PIL import Image
 
 from beam_pipeline.errors import StorageError
+from beam_pipeline.filesystems.folder import Folder
+from beam_pipeline.format import records
+from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.settings import Shape
-from beam_pipeline.storage.folder import Folder
-from beam_pipeline.store import records
-from beam_pipeline.store.manifest import Manifest, Shard
 
 _SIDE = 200
 _MOST = 128  # over all buckets; pure noise takes 30 kB of the page each

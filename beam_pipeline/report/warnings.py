@@ -4,12 +4,12 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.rows import REJECTED, WRITTEN
 from beam_pipeline.planning.buckets import count_thin
-from beam_pipeline.planning.placement import USUAL_BATCH, Usage
+from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings, split_order
-from beam_pipeline.store.manifest import Manifest
-from beam_pipeline.store.rows import REJECTED, WRITTEN
 from beam_pipeline.text import counted, some
 
 _MANY_ENLARGED = 0.2
@@ -31,8 +31,10 @@ def content_warnings(summary: Summary, classes: list[str], usage: Usage, setting
     ]
 
 
-def build_warnings(manifest: Manifest) -> list[str]:
-    return [*_left_out(manifest), *_drift(manifest)]
+def build_warnings(summary: Summary, manifest: Manifest) -> list[str]:
+    usage = measure(Histogram.of(summary.sizes), manifest.buckets, manifest.settings)
+    content = content_warnings(summary, manifest.classes, usage, manifest.settings)
+    return [*content, *_left_out(manifest), *_drift(manifest)]
 
 
 def _leaks(summary: Summary) -> Iterator[str]:

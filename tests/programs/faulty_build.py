@@ -8,7 +8,7 @@ import sys
 import time
 
 from beam_pipeline.cli.main import run
-from beam_pipeline.storage.folder import Folder
+from beam_pipeline.filesystems.folder import Folder
 
 fault, prefix, nth = sys.argv[1:4]
 del sys.argv[1:4]

@@ -1,0 +1,127 @@
+"""A prefix in a Google Cloud Storage bucket."""
+
+import functools
+import gzip
+import io
+import os
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.io.gcp.gcsio import GcsIO, create_storage_client
+from apache_beam.options.pipeline_options import PipelineOptions
+from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed, RequestRangeNotSatisfiable
+from google.auth.exceptions import GoogleAuthError
+from google.cloud.storage.exceptions import DataCorruption
+from urllib3.exceptions import HTTPError
+
+from beam_pipeline.filesystems.folder import Missing, Stamp
+from beam_pipeline.filesystems.objects import ObjectFolder, Page
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK_BYTES = 256 << 10
+
+
+def _client() -> Any:
+    return _client_for(FileSystems._pipeline_options, os.environ.get("STORAGE_EMULATOR_HOST"))
+
+
+@functools.lru_cache(maxsize=16)
+def _client_for(options: PipelineOptions | None, emulator: str | None) -> Any:
+    if emulator:  # it takes no credentials, and looking for them is slow
+        return create_storage_client(PipelineOptions([]), use_credentials=False)
+    return GcsIO(pipeline_options=options or PipelineOptions([])).client
+
+
+def _stored(blob: Any, start: int = 0, length: int | None = None) -> bytes:
+    """The bytes as they lie in the bucket, compressed or not."""
+    end = start + length - 1 if length else None
+    return bytes(blob.download_as_bytes(start=start if start or length else None, end=end, raw_download=True))
+
+
+def _is_compressed(blob: Any) -> bool:
+    """`gcloud storage cp -Z` compresses a file. Other tools can set the header and leave the bytes as they are."""
+    return blob.content_encoding == "gzip" and blob.size != 0 and _stored(blob, 0, 2) == _GZIP_MAGIC
+
+
+def _content_size(blob: Any) -> int:
+    """GCS knows only the stored size. A gzip stream ends with the size of its content."""
+    return int.from_bytes(_stored(blob, max(0, blob.size - 4), 4), "little") if _is_compressed(blob) else int(blob.size)
+
+
+def _whole(blob: Any, expect: Stamp | None) -> bytes:
+    data = _stored(blob)
+    if blob.content_encoding != "gzip" or not data.startswith(_GZIP_MAGIC):
+        return data
+    with gzip.open(io.BytesIO(data)) as content:
+        data = content.read(expect.size + 1 if expect else -1)
+    if expect and len(data) != expect.size:
+        raise gzip.BadGzipFile("Its gzip stream does not end with its size, as when several are joined")
+    return data
+
+
+def _part(blob: Any, start: int, length: int | None) -> bytes:
+    try:
+        data = _stored(blob, start, length)
+        if not _is_compressed(blob):
+            return data
+    except RequestRangeNotSatisfiable:  # the range may still be within the content
+        blob.reload()
+        if not _is_compressed(blob):
+            raise
+    with gzip.open(blob.open("rb", chunk_size=_CHUNK_BYTES, raw_download=True)) as content:
+        content.seek(start)
+        return content.read(length or -1)
+
+
+class GcsFolder(ObjectFolder):
+    """An object with `Content-Encoding: gzip` has the size and the bytes of the file that was uploaded."""
+
+    def _blob(self, name: str, expect: Stamp | None = None) -> Any:
+        return _client().bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
+
+    def _page(self, prefix: str, token: str | None) -> Page:
+        listing = _client().list_blobs(self.bucket, prefix=prefix, delimiter="/", page_token=token)
+        page = next(listing.pages)
+        blobs = list(page)
+        encoded = [blob for blob in blobs if blob.content_encoding == "gzip"]
+        with ThreadPoolExecutor(self.parallel_requests) as pool:
+            sizes = dict(zip(encoded, pool.map(self._listed_size, encoded), strict=True))
+        objects = [
+            (blob.name, Stamp(sizes.get(blob, blob.size), int(blob.updated.timestamp()) * 10**9, str(blob.generation)))
+            for blob in blobs
+        ]
+        return Page(objects, list(page.prefixes), listing.next_page_token)
+
+    def _listed_size(self, blob: Any) -> int:
+        try:
+            return self._retrying("read", blob.name.removeprefix(self.key("")), lambda: _content_size(blob))
+        except Missing:  # gone since the listing, as whoever opens it will find
+            return int(blob.size)
+
+    def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes:
+        blob = self._blob(name, expect)
+        return _part(blob, start, length) if start or length else _whole(blob, expect)
+
+    def _size(self, name: str) -> int:
+        blob = self._blob(name)
+        blob.reload()
+        return _content_size(blob)
+
+    def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool:
+        size = draft.seek(0, os.SEEK_END)
+        try:
+            self._blob(name).upload_from_file(draft, rewind=True, size=size, if_generation_match=None if replace else 0)
+        except PreconditionFailed:
+            return False
+        return True
+
+    def _delete(self, name: str) -> None:
+        self._blob(name).delete()
+
+    def _faults(self) -> tuple[type[Exception], ...]:
+        return (GoogleAPIError, GoogleAuthError, DataCorruption, HTTPError, OSError, EOFError, zlib.error)
+
+    def _means_missing(self, error: Exception) -> bool:
+        return isinstance(error, NotFound | PreconditionFailed | RequestRangeNotSatisfiable)

@@ -1,0 +1,124 @@
+"""A folder on a local or mounted disk."""
+
+import contextlib
+import errno
+import os
+import stat
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
+
+DRAFTS = "work/"  # inside the folder, so that publishing is a rename on one file system
+
+
+class LocalFolder(Folder):
+    def entries(self, prefix: str = "") -> Iterator[Entry]:
+        try:
+            with self._retrying("list", prefix, lambda: os.scandir(self.url(prefix))) as children:
+                for child in children:
+                    if entry := self._entry(prefix, child):
+                        yield entry
+        except Missing:
+            return
+        except OSError as error:
+            raise self._fault("list", prefix, error) from error
+
+    def _entry(self, prefix: str, child: os.DirEntry[str]) -> Entry | None:
+        is_link = child.is_symlink()
+        try:
+            status = self._retrying("look up", prefix + child.name, child.stat)
+        except Missing:
+            return Entry(child.name, "broken_link", is_link=True) if is_link else None
+        if stat.S_ISREG(status.st_mode):
+            return Entry(child.name, "file", Stamp(status.st_size, status.st_mtime_ns), is_link)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(child.name, "folder", is_link=is_link, identity=(status.st_dev, status.st_ino))
+        return Entry(child.name, "special", is_link=is_link)
+
+    def clear(self, prefix: str) -> None:
+        super().clear(prefix)
+        for folder, _, _ in os.walk(self.url(prefix), topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
+    def ancestry(self) -> frozenset[tuple[int, int]]:
+        root = Path(self.root).resolve()
+        found = [folder.stat() for folder in (root, *root.parents) if folder.exists()]
+        return frozenset((status.st_dev, status.st_ino) for status in found)
+
+    def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes:
+        # Without O_NONBLOCK, a file that has become a pipe since the listing would hang the run.
+        descriptor = os.open(self.url(name), os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            if length is None:
+                length = (expect.size if expect else os.fstat(descriptor).st_size) - start
+            data = os.pread(descriptor, length, start)
+            while len(data) < length and (more := os.pread(descriptor, length - len(data), start + len(data))):
+                data += more
+            if expect:
+                status = os.fstat(descriptor)  # after the read, to catch a write during it
+                if (status.st_size, status.st_mtime_ns) != expect[:2]:
+                    raise self._missing(name)
+            return data
+        finally:
+            os.close(descriptor)
+
+    def _size(self, name: str) -> int:
+        return os.stat(self.url(name)).st_size
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[BinaryIO]:
+        os.makedirs(self.url(DRAFTS), exist_ok=True)
+        path = Path(self.url(f"{DRAFTS}{uuid.uuid4().hex}.tmp"))
+        try:
+            with path.open("xb") as draft:
+                yield draft
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _publish(self, draft: BinaryIO, name: str, replace: bool) -> bool:
+        target = self.url(name)
+        os.fsync(draft.fileno())
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        if replace:
+            os.replace(draft.name, target)
+        elif not _link_new(draft.name, target):
+            return False
+        parent = os.open(os.path.dirname(target), os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
+                os.fsync(parent)
+        finally:
+            os.close(parent)
+        return True
+
+    def _delete(self, name: str) -> None:
+        os.unlink(self.url(name))
+        for parent in Path(name).parents[:-2]:  # top-level folders stay: a writer may be about to use one
+            with contextlib.suppress(OSError):
+                os.rmdir(self.url(str(parent)))
+
+    def _faults(self) -> tuple[type[Exception], ...]:
+        return (OSError,)
+
+    def _means_missing(self, error: Exception) -> bool:
+        replaced = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ESPIPE)
+        return isinstance(error, OSError) and error.errno in replaced
+
+
+def _link_new(source: str, target: str) -> bool:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        # exFAT and some mounts have no hard links. There the build's lock alone keeps writers apart.
+        if os.path.exists(target):
+            return False
+        os.replace(source, target)
+    return True

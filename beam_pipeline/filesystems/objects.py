@@ -1,0 +1,71 @@
+"""What S3 and GCS have in common."""
+
+import abc
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from beam_pipeline.errors import StorageError
+from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
+from beam_pipeline.text import quoted
+
+
+class Page(NamedTuple):
+    objects: list[tuple[str, Stamp]]
+    prefixes: list[str]
+    next_token: str | None
+
+
+class ObjectFolder(Folder):
+    """Uses the clients of Beam's file systems directly, so Beam's credential and endpoint options apply.
+
+    `FileSystems` itself makes a client for each call, cannot list one level, treats brackets as
+    patterns, has no conditional write, and publishes a partial object when its writer fails.
+    """
+
+    parallel_requests = 10  # small reads wait on the network; both clients pool this many connections
+
+    @property
+    def bucket(self) -> str:
+        return self.root.split("/")[2]
+
+    def key(self, name: str) -> str:
+        return self.url(name).split("/", 3)[3]
+
+    def entries(self, prefix: str = "") -> Iterator[Entry]:
+        start, token = self.key(prefix), None
+        while True:
+            try:
+                page = self._retrying("list", prefix, partial(self._page, start, token))
+            except Missing as error:  # a prefix that is absent is merely empty
+                raise self._no_bucket() from error
+            for key, stamp in page.objects:
+                # Consoles and Hadoop mark a folder with an empty object.
+                if key != start and not key.endswith("_$folder$"):
+                    yield Entry(key[len(start) :], "file", stamp)
+            for child in page.prefixes:
+                yield Entry(child[len(start) : -1], "folder")
+            if not (token := page.next_token):
+                return
+
+    def _draft(self) -> contextlib.AbstractContextManager[BinaryIO]:
+        return tempfile.TemporaryFile()
+
+    def _publish(self, draft: BinaryIO, name: str, replace: bool) -> bool:
+        try:
+            return self._upload(draft, name, replace)
+        except self._faults() as error:
+            if self._means_missing(error):
+                raise self._no_bucket() from error
+            raise
+
+    def _no_bucket(self) -> StorageError:
+        return StorageError(f"The bucket of {quoted(self.root)} does not exist. Check its name, or create it.")
+
+    @abc.abstractmethod
+    def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool: ...
+
+    @abc.abstractmethod
+    def _page(self, prefix: str, token: str | None) -> Page: ...

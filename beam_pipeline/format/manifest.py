@@ -1,0 +1,116 @@
+"""The description of one version of a dataset."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from beam_pipeline.errors import DatasetError
+from beam_pipeline.format import names
+from beam_pipeline.settings import Settings, Shape, split_order
+from beam_pipeline.text import printable, quoted
+
+FORMAT = 2  # the newest; a version gets the oldest that can hold it
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: str
+    split: str
+    shape: Shape
+    count: int
+    bytes: int
+    sha256: str
+    table: str  # the part of the files table that has this shard's rows, in record order
+    since: int  # the version in which its images arrived or were last mixed
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Shard":
+        return cls(**_known(cls, stored, shape=tuple(stored["shape"])))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: int
+    version: int
+    created: str
+    run: str
+    settings: Settings
+    layout: str
+    listing: str
+    classes: list[str]
+    buckets: list[Shape]
+    mean: list[float]
+    std: list[float]
+    waste: float
+    shrunk_to_fit: int
+    measured: dict[str, list[float]]
+    fitted: dict[str, Any]
+    counts: dict[str, int]
+    class_counts: dict[str, list[int]]
+    reasons: dict[str, int]
+    repairs: dict[str, int]
+    non_srgb: int
+    duplicates: dict[str, int]
+    changes: dict[str, int]
+    warnings: list[str]
+    shards: list[Shard]
+    files: list[str]
+    transform: str
+    report: str
+    digests: dict[str, str]
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({shard.split for shard in self.shards}, key=split_order)
+
+    def paths(self) -> Iterator[str]:
+        """Every file that this version needs."""
+        for shard in self.shards:
+            yield shard.path
+            yield names.index(shard.path)
+        yield from self.digests
+
+    def to_json(self) -> dict[str, Any]:
+        shards = [vars(shard) for shard in self.shards]
+        return {**vars(self), "settings": self.settings.to_json(), "shards": shards}
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.to_json(), indent=1).encode() + b"\n"
+
+    @classmethod
+    def parse(cls, data: bytes, source: str) -> "Manifest":
+        try:
+            stored = json.loads(data)
+            newer = stored["format"] > FORMAT
+            manifest = None if newer else cls._from_json(stored)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise DatasetError(
+                f"{quoted(source)} is damaged, or is not a manifest of beam-pipeline ({printable(repr(error)[:200])}). "
+                "Restore it from a backup; manifest.json is a copy of the newest file in versions/."
+            ) from error
+        if manifest is None:
+            raise DatasetError(
+                f"{quoted(source)} has format {stored['format']}, and this release reads up to format {FORMAT}. "
+                "Upgrade beam-pipeline."
+            )
+        return manifest
+
+    @classmethod
+    def _from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        typed = {
+            "settings": Settings.from_json(stored["settings"]),
+            "buckets": [tuple(shape) for shape in stored["buckets"]],
+            "shards": [Shard.from_json(shard) for shard in stored["shards"]],
+        }
+        manifest = cls(**_known(cls, stored, **typed))
+        tables = (shard.table for shard in manifest.shards)
+        for path in (*manifest.paths(), *manifest.files, *tables, manifest.transform, manifest.report):
+            if path.startswith("/") or "://" in path or ".." in path.split("/"):
+                raise ValueError(f"the path {path} leads outside the dataset")
+        return manifest
+
+
+def _known(cls: type, stored: dict[str, Any], **typed: Any) -> dict[str, Any]:
+    return {field.name: stored[field.name] for field in dataclasses.fields(cls)} | typed

@@ -1,1 +1,0 @@
-"""Image files: finding, labelling, reading and fitting them. Nothing here imports Beam."""

@@ -1,0 +1,1 @@
+"""Image files: headers, repair, geometry and the pixel path. Nothing here imports Beam."""

@@ -1,0 +1,36 @@
+"""One new image through the repairs and the pixel path that the build used."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.format.rows import REASONS
+from beam_pipeline.imaging import pixels
+from beam_pipeline.imaging.formats import BadImage
+from beam_pipeline.imaging.repair import repair
+from beam_pipeline.settings import Settings, Shape
+
+
+def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, Shape]:
+    """The uint8 pixels as they would be stored, and their bucket."""
+    function = _traced(tuple(buckets), settings)
+    try:
+        try:
+            image, bucket = function(repair(data, settings).data)
+        except tf.errors.InvalidArgumentError:
+            image, bucket = function(repair(data, settings, lenient=True).data)
+    except BadImage as bad:
+        raise UsageError(f"The image cannot be used ({bad.reason}): {bad.detail or REASONS[bad.reason]}.") from bad
+    return image, buckets[int(bucket)]
+
+
+@functools.lru_cache(maxsize=8)
+def _traced(buckets: tuple[Shape, ...], settings: Settings) -> Any:
+    return tf.function(
+        lambda data: pixels.place_and_render(data, tf.constant(buckets), settings),
+        input_signature=[tf.TensorSpec([], tf.string)],
+        autograph=False,
+    )

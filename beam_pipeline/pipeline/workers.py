@@ -1,0 +1,92 @@
+"""Spreading one shard's images over the threads of a process, in order and in bounded memory."""
+
+import collections
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from beam_pipeline.format.rows import Row
+from beam_pipeline.imaging.repair import needs_no_repair
+from beam_pipeline.request import Request
+
+T = TypeVar("T")
+_CHUNK_IMAGES = 32
+_CHUNK_BYTES = 32 << 20
+_PROCESS_BYTES = 1 << 30  # a chunk that needs more runs alone
+
+
+def in_order(work: Callable[[list[Row]], list[T]], rows: list[Row], request: Request) -> Iterator[list[T]]:
+    threads = request.threads or 1
+    if request.input.parallel_requests > 1:
+        threads = max(2 * threads, 4)  # most of them wait for a download
+    # Given no number, the runner decides how many cores are used, by how many writers it runs: on Flink, one a slot.
+    pool = _pool(threads) if request.threads else ThreadPoolExecutor(threads, thread_name_prefix="pixels")
+
+    def within_budget(chunk: list[Row]) -> list[T]:
+        with _budget.holding(sum(map(_footprint, chunk))):
+            return work(chunk)
+
+    running: collections.deque[Future[list[T]]] = collections.deque()
+    try:
+        for chunk in _chunks(rows):
+            running.append(pool.submit(within_budget, chunk))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+        if not request.threads:
+            pool.shutdown(wait=False)
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Shared by all writers of a process, so that every core has work until the last shard ends."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="pixels")
+
+
+def _footprint(row: Row) -> int:
+    """About the memory that an image takes on its way through."""
+    own, stored = row.size[0] * row.size[1], row.stored_size[0] * row.stored_size[1]
+    if row.format == "jpeg" and needs_no_repair(row.format, tuple(set(row.repairs) - {"orientation"})):
+        return 3 * row.bytes + own + 4 * stored
+    return 3 * row.bytes + 12 * own + 4 * stored
+
+
+def _chunks(rows: list[Row]) -> Iterator[list[Row]]:
+    chunk: list[Row] = []
+    size = 0
+    for row in rows:
+        size += (footprint := _footprint(row))
+        if chunk and (len(chunk) == _CHUNK_IMAGES or size > _CHUNK_BYTES):
+            yield chunk
+            chunk, size = [], footprint
+        chunk.append(row)
+    if chunk:
+        yield chunk
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self._held = 0
+        self._freed = threading.Condition()
+
+    @contextlib.contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        with self._freed:
+            self._freed.wait_for(lambda: not self._held or self._held + size <= _PROCESS_BYTES)
+            self._held += size
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._held -= size
+                self._freed.notify_all()
+
+
+_budget = _Budget()

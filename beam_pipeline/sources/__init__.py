@@ -1,0 +1,1 @@
+"""Finding the input files, and where their targets come from."""
