@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from beam_pipeline.errors import DatasetError
@@ -12,6 +12,8 @@ from beam_pipeline.settings import Settings, Shape, split_order
 from beam_pipeline.text import printable, quoted
 
 FORMAT = 2  # the newest; a version gets the oldest that can hold it
+DUPLICATE_COUNTS = ("groups", "extra_copies", "across_splits", "across_classes")
+CHANGE_COUNTS = ("added", "changed", "removed")
 
 
 @dataclass(frozen=True)
@@ -23,43 +25,55 @@ class Shard:
     bytes: int
     sha256: str
     table: str  # the part of the files table that has this shard's rows, in record order
-    since: int  # the version in which its images arrived or were last mixed
+    since: int = 1  # the version in which its images arrived or were last mixed
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Shard":
-        return cls(**_known(cls, stored, shape=tuple(stored["shape"])))
+        return cls(**_known(cls, stored | {"shape": tuple(stored["shape"])}))
 
 
-@dataclass(frozen=True)
-class Manifest:
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    """The keys of a manifest that do not grow with its shards. docs/format.md says what each holds.
+
+    A new key needs a default, which must be true of every dataset that was written without it.
+    """
+
     format: int
     version: int
-    created: str
-    run: str
+    created: str = ""
+    run: str = ""
     settings: Settings
-    layout: str
-    listing: str
+    layout: str = ""
+    listing: str = ""
     classes: list[str]
     buckets: list[Shape]
     mean: list[float]
     std: list[float]
-    waste: float
-    shrunk_to_fit: int
+    waste: float = 0.0
+    shrunk_to_fit: int = 0
     measured: dict[str, list[float]]
     fitted: dict[str, Any]
     counts: dict[str, int]
     class_counts: dict[str, list[int]]
-    reasons: dict[str, int]
-    repairs: dict[str, int]
-    non_srgb: int
-    duplicates: dict[str, int]
-    changes: dict[str, int]
-    warnings: list[str]
+    reasons: dict[str, int] = field(default_factory=dict)
+    repairs: dict[str, int] = field(default_factory=dict)
+    non_srgb: int = 0
+    duplicates: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DUPLICATE_COUNTS, 0))
+    changes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(CHANGE_COUNTS, 0))
+    warnings: list[str] = field(default_factory=list)
+    transform: str
+    report: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Overview):
     shards: list[Shard]
     files: list[str]
-    transform: str
-    report: str
     digests: dict[str, str]
+
+    def overview(self) -> Overview:
+        return Overview(**_known(Overview, vars(self)))
 
     @property
     def splits(self) -> list[str]:
@@ -104,7 +118,7 @@ class Manifest:
             "buckets": [tuple(shape) for shape in stored["buckets"]],
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],
         }
-        manifest = cls(**_known(cls, stored, **typed))
+        manifest = cls(**_known(cls, stored | typed))
         tables = (shard.table for shard in manifest.shards)
         for path in (*manifest.paths(), *manifest.files, *tables, manifest.transform, manifest.report):
             if path.startswith("/") or "://" in path or ".." in path.split("/"):
@@ -112,5 +126,6 @@ class Manifest:
         return manifest
 
 
-def _known(cls: type, stored: dict[str, Any], **typed: Any) -> dict[str, Any]:
-    return {field.name: stored[field.name] for field in dataclasses.fields(cls)} | typed
+def _known(cls: type, stored: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the keys of a later release, and lets missing ones take their defaults."""
+    return {key.name: stored[key.name] for key in dataclasses.fields(cls) if key.name in stored}
