@@ -1,15 +1,16 @@
 """TF Transform, loaded so that the caller's `tf.keras` stays what it was.
 
-Unless TF_USE_LEGACY_KERAS is set, importing TF Transform sets it to 1, and `tf.keras` is Keras 2 for the rest of the
-process. With 0 it warns, and then imports Keras 2 under that package's own name, which is all that it needs.
+Importing TF Transform sets TF_USE_LEGACY_KERAS, and `tf.keras` chooses between Keras 2 and 3 by that variable when it
+is first used. So it is used first, and the variable is taken back afterwards. TF Transform then imports Keras 2 under
+that package's own name, which is all that it needs.
 """
 
-import os
+import tensorflow as tf
 
 from beam_pipeline import process
 
-with process.left_as_found(), process.without_log("absl", "TF_USE_LEGACY_KERAS is set to"):
-    os.environ.setdefault("TF_USE_LEGACY_KERAS", "0")
+with process.left_as_found():
+    _ = tf.keras.Model
     import tensorflow_transform as tft
     import tensorflow_transform.beam as tft_beam
     from tensorflow_transform.tf_metadata import metadata_io
