@@ -1,17 +1,15 @@
-"""Checking Beam's options without importing Beam, which takes seconds and would drop a misspelt one in silence."""
+"""Checking the flags that go to Beam, which would drop a misspelt one in silence."""
 
 import argparse
 import difflib
-import importlib.util
-import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.text import quoted
+from beam_pipeline.text import printable, quoted
 
 _LOCAL_RUNNERS = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+_MISSPELT = 0.87  # a likeness to one of our own flags that none of Beam's has
 
 
 class Choice(NamedTuple):
@@ -22,19 +20,18 @@ class Choice(NamedTuple):
 def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
     """What follows "--" is left unchecked, for options that only the runner's side knows."""
     checked = list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
-    known = _beam_flags() if checked else set()
+    own = list(own_flags)
     for before, argument in zip(["=", *checked], checked, strict=False):
         name = argument.partition("=")[0]
         if not argument.startswith("-") and (before.startswith("--") and "=" not in before):
             continue
         if not argument.startswith("-"):
-            raise UsageError(f"Unexpected argument {quoted(argument)}. Put quotes around a path that has spaces.")
-        if name not in known:
-            close = difflib.get_close_matches(name, [*own_flags], 1, 0.7) or difflib.get_close_matches(
-                name, known, 1, 0.7
-            )
-            hint = f"Did you mean {close[0]}?" if close else "See `beam-pipeline build --help`."
-            raise UsageError(f"There is no option {quoted(name)}, here or in Beam. {hint}")
+            raise _unexpected(argument)
+        # A slip in one of our flags is named at once, since Beam takes seconds to load. But it has --labels.
+        if difflib.get_close_matches(name, own, 1, _MISSPELT) and not name.startswith(tuple(own)):
+            raise _no_such_option(name, own)
+    if checked:
+        _ask_beam(checked, own)
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--runner", default="DirectRunner")
@@ -48,9 +45,27 @@ def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
     return Choice(runner in _LOCAL_RUNNERS, found.direct_num_workers or None)
 
 
-def _beam_flags() -> set[str]:
-    spec = importlib.util.find_spec("apache_beam")
-    if spec is None or spec.origin is None:
-        raise UsageError("Building needs Apache Beam. Install beam-pipeline with its dependencies.")
-    source = Path(spec.origin).with_name("options").joinpath("pipeline_options.py").read_text(encoding="utf-8")
-    return set(re.findall(r"""["'](--\w[\w-]*)["']""", source))
+def _ask_beam(arguments: list[str], own: list[str]) -> None:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    parsers: list[argparse.ArgumentParser] = []
+    names = PipelineOptions([]).get_all_options(add_extra_args_fn=parsers.append)
+    parsers[0].exit_on_error = False
+    try:
+        _, unknown = parsers[0].parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise UsageError(f"Beam refuses these options: {printable(str(error))}.") from None
+    if unknown and not unknown[0].startswith("-"):  # it follows a flag that takes no value
+        raise _unexpected(unknown[0])
+    if unknown:
+        raise _no_such_option(unknown[0].partition("=")[0], own, [f"--{name}" for name in names])
+
+
+def _unexpected(argument: str) -> UsageError:
+    return UsageError(f"Unexpected argument {quoted(argument)}. Put quotes around a path that has spaces.")
+
+
+def _no_such_option(name: str, *known: list[str]) -> UsageError:
+    close = [flag for flags in known for flag in difflib.get_close_matches(name, flags, 1, 0.7)]
+    hint = f"Did you mean {close[0]}?" if close else "See `beam-pipeline build --help`."
+    return UsageError(f"There is no option {quoted(name)}, here or in Beam. {hint}")
