@@ -76,11 +76,12 @@ def carry_out(order: Order, listener: progress.Progress) -> Outcome:
     check_options(order.options)
     runner = flags.check(order.beam_args)
     threads = _threads(order.workers if order.workers is not None else runner.workers, runner.is_local)
+    clients = None
     if "://" in f"{order.input}{order.output}":
-        from beam_pipeline.pipeline.runners import share_options
+        from beam_pipeline.pipeline.options import BeamClients, beam_options
 
-        share_options(order.beam_args)
-    source, output = open_folder(order.input), open_folder(order.output)
+        clients = BeamClients.of(beam_options(order.beam_args))
+    source, output = open_folder(order.input, clients), open_folder(order.output, clients)
     check_apart(source, output)
     settings_for(output, order.options, order.rebuild)  # refuses before the lock can leave a trace
     if runner.is_local:  # a remote job's input may be out of this machine's sight, or appear later
@@ -107,8 +108,8 @@ def carry_out(order: Order, listener: progress.Progress) -> Outcome:
         previous = None if order.rebuild else before
         damaged = damaged_shards(output, previous) if previous else frozenset()
         if locked and previous and not damaged and _is_current(request, previous):
-            versions.clear_work(output)
-            return Outcome(previous)
+            with versions.clearing_work(output):
+                return Outcome(previous)
 
         listener.advance("Starting")
         if runner.is_local:

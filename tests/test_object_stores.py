@@ -10,13 +10,12 @@ from urllib.parse import unquote
 import kit
 import pytest
 import servers
-from apache_beam.io.filesystems import FileSystems
 from google.cloud import storage
 
 from beam_pipeline import BuildError, StorageError, UsageError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Missing
-from beam_pipeline.format import locks
+from beam_pipeline.format import locks, versions
 
 
 @pytest.fixture(scope="module", params=["s3", "gs"])
@@ -90,6 +89,18 @@ def test_build_update_verify_and_prune(store, tmp_path, capsys):
     assert json.loads(kit.cli(capsys, "info", output, "--json")[1])["version"] == 2
 
 
+def test_work_records_go_once_the_output_is_free_and_the_next_runs_stay(store):
+    output = open_folder(f"{store.url}/cleared")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: output.write(f"work/{number}.done", b"{}"), range(150)))
+    with versions.clearing_work(output):
+        assert len(list(output.walk("work/"))) == 150
+        output.write("work/next.done", b"{}")
+        store.requests.clear()
+    assert [method for method, *_ in store.requests] == (["POST"] if store.url.startswith("s3") else ["DELETE"] * 150)
+    assert [name for name, _ in output.walk("")] == ["work/next.done"]
+
+
 def test_conditions_hold_on_the_server(store):
     folder = open_folder(f"{store.url}/conditions")
     assert folder.write("file", b"first", replace=False) and not folder.write("file", b"other", replace=False)
@@ -135,10 +146,7 @@ def test_each_build_of_a_process_uses_its_own_storage_options(store, small):
         return servers.forward(int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2]), method, path, headers, body)
 
     with servers.serving(other_endpoint) as port, pytest.raises(BuildError, match="is empty"):
-        try:
-            build(source, small.output, beam_args=[f"--s3_endpoint_url=http://127.0.0.1:{port}"])
-        finally:
-            FileSystems.set_options(None)
+        build(source, small.output, beam_args=[f"--s3_endpoint_url=http://127.0.0.1:{port}"])
     assert seen
 
 

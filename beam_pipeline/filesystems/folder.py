@@ -4,7 +4,8 @@ import abc
 import contextlib
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from beam_pipeline.text import printable, quoted
 
 T = TypeVar("T")
 RETRY_WAITS = (0.1, 0.5, 2.0)  # seconds; the cloud clients also retry on their own
+_DELETING_THREADS = 10  # as many as the cloud clients have connections
 
 
 class Missing(StorageError):
@@ -41,6 +43,7 @@ class Folder(abc.ABC):
 
     root: str
     parallel_requests: ClassVar[int] = 1
+    deletes_a_request: ClassVar[int] = 1
 
     def url(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -90,10 +93,17 @@ class Folder(abc.ABC):
         with contextlib.suppress(Missing):
             self._retrying("delete", name, lambda: self._delete(name))
 
-    def clear(self, prefix: str) -> None:
-        """Deletes everything under a prefix."""
-        for name, _ in list(self.walk(prefix)):
-            self.delete(name)
+    def discard(self, names: Sequence[str]) -> None:
+        """Deletes files that nothing needs, many at a time. After a fault, the rest may stay."""
+        size = self.deletes_a_request
+
+        def delete(start: int) -> None:
+            with contextlib.suppress(Missing):
+                self._retrying("delete", names[start], lambda: self._delete_many(names[start : start + size]))
+
+        # Threads help on a network mount too, where each deletion waits for the server.
+        with contextlib.suppress(StorageError), ThreadPoolExecutor(_DELETING_THREADS) as pool:
+            list(pool.map(delete, range(0, len(names), size)))
 
     def walk(self, prefix: str) -> Iterator[tuple[str, int]]:
         """Every file under a prefix, with its size. Links are listed, never followed."""
@@ -132,6 +142,10 @@ class Folder(abc.ABC):
 
     @abc.abstractmethod
     def _means_missing(self, error: Exception) -> bool: ...
+
+    def _delete_many(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._delete(name)
 
     def _retrying(self, verb: str, name: str, action: Callable[[], T]) -> T:
         waits = iter(RETRY_WAITS)

@@ -8,14 +8,13 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.io.gcp.gcsio import GcsIO, create_storage_client
-from apache_beam.options.pipeline_options import PipelineOptions
 from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed, RequestRangeNotSatisfiable
 from google.auth.exceptions import GoogleAuthError
+from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption
 from urllib3.exceptions import HTTPError
 
+from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Missing, Stamp
 from beam_pipeline.filesystems.objects import ObjectFolder, Page
 
@@ -23,15 +22,11 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 256 << 10
 
 
-def _client() -> Any:
-    return _client_for(FileSystems._pipeline_options, os.environ.get("STORAGE_EMULATOR_HOST"))
-
-
 @functools.lru_cache(maxsize=16)
-def _client_for(options: PipelineOptions | None, emulator: str | None) -> Any:
-    if emulator:  # it takes no credentials, and looking for them is slow
-        return create_storage_client(PipelineOptions([]), use_credentials=False)
-    return GcsIO(pipeline_options=options or PipelineOptions([])).client
+def _client(clients: Clients) -> Any:
+    if os.environ.get("STORAGE_EMULATOR_HOST"):  # it takes no credentials, and looking for them is slow
+        return storage.Client.create_anonymous_client()
+    return clients.gcs()
 
 
 def _stored(blob: Any, start: int = 0, length: int | None = None) -> bytes:
@@ -79,10 +74,10 @@ class GcsFolder(ObjectFolder):
     """An object with `Content-Encoding: gzip` has the size and the bytes of the file that was uploaded."""
 
     def _blob(self, name: str, expect: Stamp | None = None) -> Any:
-        return _client().bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
+        return _client(self.clients).bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
 
     def _page(self, prefix: str, token: str | None) -> Page:
-        listing = _client().list_blobs(self.bucket, prefix=prefix, delimiter="/", page_token=token)
+        listing = _client(self.clients).list_blobs(self.bucket, prefix=prefix, delimiter="/", page_token=token)
         page = next(listing.pages)
         blobs = list(page)
         encoded = [blob for blob in blobs if blob.content_encoding == "gzip"]

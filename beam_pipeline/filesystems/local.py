@@ -38,8 +38,7 @@ class LocalFolder(Folder):
             return Entry(child.name, "folder", is_link=is_link, identity=(status.st_dev, status.st_ino))
         return Entry(child.name, "special", is_link=is_link)
 
-    def clear(self, prefix: str) -> None:
-        super().clear(prefix)
+    def remove_empty_folders(self, prefix: str) -> None:
         for folder, _, _ in os.walk(self.url(prefix), topdown=False):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
@@ -71,10 +70,18 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def _draft(self) -> Iterator[BinaryIO]:
-        os.makedirs(self.url(DRAFTS), exist_ok=True)
         path = Path(self.url(f"{DRAFTS}{uuid.uuid4().hex}.tmp"))
+
+        def create() -> BinaryIO:
+            os.makedirs(path.parent, exist_ok=True)
+            return path.open("xb")
+
         try:
-            with path.open("xb") as draft:
+            draft = create()
+        except FileNotFoundError:  # the run before has just removed its empty folder
+            draft = create()
+        try:
+            with draft:
                 yield draft
         finally:
             path.unlink(missing_ok=True)

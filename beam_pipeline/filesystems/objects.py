@@ -4,10 +4,12 @@ import abc
 import contextlib
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from beam_pipeline.errors import StorageError
+from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
 from beam_pipeline.text import quoted
 
@@ -18,13 +20,15 @@ class Page(NamedTuple):
     next_token: str | None
 
 
+@dataclass(frozen=True)
 class ObjectFolder(Folder):
-    """Uses the clients of Beam's file systems directly, so Beam's credential and endpoint options apply.
+    """Uses the store's own SDK.
 
-    `FileSystems` itself makes a client for each call, cannot list one level, treats brackets as
+    Beam's `FileSystems` makes a client for each call, cannot list one level, treats brackets as
     patterns, has no conditional write, and publishes a partial object when its writer fails.
     """
 
+    clients: Clients
     parallel_requests = 10  # small reads wait on the network; both clients pool this many connections
 
     @property

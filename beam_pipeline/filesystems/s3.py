@@ -1,25 +1,20 @@
 """A prefix in an S3 bucket."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-from apache_beam.io.aws.s3io import S3IO
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
+from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.filesystems.objects import ObjectFolder, Page
 
 
-def _client() -> Any:
-    return _client_for(FileSystems._pipeline_options)
-
-
 @functools.lru_cache(maxsize=16)
-def _client_for(options: PipelineOptions | None) -> Any:
-    return S3IO(options=options or PipelineOptions([])).client.client
+def _client(clients: Clients) -> Any:
+    return clients.s3()
 
 
 def _status(error: Exception) -> int:
@@ -27,9 +22,11 @@ def _status(error: Exception) -> int:
 
 
 class S3Folder(ObjectFolder):
+    deletes_a_request = 1000  # S3's limit
+
     def _page(self, prefix: str, token: str | None) -> Page:
         more = {"ContinuationToken": token} if token else {}
-        page = _client().list_objects_v2(Bucket=self.bucket, Prefix=prefix, Delimiter="/", **more)
+        page = _client(self.clients).list_objects_v2(Bucket=self.bucket, Prefix=prefix, Delimiter="/", **more)
         return Page(
             [
                 (item["Key"], Stamp(item["Size"], int(item["LastModified"].timestamp()) * 10**9, item["ETag"]))
@@ -45,16 +42,16 @@ class S3Folder(ObjectFolder):
             request["Range"] = f"bytes={start}-{start + length - 1 if length else ''}"
         if expect:
             request["IfMatch"] = expect.etag
-        return bytes(_client().get_object(**request)["Body"].read())
+        return bytes(_client(self.clients).get_object(**request)["Body"].read())
 
     def _size(self, name: str) -> int:
-        return int(_client().head_object(Bucket=self.bucket, Key=self.key(name))["ContentLength"])
+        return int(_client(self.clients).head_object(Bucket=self.bucket, Key=self.key(name))["ContentLength"])
 
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool:
         draft.seek(0)
         condition = {} if replace else {"IfNoneMatch": "*"}
         try:
-            _client().put_object(Bucket=self.bucket, Key=self.key(name), Body=draft, **condition)
+            _client(self.clients).put_object(Bucket=self.bucket, Key=self.key(name), Body=draft, **condition)
         except ClientError as error:
             if _status(error) == 412:
                 return False
@@ -62,7 +59,11 @@ class S3Folder(ObjectFolder):
         return True
 
     def _delete(self, name: str) -> None:
-        _client().delete_object(Bucket=self.bucket, Key=self.key(name))
+        _client(self.clients).delete_object(Bucket=self.bucket, Key=self.key(name))
+
+    def _delete_many(self, names: Sequence[str]) -> None:
+        objects = [{"Key": self.key(name)} for name in names]
+        _client(self.clients).delete_objects(Bucket=self.bucket, Delete={"Objects": objects, "Quiet": True})
 
     def _faults(self) -> tuple[type[Exception], ...]:
         return (BotoCoreError, ClientError, HTTPError, OSError)

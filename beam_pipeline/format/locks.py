@@ -106,9 +106,12 @@ class Lease:
         if expires - time.time() < LEASE_SECONDS * 0.75:
             self.output.write(names.LEASE, self._fresh())
 
+    def is_held(self) -> bool:
+        return self._current()[0] == self.holder
+
     def expire(self) -> None:
         """Lets any other run take the output. Until one does, this holder may still renew."""
-        if self._current()[0] == self.holder:
+        if self.is_held():
             self.output.write(names.LEASE, self._until(0))
 
     def release(self) -> None:

@@ -1,7 +1,11 @@
 """Finding and publishing versions. Creating `versions/<N>.json` is the commit; `manifest.json` follows it."""
 
+import contextlib
+from collections.abc import Iterator
+
 from beam_pipeline.errors import BuildError, DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.text import quoted, some
@@ -77,6 +81,16 @@ def point_at_newest(output: Folder) -> None:
             output.write(names.MANIFEST, data)
 
 
-def clear_work(output: Folder) -> None:
-    """Once a version is current and whole, no draft, completion record or note of damage is of use."""
-    output.clear(names.WORK)
+@contextlib.contextmanager
+def clearing_work(output: Folder) -> Iterator[None]:
+    """Once a version is current and whole, no draft, completion record or note of damage is of use.
+
+    Lists them, and deletes them after the block. The block can so give the output up, and the next run's work stays.
+    """
+    leftovers = [name for name, _ in output.walk(names.WORK)]
+    if names.DAMAGED in leftovers:  # the next run would act on it
+        output.delete(names.DAMAGED)
+    yield
+    output.discard([name for name in leftovers if name != names.DAMAGED])
+    if isinstance(output, LocalFolder):
+        output.remove_empty_folders(names.WORK)

@@ -4,13 +4,13 @@ import dataclasses
 import uuid
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, PortableOptions
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.format.verify import damaged_shards
+from beam_pipeline.pipeline.options import is_template
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.stage import Stage
 from beam_pipeline.request import Request, check_input
@@ -34,13 +34,6 @@ class OpenOutput(Stage):
             drawn = begin | beam.Impulse() | "Name" >> beam.Map(lambda _: f"{launch}-{uuid.uuid4().hex[:8]}")
             name = drawn | "FixName" >> beam.Reshuffle()
         return name | "Open" >> beam.Map(_open, self._request)
-
-
-def is_template(options: PipelineOptions) -> bool:
-    """Whether the graph is stored, to be executed later and perhaps many times: for Dataflow, or as a jar."""
-    return bool(
-        options.view_as(GoogleCloudOptions).template_location or options.view_as(PortableOptions).output_executable_path
-    )
 
 
 def _open(name: str, request: Request) -> Run:

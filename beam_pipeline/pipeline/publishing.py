@@ -94,7 +94,8 @@ def _same_content(new: Manifest, old: Manifest) -> bool:
 
 
 def _finish(run: Run, current: Manifest) -> int:
-    versions.clear_work(run.request.output)
-    if run.lease:
-        run.lease.release()
+    if not run.lease or run.lease.is_held():  # else this step is being repeated, and the work is another run's
+        with versions.clearing_work(run.request.output):
+            if run.lease:
+                run.lease.release()
     return current.version

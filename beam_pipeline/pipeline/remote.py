@@ -16,8 +16,7 @@ from beam_pipeline.errors import BuildError, StorageError, UsageError
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.pipeline import failures, flink
 from beam_pipeline.pipeline.graph import Build, shared_temp_dir
-from beam_pipeline.pipeline.opening import is_template
-from beam_pipeline.pipeline.runners import beam_options
+from beam_pipeline.pipeline.options import beam_options, is_template
 from beam_pipeline.request import Request
 from beam_pipeline.text import printable
 

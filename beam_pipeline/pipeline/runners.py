@@ -1,29 +1,23 @@
-"""Beam's options, and running the graph in this process."""
+"""Running the graph in this process."""
 
 import tempfile
 from collections.abc import Sequence
 
 import apache_beam as beam
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline.pipeline.failures import our_errors
+from beam_pipeline.pipeline.graph import Build
+from beam_pipeline.pipeline.options import beam_options
 from beam_pipeline.process import without_log
 from beam_pipeline.request import Request
 
 _BUNDLES = 2  # pixels have their own threads; a second bundle keeps them busy while the first closes its shard
 
 
-def share_options(arguments: Sequence[str]) -> None:
-    """Lets the object stores' clients see Beam's options before there is a pipeline."""
-    FileSystems.set_options(beam_options(arguments))
-
-
 def run_locally(request: Request, arguments: Sequence[str], analyze: bool) -> None:
     """Uses the direct runner's own engine: `DirectRunner` itself would first try to download Prism."""
-    from beam_pipeline.pipeline.graph import Build
-
     options = beam_options(arguments)
     options.view_as(DirectOptions).direct_num_workers = min(_BUNDLES, request.threads or 1)
     with (
@@ -34,7 +28,3 @@ def run_locally(request: Request, arguments: Sequence[str], analyze: bool) -> No
         pipeline = beam.Pipeline(FnApiRunner(), options)
         _ = pipeline | Build(request, temp_dir if analyze else None)
         pipeline.run().wait_until_finish()
-
-
-def beam_options(arguments: Sequence[str]) -> PipelineOptions:
-    return PipelineOptions([argument for argument in arguments if argument != "--"])
