@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 T = TypeVar("T")
 
 
-class Sample(Generic[T]):
+class Smallest(Generic[T]):
     """For each key, the first few values in sorted order."""
 
     def __init__(self, limit: int = 3) -> None:
@@ -21,7 +21,7 @@ class Sample(Generic[T]):
             bisect.insort(values, value)
             del values[self._limit :]
 
-    def update(self, other: "Sample[T]") -> None:
+    def update(self, other: "Smallest[T]") -> None:
         for key, values in other._values.items():
             for value in values:
                 self.add(key, value)
@@ -32,7 +32,7 @@ class Sample(Generic[T]):
 
 @dataclass
 class Tally:
-    """A dataclass whose fields are Counters, Samples or other tallies."""
+    """A dataclass whose fields are Counters, sets, or anything else with such an `update`."""
 
     def update(self, other: Self) -> None:
         for name, value in vars(other).items():

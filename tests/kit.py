@@ -75,6 +75,18 @@ def make_classes(root, counts, first=0):
     return root
 
 
+def sample(path, size=(32, 48), label=None, split=None, bucket=None, **parts):
+    """A new image, as the stages pass it on. With a bucket, it is placed there at its own size."""
+    from beam_pipeline.format.placement import Geometry, Placement
+    from beam_pipeline.format.samples import Change, Header, Sample, Source
+    from beam_pipeline.format.targets import Targets
+
+    placement = Placement(split, bucket, None if bucket is None else Geometry(1, (1.0, 1.0), size))
+    header = Header("jpeg", *size, lossy=True)
+    new = Sample(Source(path, 1000), header, targets=Targets(label), placement=placement, change=Change("added"))
+    return new._replace(**parts)
+
+
 def psnr(first, second):
     error = np.mean((np.asarray(first, np.float64) - np.asarray(second, np.float64)) ** 2)
     return 10 * np.log10(255**2 / max(error, 1e-9))
@@ -82,6 +94,13 @@ def psnr(first, second):
 
 def snapshot(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def features_of(record):
+    import tensorflow as tf
+
+    features = tf.train.Example.FromString(record).features.feature
+    return {key: [*item.bytes_list.value, *item.int64_list.value][0] for key, item in features.items()}
 
 
 def finished_shards(output):
@@ -132,8 +151,7 @@ class Built:
         found = {}
         for shard in self.manifest["shards"]:
             for record in tf.data.TFRecordDataset(str(self.output / shard["path"])).as_numpy_iterator():
-                features = tf.train.Example.FromString(record).features.feature
-                values = {key: [*item.bytes_list.value, *item.int64_list.value][0] for key, item in features.items()}
+                values = features_of(record)
                 assert values["image/filename"].decode() not in found
                 found[values["image/filename"].decode()] = values | {"shard": shard}
         return found

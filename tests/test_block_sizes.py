@@ -6,18 +6,16 @@ import kit
 import pytest
 
 from beam_pipeline import build
-from beam_pipeline.pipeline import blocks
-from beam_pipeline.planning import splits
+from beam_pipeline.build import carry_out, make_request
+from beam_pipeline.pipeline.flow import BlockSizes
+from beam_pipeline.progress import Progress
 
+TINY = BlockSizes(samples=3, most_keys=11, buffered=7, buffered_a_key=1, crowd=3)
 SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")
 
 
 def build_in_tiny_blocks(built, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_ROWS", 3)
-        patch.setattr(blocks, "_BUFFERED_ROWS", 7)
-        patch.setattr(splits, "CELL_UNITS", 3)
-        build(built.input, built.output, **options)
+    carry_out(make_request(built.input, built.output, options, sizes=TINY), Progress())
 
 
 def first_files(root):
@@ -46,7 +44,7 @@ def later_files(root):
 )
 def test_the_dataset_does_not_depend_on_the_block_sizes(tmp_path, options):
     normal, tiny = (kit.Built(tmp_path / "in", tmp_path / name) for name in ("normal", "tiny"))
-    options |= {"resolution": 64, "buckets": 3, "shard_mb": 0.1}
+    options |= {"resolution": 64, "buckets": 3, "shard_mb": 0.03}
     for version, change in enumerate((first_files, later_files), 1):
         change(normal.input)
         build(normal.input, normal.output, **options)

@@ -9,10 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.format.rows import PENDING, Row
 from beam_pipeline.planning import baselines
 from beam_pipeline.planning.buckets import plan_buckets
-from beam_pipeline.planning.census import Census
+from beam_pipeline.planning.dataset import ImageCounts
 from beam_pipeline.planning.placement import Histogram, measure, place
 from beam_pipeline.settings import Settings, covering_shapes
 
@@ -67,15 +66,12 @@ def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
 
 def auto_plan(sizes, settings):
     """The train images in each bucket, and the usage, when four of five images are in train."""
-    census = Census()
-    rows = [
-        Row(str(number), status=PENDING, height=height, width=width, split="train" if number % 5 else "val")
-        for number, (height, width) in enumerate(sizes)
-    ]
-    census.add(rows, settings)
-    buckets = census.frame(settings).buckets
-    in_train = measure(Histogram.of(census.train_sizes), buckets, settings).bucket_counts
-    return in_train, measure(Histogram.of(census.sizes), buckets, settings)
+    counts = ImageCounts()
+    samples = [kit.sample(str(n), size, split="train" if n % 5 else "val") for n, size in enumerate(sizes)]
+    counts.add(samples, settings)
+    buckets = counts.plan(settings).buckets
+    in_train = measure(Histogram.of(counts.train_sizes), buckets, settings).bucket_counts
+    return in_train, measure(Histogram.of(counts.sizes), buckets, settings)
 
 
 @pytest.mark.parametrize("fit", ["pad", "crop"])

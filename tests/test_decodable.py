@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline import build
-from beam_pipeline.format.rows import Row
+from beam_pipeline.format.samples import Header, Stored
 from beam_pipeline.imaging import encoder
 from beam_pipeline.imaging.encodings import encoding_of
 from beam_pipeline.settings import Settings
@@ -53,8 +53,10 @@ def test_an_undecodable_record_of_an_older_release_is_named_and_fails_no_build(t
     built = kit.Built(kit.make_classes(tmp_path / "in", {"cat": 2, "dog": 2}), tmp_path / "out")
     kit.put(built.input, "cat/bad.png", GOOD["bad_checksum.png"][0])
 
-    def keeping_every_source(row, source, stored, sums, settings):
-        return encoder.Encoded(row._replace(status="written", sums=tuple(sums)), source, row.format)
+    def keeping_every_source(image, data, sums, settings):
+        return encoder.Encoded(
+            image.sample._replace(stored=Stored(tuple(sums))), image.file, image.sample.header.format
+        )
 
     with monkeypatch.context() as patch:
         patch.setattr(encoder, "_written", keeping_every_source)
@@ -68,6 +70,8 @@ def test_an_undecodable_record_of_an_older_release_is_named_and_fails_no_build(t
 
 def test_an_image_too_large_for_the_jpeg_decoder_is_stored_as_png():
     def stored_as(side):
-        return encoding_of(Row("", lossy=True, stored_height=side, stored_width=side), Settings())
+        return encoding_of(
+            kit.sample("", (side, side), bucket=0, header=Header("webp", side, side, lossy=True)), Settings()
+        )
 
     assert (stored_as(13_000), stored_as(14_000)) == ("jpeg", "png")

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline.cli import arguments
-from beam_pipeline.format.rows import REASONS, REPAIRS
+from beam_pipeline.format.reasons import REASONS, REPAIRS
 from beam_pipeline.reader import ImageDataset
 
 

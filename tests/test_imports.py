@@ -8,31 +8,34 @@ import kit
 import pytest
 
 PACKAGE = kit.ROOT / "beam_pipeline"
-STAGES = (
-    "opening",
-    "listing",
-    "probing",
-    "labelling",
-    "splitting",
-    "bucketing",
-    "writing",
-    "analysis",
-    "summarizing",
-    "publishing",
-)
+STAGES = "opening listing previous headers labels duplicates splits buckets sharding measuring writing analysis".split()
+STAGES += ["summarizing", "publishing"]
+# A package may import those that come before it, and so no two import each other.
+ORDER = [
+    "filesystems",
+    "format",
+    "sources",
+    "imaging",
+    "planning",
+    "reader",
+    "report",
+    "pipeline",
+    "build",
+    "plan",
+    "cli",
+]
+SHARED = ["errors", "text", "settings", "tally", "process", "progress"]  # these import no package
+BEAM = ("apache_beam", "tensorflow_transform", "tfx_bsl")
 FORBIDDEN = {
-    "format": (
-        "apache_beam",
-        "tensorflow",
-        "PIL",
-        "beam_pipeline.imaging",
-        "beam_pipeline.planning",
-        "beam_pipeline.pipeline",
-    ),
-    "imaging": ("apache_beam", "tensorflow_transform", "beam_pipeline.pipeline", "beam_pipeline.reader"),
-    "planning": ("apache_beam", "tensorflow", "PIL", "beam_pipeline.pipeline", "beam_pipeline.reader"),
-    "reader": ("apache_beam", "tensorflow_transform", "PIL", "beam_pipeline.pipeline"),
-    "report": ("apache_beam", "beam_pipeline.pipeline"),
+    "filesystems": (*BEAM, "tensorflow", "PIL"),
+    "format": (*BEAM, "tensorflow", "PIL"),
+    "sources": (*BEAM, "tensorflow", "PIL"),
+    "imaging": BEAM,
+    "planning": (*BEAM, "tensorflow", "PIL"),
+    "reader": (*BEAM, "PIL", "beam_pipeline.sources", "beam_pipeline.planning"),
+    "report": (*BEAM, "beam_pipeline.reader"),
+    "pipeline": ("beam_pipeline.reader",),
+    "cli": BEAM,
 }
 
 
@@ -54,11 +57,25 @@ def test_layers(layer):
     assert found and not [item for item in found if item[1].startswith(FORBIDDEN[layer])]
 
 
+def test_the_layout():
+    assert {path.stem for path in PACKAGE.glob("[a-z]*")} - {"py"} == {*ORDER, *SHARED}
+    for path in PACKAGE.rglob("[a-z]*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imports(path) if name.startswith("beam_pipeline.")}
+        allowed = ORDER[: ORDER.index(own) + 1] if own in ORDER else []
+        assert used <= {*allowed, *SHARED, "__version__"}, path
+
+
+def test_planning_runs_on_numpy_alone():
+    modules = [f"beam_pipeline.planning.{path.stem}" for path in (PACKAGE / "planning").glob("[a-z]*.py")]
+    result = run_without([*BEAM, "tensorflow", "PIL", "pyarrow"], f"import {', '.join(modules)}")
+    assert result.returncode == 0, result.stderr
+
+
 def test_stages_do_not_import_one_another():
     stages = tuple(f"beam_pipeline.pipeline.{name}" for name in STAGES)
-    assert not [
-        name for stage in STAGES for name in imports(PACKAGE / f"pipeline/{stage}.py") if name.startswith(stages)
-    ]
+    found = [name for stage in STAGES for name in imports(PACKAGE / f"pipeline/{stage}.py")]
+    assert not [name for name in found if name.startswith(stages)]
 
 
 def test_the_reader_needs_only_tensorflow(small):

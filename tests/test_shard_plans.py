@@ -1,21 +1,28 @@
 from collections import Counter
 
-from beam_pipeline.format.manifest import Shard
-from beam_pipeline.format.rows import PENDING, Row
-from beam_pipeline.planning.shards import MOST_RECORDS, plan_shards
+import kit
+
+from beam_pipeline.format.manifest import Shard, ShardEntry
+from beam_pipeline.planning.shards import MOST_RECORDS, OldShard, ShardCounts, plan_shards
 from beam_pipeline.settings import Settings
 
 BUCKETS = [(64, 64)]
 
 
+def plan_for(images, size, old=()):
+    counts = ShardCounts(Counter({("train", 0): images}), Counter({("train", 0): size}))
+    counts.add_shards(old, Settings())
+    return plan_shards(counts, BUCKETS, Settings())
+
+
 def test_a_hundred_small_runs_leave_a_few_shards_and_copy_little():
     shards, copied = [], 0
     for version in range(1, 101):
-        staying = {shard.path: shard.count for shard in shards}
-        plan = plan_shards({("train", 0): (10, 10_000)}, staying, shards, frozenset(), BUCKETS, version, Settings())
+        old = [OldShard(ShardEntry(shard, "")) for shard in shards]
+        plan = plan_for(10, 10_000, old)
         assert plan.task_counts == {("train", 0): 1}
         shards = [
-            *plan.kept,
+            *(kept.entry.shard for kept in filter(plan.keeps, old)),
             Shard(f"v{version}", "train", BUCKETS[0], plan.images, plan.images * 1000, "", "", version),
         ]
         copied += plan.images - 10
@@ -25,7 +32,7 @@ def test_a_hundred_small_runs_leave_a_few_shards_and_copy_little():
 
 
 def test_no_task_is_hot_when_a_hundred_million_images_share_a_bucket():
-    plan = plan_shards({("train", 0): (10**8, 1e11)}, {}, [], frozenset(), BUCKETS, 1, Settings())
+    plan = plan_for(10**8, 1e11)
     assert 10**8 / plan.task_counts["train", 0] <= MOST_RECORDS
-    rows = (Row(f"{number % 2}/{number}.jpg", status=PENDING, split="train", bucket=0) for number in range(100_000))
+    rows = (kit.sample(f"{number % 2}/{number}.jpg", split="train", bucket=0) for number in range(100_000))
     assert max(Counter(map(plan.task, rows)).values()) < 3 * 100_000 / plan.task_counts["train", 0]

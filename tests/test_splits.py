@@ -3,10 +3,11 @@
 import random
 from collections import Counter, defaultdict
 
+import kit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.format.rows import PENDING, WRITTEN, Row
+from beam_pipeline.format.samples import Digests, Stored
 from beam_pipeline.planning import duplicates, splits
 
 all_shares = st.sampled_from(
@@ -19,15 +20,15 @@ all_shares = st.sampled_from(
 
 
 def new(label, number, sha256=None):
-    return Row(f"{label}/{number}", status=PENDING, label=label, sha256=sha256, change="added")
+    return kit.sample(f"{label}/{number}", label=label, digests=Digests(sha256=sha256))
 
 
 def deal(rows, shares):
     """Deals each cell on its own, as separate workers do."""
     rows = duplicates.settle(rows, drop=False)
-    demand, units, cells = splits.Demand(), splits.units(rows), defaultdict(list)
-    demand.add(rows)
-    quotas = splits.quotas(demand, shares)
+    counts, units, cells = splits.SplitCounts(), splits.units(rows), defaultdict(list)
+    counts.add(rows)
+    quotas = splits.quotas(counts, shares)
     for unit in units:
         cells[quotas.cell(unit)].append(unit)
     ranks = splits.first_ranks({cell: len(members) for cell, members in cells.items()})
@@ -65,7 +66,7 @@ def test_later_files_fill_the_shortfall_and_move_nothing(arrivals, shares):
         dealt, _ = deal(rows + [new("a", len(rows) + number) for number in range(count)], shares)
         assert set(rows) <= set(dealt)
         assert_stratified(dealt, shares, 1)
-        rows = [row._replace(status=WRITTEN, change=None) for row in dealt]
+        rows = [row._replace(stored=Stored(()), change=None) for row in dealt]
 
 
 def test_a_huge_class_is_cut_into_small_cells():

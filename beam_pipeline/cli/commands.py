@@ -4,36 +4,34 @@ import json
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from beam_pipeline.build import Order, carry_out
+from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.cli import display
 from beam_pipeline.errors import BuildError, StorageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.rows import REJECTED
+from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.text import byte_size, counted, printable, quoted, stored_name
 
 
 def build(args: Namespace) -> int:
-    run = {name: getattr(args, name) for name in ("rebuild", "allow_removals", "break_lease", "workers", "wait")}
-    _build(
-        Order(
-            args.input, args.output, args.options, beam_args=args.beam_args, transform_temp=args.transform_temp, **run
-        )
-    )
+    run_options = ("rebuild", "allow_removals", "break_lease", "workers", "beam_args", "wait", "transform_temp")
+    _build(args.input, args.output, args.options, **{name: getattr(args, name) for name in run_options})
     return 0
 
 
-def _build(order: Order) -> None:
+def _build(input: str, output: str, options: Mapping[str, Any], **run_options: Any) -> None:
     from beam_pipeline.cli.meters import meter
 
     started = time.monotonic()
     with meter(sys.stderr) as listener:
-        outcome = carry_out(order, listener)
-    print(display.outcome(outcome, str(order.output), time.monotonic() - started))
+        outcome = carry_out(make_request(input, output, options, **run_options), listener)
+    print(display.outcome(outcome, output, time.monotonic() - started))
 
 
 def plan(args: Namespace) -> int:
@@ -52,14 +50,14 @@ def info(args: Namespace) -> int:
     from beam_pipeline.format import table
 
     parts = set(manifest.files) - {shard.table for shard in manifest.shards}
-    rows = sorted(row for part in parts for row in table.read_part(output, part) if row.status == REJECTED)
+    rejected = (sample for part in parts for sample in table.read_part(output, part) if sample.status == REJECTED)
+    rows = sorted((sample.path, why.reason, why.detail) for sample in rejected if (why := sample.left_out))
     if args.json:
-        print(
-            json.dumps([{"path": stored_name(r.path), "reason": r.reason, "detail": r.detail} for r in rows], indent=1)
-        )
+        shown = [{"path": stored_name(path), "reason": reason, "detail": detail} for path, reason, detail in rows]
+        print(json.dumps(shown, indent=1))
         return 0
     for row in rows:
-        print("\t".join(printable(text or "") for text in (row.path, row.reason, row.detail)))
+        print("\t".join(printable(text or "") for text in row))
     print(f"{counted(len(rows), 'rejected file')}.", file=sys.stderr)
     return 0
 
@@ -112,7 +110,7 @@ def demo(args: Namespace) -> int:
             f"Could not write in {quoted(args.folder)}: {error.strerror}. Give another folder."
         ) from error
     print(f"Drew the demo images in {printable(str(images))}", flush=True)
-    _build(Order(images, dataset, {"resolution": 128, "split": "train=0.8,val=0.2"}))
+    _build(str(images), str(dataset), {"resolution": 128, "split": "train=0.8,val=0.2"})
 
     from beam_pipeline.reader import open_dataset
 

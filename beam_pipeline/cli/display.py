@@ -7,7 +7,7 @@ from typing import Any
 
 from beam_pipeline.build import Outcome
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.rows import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.format.reasons import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
 from beam_pipeline.text import byte_size, counted, printable
 
 _CLASSES_SHOWN = 30

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.format import names
@@ -30,6 +30,13 @@ class Shard:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Shard":
         return cls(**_known(cls, stored | {"shape": tuple(stored["shape"])}))
+
+
+class ShardEntry(NamedTuple):
+    """All that a manifest says of one shard."""
+
+    shard: Shard
+    table_sha256: str
 
 
 @dataclass(frozen=True, kw_only=True)

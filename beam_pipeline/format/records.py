@@ -1,26 +1,31 @@
-"""The records of a shard: their features, their TFRecord framing and their index."""
+"""The records of a shard: what they hold, their TFRecord framing and their index."""
 
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-ENCODED = "image/encoded"
-FORMAT = "image/format"
-HEIGHT = "image/height"
-WIDTH = "image/width"
-CHANNELS = "image/channels"
-LABEL = "image/class/label"
-LABEL_TEXT = "image/class/text"
-FILENAME = "image/filename"
-SOURCE_HEIGHT = "image/source_height"
-SOURCE_WIDTH = "image/source_width"
+from beam_pipeline.format import features
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.text import stored_name
 
-UNLABELLED = -1
 HEAD, TAIL = 12, 4  # bytes of framing before and after a record's payload
 
 
+def image_features(sample: Sample, data: bytes, format_name: str, channels: int) -> features.Features:
+    return {
+        features.ENCODED: data,
+        features.FORMAT: format_name.encode(),
+        features.HEIGHT: sample.geometry.size[0],
+        features.WIDTH: sample.geometry.size[1],
+        features.CHANNELS: channels,
+        features.FILENAME: stored_name(sample.path).encode(),
+        features.SOURCE_HEIGHT: sample.size[0],
+        features.SOURCE_WIDTH: sample.size[1],
+    }
+
+
 def _checksum(data: bytes) -> bytes:
-    import google_crc32c  # not at the top: the reader imports the names above with TensorFlow alone
+    import google_crc32c  # not at the top: the package must load with TensorFlow alone, for the reader
 
     crc = google_crc32c.value(data)
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
@@ -37,8 +42,12 @@ def split(stream: BinaryIO, size: int) -> Iterator[bytes]:
         yield head + stream.read(min(int.from_bytes(head[:8], "little"), size) + TAIL)
 
 
+def payload(record: bytes) -> bytes:
+    return record[HEAD:-TAIL]
+
+
 def is_intact(record: bytes) -> bool:
-    return frame(record[HEAD:-TAIL]) == record
+    return frame(payload(record)) == record
 
 
 def index(lengths: Iterable[int]) -> bytes:

@@ -3,32 +3,32 @@
 import contextlib
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names, records, table
-from beam_pipeline.format.manifest import Shard
-from beam_pipeline.format.rows import Row
+from beam_pipeline.format.manifest import Shard, ShardEntry
+from beam_pipeline.format.samples import Sample, Stored
 from beam_pipeline.settings import Shape
 
 _READ_BUFFER = 2 << 20
 
 
 class Record(NamedTuple):
-    row: Row
+    sample: Sample
     framed: bytes
 
 
-class Finished(NamedTuple):
-    shard: Shard
-    table_sha256: str
-    rows: list[Row]
+class WrittenShard(NamedTuple):
+    entry: ShardEntry
+    samples: list[Sample]
 
 
 def write_shards(
     output: Folder, source: Iterable[Record], split: str, shape: Shape, since: int, limit: float
-) -> Iterator[Finished]:
+) -> Iterator[WrittenShard]:
     """Starts another shard where the next record would take one past `limit` bytes."""
     number = size = 0
 
@@ -43,40 +43,46 @@ def write_shards(
         yield _write_one(output, members, split, shape, since)
 
 
-def _write_one(output: Folder, source: Iterable[Record], split: str, shape: Shape, since: int) -> Finished:
-    digest, rows, lengths = hashlib.sha256(), [], []
+def _write_one(output: Folder, source: Iterable[Record], split: str, shape: Shape, since: int) -> WrittenShard:
+    digest, samples, lengths = hashlib.sha256(), [], []
     with output.draft() as draft:
-        for row, framed in source:
+        for sample, framed in source:
             draft.write(framed)
             digest.update(framed)
-            rows.append(row)
+            samples.append(sample)
             lengths.append(len(framed))
         path = names.shard(split, shape, digest.hexdigest())
         output.publish(draft, path)
     output.write(names.index(path), records.index(lengths))
-    places = zip(rows, itertools.accumulate(lengths, initial=0), lengths, strict=False)
-    rows = [row._replace(shard=path, offset=offset, length=length) for row, offset, length in places]
-    part, part_sha256 = table.write_part(output, rows)
-    return Finished(
-        Shard(path, split, shape, len(rows), sum(lengths), digest.hexdigest(), part, since), part_sha256, rows
-    )
+    offsets = itertools.accumulate(lengths, initial=0)
+    samples = list(map(_stored_at, samples, itertools.repeat(path), offsets, lengths))
+    part = table.write_part(output, samples)
+    shard = Shard(path, split, shape, len(samples), sum(lengths), digest.hexdigest(), part.path, since)
+    return WrittenShard(ShardEntry(shard, part.sha256), samples)
+
+
+def _stored_at(sample: Sample, shard: str, offset: int, length: int) -> Sample:
+    assert sample.stored
+    return sample._replace(stored=Stored(sample.stored.sums, sample.stored.levels, shard, offset, length))
 
 
 class OldRecords:
-    def __init__(self, output: Folder, shards: Iterable[Shard], damaged: frozenset[str]) -> None:
-        self._output = output
-        self._sizes = {shard.path: shard.bytes for shard in shards if shard.path not in damaged}
-        self._streams: dict[str, BinaryIO] = {}
+    """The records that some samples already have. Each shard is opened once."""
 
-    def get(self, row: Row) -> bytes | None:
-        """The row's framed record, or None if it has none or that is damaged."""
-        if row.shard not in self._sizes or row.offset is None or row.length is None:
-            return None
-        if row.shard not in self._streams:
-            self._streams[row.shard] = self._output.open(row.shard, self._sizes[row.shard], _READ_BUFFER)
+    def __init__(self, output: Folder, samples: Iterable[Sample]) -> None:
+        self._output = output
+        self._ends: dict[str, int] = defaultdict(int)
+        self._streams: dict[str, BinaryIO] = {}
+        for stored in filter(None, (sample.stored for sample in samples)):
+            self._ends[stored.shard] = max(self._ends[stored.shard], stored.offset + stored.length)
+
+    def get(self, stored: Stored) -> bytes | None:
+        """The framed record, or None if it is damaged."""
+        if stored.shard not in self._streams:
+            self._streams[stored.shard] = self._output.open(stored.shard, self._ends[stored.shard], _READ_BUFFER)
         with contextlib.suppress(Missing):
-            self._streams[row.shard].seek(row.offset)
-            framed = self._streams[row.shard].read(row.length)
-            if len(framed) == row.length and records.is_intact(framed):
+            self._streams[stored.shard].seek(stored.offset)
+            framed = self._streams[stored.shard].read(stored.length)
+            if len(framed) == stored.length and records.is_intact(framed):
                 return framed
         return None

@@ -1,8 +1,9 @@
-"""The files table: rows as Parquet, in parts."""
+"""The files table: a row for each sample, as Parquet, in parts."""
 
 import hashlib
 import os
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,36 +11,54 @@ import pyarrow.parquet as pq
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names
-from beam_pipeline.format.rows import Row
+from beam_pipeline.format.placement import Geometry, Placement
+from beam_pipeline.format.reasons import WRITTEN
+from beam_pipeline.format.samples import Digests, Header, LeftOut, Sample, Source, Stored
+from beam_pipeline.format.targets import KINDS, Targets
 from beam_pipeline.text import printable, quoted, stored_name
 
-_TYPES = {
-    **dict.fromkeys(("bytes", "mtime_ns", "fingerprint", "offset", "length"), pa.int64()),
-    **dict.fromkeys(("height", "width", "bucket", "stored_height", "stored_width"), pa.int64()),
-    **dict.fromkeys(("lossy", "non_srgb"), pa.bool_()),
-    "repairs": pa.list_(pa.string()),
-    "sums": pa.list_(pa.int64()),
-    "levels": pa.list_(pa.float64()),
+_TEXT, _NUMBER = pa.string(), pa.int64()
+# Each column's type, and its value where a sample lacks that part, or a part of the table lacks the column.
+_COLUMNS: dict[str, tuple[Any, Any]] = {
+    "path": (_TEXT, None),
+    "bytes": (_NUMBER, 0),
+    "mtime_ns": (_NUMBER, 0),
+    "etag": (_TEXT, ""),
+    **dict.fromkeys(("status", "reason", "detail", "split"), (_TEXT, None)),
+    **{kind.name: (pa.type_for_alias(kind.column_type), getattr(Targets(), kind.name)) for kind in KINDS},
+    "format": (_TEXT, None),
+    **dict.fromkeys(("height", "width"), (_NUMBER, None)),
+    "orientation": (_NUMBER, 0),
+    **dict.fromkeys(("lossy", "non_srgb"), (pa.bool_(), False)),
+    "repairs": (pa.list_(_TEXT), ()),
+    "fingerprint": (_NUMBER, None),
+    "sha256": (_TEXT, None),
+    **dict.fromkeys(("bucket", "stored_height", "stored_width"), (_NUMBER, None)),
+    "crop": (pa.list_(pa.float64()), ()),
+    "shard": (_TEXT, None),
+    **dict.fromkeys(("offset", "length"), (_NUMBER, None)),
+    "sums": (pa.list_(_NUMBER), ()),
+    "levels": (pa.list_(pa.float64()), ()),
+    "raw_path": (pa.binary(), None),  # Parquet text is UTF-8. A path that had to be escaped has its true bytes here
 }
-_COLUMNS = [name for name in Row._fields if name != "change"]
-# Parquet text is UTF-8. A path that had to be escaped has its true bytes in `raw_path`.
-SCHEMA = pa.schema([*((name, _TYPES.get(name, pa.string())) for name in _COLUMNS), ("raw_path", pa.binary())])
+_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _COLUMNS.items()])
 
 
-def write_part(output: Folder, rows: Sequence[Row]) -> tuple[str, str]:
-    """Returns the part's path and its SHA-256."""
-    columns = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=False))
-    shown = tuple(map(stored_name, columns["path"]))
-    raw = [None if path == text else os.fsencode(path) for path, text in zip(columns["path"], shown, strict=True)]
+class Part(NamedTuple):
+    path: str
+    sha256: str
+
+
+def write_part(output: Folder, samples: Sequence[Sample]) -> Part:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns | {"path": shown, "raw_path": raw}, SCHEMA), sink, compression="zstd")
+    pq.write_table(pa.table(_to_columns(samples), _SCHEMA), sink, compression="zstd")
     data = sink.getvalue().to_pybytes()
     sha256 = hashlib.sha256(data).hexdigest()
     output.write(names.table(sha256), data)
-    return names.table(sha256), sha256
+    return Part(names.table(sha256), sha256)
 
 
-def read_part(output: Folder, path: str) -> list[Row]:
+def read_part(output: Folder, path: str) -> list[Sample]:
     try:
         data = output.read(path)
     except Missing:
@@ -49,12 +68,44 @@ def read_part(output: Folder, path: str) -> list[Row]:
             f"{quoted(output.url(path))}, a part of the files table, is missing or damaged. "
             f"Restore it from a backup, or run `beam-pipeline build INPUT {printable(output.root)} --rebuild`."
         )
-    columns = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pydict()
+    table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    defaults = {name: [default] * len(table) for name, (_, default) in _COLUMNS.items()}
+    return _from_columns(defaults | table.to_pydict())
+
+
+def _to_columns(samples: Sequence[Sample]) -> dict[str, Sequence[Any]]:
+    """A field of a part goes to the column of its name, if there is one."""
+    columns: dict[str, Sequence[Any]] = {}
+    kinds: tuple[Any, ...] = (Source, Header, Digests, Targets, Placement, Stored, LeftOut)
+    for kind, parts in zip(kinds, zip(*samples, strict=True), strict=False):
+        absent = [_COLUMNS.get(name, (None, None))[1] for name in kind._fields]
+        columns.update(zip(kind._fields, zip(*(part or absent for part in parts), strict=True), strict=True))
+    paths, geometries = columns["path"], columns["geometry"]
+    columns["path"] = shown = list(map(stored_name, paths))
+    columns["raw_path"] = [None if path == text else os.fsencode(path) for path, text in zip(paths, shown, strict=True)]
+    columns["status"] = [status or WRITTEN for status in columns["status"]]
+    columns["crop"] = [geometry.crop if geometry else () for geometry in geometries]
+    columns["stored_height"] = [geometry and geometry.size[0] for geometry in geometries]
+    columns["stored_width"] = [geometry and geometry.size[1] for geometry in geometries]
+    return {name: columns[name] for name in _COLUMNS}
+
+
+def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
     for number, (text, raw) in enumerate(zip(columns["path"], columns["raw_path"], strict=True)):
         columns["path"][number] = name = os.fsdecode(raw) if raw else text
         if text != stored_name(name):  # the first release escaped no backslash; as a changed file, it is written anew
             columns["mtime_ns"][number] = -1
-    columns.setdefault("levels", [()] * len(columns["path"]))  # the first release did not write it
-    for name in ("repairs", "sums", "levels"):
-        columns[name] = map(tuple, columns[name])
-    return list(map(Row, *(columns[name] for name in _COLUMNS)))
+    for name, (kind, _) in _COLUMNS.items():
+        if pa.types.is_list(kind):
+            columns[name] = list(map(tuple, columns[name]))
+
+    def parts(kind: Any, present_if: str = "path") -> list[Any]:
+        rows = zip(*(columns[name] for name in kind._fields if name in columns), strict=True)
+        return [kind(*row) if mark is not None else None for row, mark in zip(rows, columns[present_if], strict=True)]
+
+    columns["size"] = list(zip(columns["stored_height"], columns["stored_width"], strict=True))
+    columns["geometry"] = parts(Geometry, "stored_height")
+    always = parts(Digests), parts(Targets), parts(Placement)
+    return list(
+        map(Sample, parts(Source), parts(Header, "height"), *always, parts(Stored, "shard"), parts(LeftOut, "reason"))
+    )

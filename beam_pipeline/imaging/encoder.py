@@ -11,11 +11,14 @@ import tensorflow as tf
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Folder, Missing
-from beam_pipeline.format.rows import REJECTED, WRITTEN, Row
+from beam_pipeline.format.placement import Geometry
+from beam_pipeline.format.reasons import REJECTED
+from beam_pipeline.format.samples import Sample, Stored
 from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.encodings import SOURCE, encoding_of
 from beam_pipeline.imaging.formats import BadImage
-from beam_pipeline.imaging.repair import has_hidden_fault, needs_no_repair, repair
+from beam_pipeline.imaging.geometry import kept_shares
+from beam_pipeline.imaging.repair import Repaired, has_hidden_fault, needs_no_repair, repair
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import quoted
 
@@ -23,82 +26,98 @@ _CODES = (SOURCE, "jpeg", "png", "raw")
 _PNG_LEVEL = 3  # half the time of zlib's default, for 3% more bytes
 _tracing = threading.Lock()
 
-# From inputs of the pixel graph and their rows, to each one's stored bytes and channel sums.
-Renderer = Callable[[list[bytes], list[Row]], tuple[list[bytes], list[list[int]]]]
+# From inputs of the pixel graph and their samples, to each one's stored bytes and channel sums.
+Renderer = Callable[[list[bytes], list[Sample]], tuple[list[bytes], list[list[int]]]]
 
 
 class Encoded(NamedTuple):
-    row: Row
-    data: bytes = b""  # empty unless the row is WRITTEN
+    sample: Sample
+    data: bytes = b""  # empty if the sample is left out
     format: str = ""
 
 
-def encode(root: Folder, rows: list[Row], settings: Settings, render: Renderer) -> list[Encoded]:
-    """One result for each row. Only a failure to decode rejects a file; a failure to read is raised."""
-    results: dict[str, Encoded] = {}
-    ready, sources, inputs = [], [], []
-    for row in rows:
-        try:
-            source = root.read(row.path, expect=row.stamp)
-            row = row._replace(sha256=hashlib.sha256(source).hexdigest())
-            data = source
-            if not needs_no_repair(row.format, row.repairs) or has_hidden_fault(source):
-                data, repairs, levels = repair(source, settings)
-                row = row._replace(repairs=repairs, levels=levels)
-            if encoding_of(row, settings) == SOURCE:
-                data = source  # the reader will get these bytes, so TensorFlow must accept them now
-        except Missing:
-            results[row.path] = Encoded(row.deferred())
-        except BadImage as bad:
-            results[row.path] = Encoded(row.left_out(REJECTED, bad.reason, bad.detail))
-        except MemoryError as error:
-            raise BuildError(
-                f"Out of memory at {quoted(row.path)}, of {row.height} x {row.width} pixels. "
-                "Give the build more memory, or reject such images with a lower --max-megapixels."
-            ) from error
-        else:
-            ready.append(row)
-            sources.append(source)
-            inputs.append(data)
-    if ready:
-        results.update((done.row.path, done) for done in _render_all(ready, sources, inputs, settings, render))
-    return [results[row.path] for row in rows]
+class _Opened(NamedTuple):
+    sample: Sample
+    file: bytes
+    graph_input: bytes
+    levels: tuple[float, ...] = ()
 
 
-def _render_all(
-    rows: list[Row], sources: list[bytes], inputs: list[bytes], settings: Settings, render: Renderer
-) -> list[Encoded]:
+def encode(root: Folder, samples: list[Sample], settings: Settings, render: Renderer) -> list[Encoded]:
+    """One result for each sample. Only a failure to decode rejects a file; a failure to read is raised."""
+    opened = [_open(root, sample, settings) for sample in samples]
+    ready = [image for image in opened if isinstance(image, _Opened)]
+    rendered = iter(_render_all(ready, settings, render) if ready else ())
+    return [next(rendered) if isinstance(image, _Opened) else image for image in opened]
+
+
+def _open(root: Folder, sample: Sample, settings: Settings) -> _Opened | Encoded:
+    header = sample.header
+    assert header
     try:
-        rendered = zip(rows, sources, *render(inputs, rows), strict=True)
-        return [_written(*result, settings) for result in rendered]
-    except tf.errors.InvalidArgumentError:  # a graph cannot skip one bad image, so find it
-        if len(rows) > 1:
-            return [
-                _render_all([r], [s], [i], settings, render)[0] for r, s, i in zip(rows, sources, inputs, strict=True)
-            ]
-    try:
-        data, repairs, levels = repair(sources[0], settings, lenient=True)
+        file = root.read(sample.path, expect=sample.source.stamp)
+        sample = sample.with_sha256(hashlib.sha256(file).hexdigest())
+        if needs_no_repair(header.format, header.repairs) and not has_hidden_fault(file):
+            return _after(Repaired(file, ()), sample, file, settings)
+        return _after(repair(file, settings), sample, file, settings)
+    except Missing:
+        return Encoded(sample.defer())
     except BadImage as bad:
-        return [Encoded(rows[0].left_out(REJECTED, bad.reason, bad.detail))]
-    row = rows[0]._replace(repairs=repairs, levels=levels)
-    (stored,), (sums,) = render([data], [row])
-    return [_written(row, sources[0], stored, sums, settings)]
+        return Encoded(sample.leave_out(REJECTED, bad.reason, bad.detail))
+    except MemoryError as error:
+        raise BuildError(
+            f"Out of memory at {quoted(sample.path)}, of {header.height} x {header.width} pixels. "
+            "Give the build more memory, or reject such images with a lower --max-megapixels."
+        ) from error
 
 
-def _written(row: Row, source: bytes, stored: bytes, sums: list[int], settings: Settings) -> Encoded:
-    encoding = encoding_of(row, settings)
-    row = row._replace(status=WRITTEN, sums=tuple(sums))
-    return Encoded(row, source, row.format or "") if encoding == SOURCE else Encoded(row, stored, encoding)
+def _after(repaired: Repaired, sample: Sample, file: bytes, settings: Settings) -> _Opened:
+    header, geometry = sample.header, sample.geometry
+    assert header
+    if repaired.repairs != header.repairs:
+        sample = sample._replace(header=(header := header._replace(repairs=repaired.repairs)))
+    if not (geometry.orientation and geometry.crop):  # it comes from a table that did not record them
+        crop = kept_shares(np, np.array(sample.size, np.float32), np.array(geometry.size, np.float32), settings)
+        geometry = Geometry(repaired.orientation, tuple(crop.tolist()), geometry.size)
+        header, placement = header._replace(orientation=repaired.orientation), sample.placement
+        sample = sample._replace(header=header, placement=placement._replace(geometry=geometry))
+    # The reader will get a kept file's own bytes, so TensorFlow must accept those now.
+    return _Opened(sample, file, file if encoding_of(sample, settings) == SOURCE else repaired.data, repaired.levels)
+
+
+def _render_all(images: list[_Opened], settings: Settings, render: Renderer) -> list[Encoded]:
+    try:
+        rendered = render([image.graph_input for image in images], [image.sample for image in images])
+        return [_written(*result, settings) for result in zip(images, *rendered, strict=True)]
+    except tf.errors.InvalidArgumentError:  # a graph cannot skip one bad image, so find it
+        if len(images) > 1:
+            return [_render_all([image], settings, render)[0] for image in images]
+    sample, file, *_ = images[0]
+    try:
+        image = _after(repair(file, settings, lenient=True), sample, file, settings)
+    except BadImage as bad:
+        return [Encoded(sample.leave_out(REJECTED, bad.reason, bad.detail))]
+    (data,), (sums,) = render([image.graph_input], [image.sample])
+    return [_written(image, data, sums, settings)]
+
+
+def _written(image: _Opened, data: bytes, sums: list[int], settings: Settings) -> Encoded:
+    sample = image.sample._replace(stored=Stored(tuple(sums), image.levels))
+    encoding = encoding_of(sample, settings)
+    assert sample.header
+    return Encoded(sample, image.file, sample.header.format) if encoding == SOURCE else Encoded(sample, data, encoding)
 
 
 def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
     with _tracing:
         function = _traced(settings)
 
-    def render(inputs: list[bytes], rows: list[Row]) -> tuple[list[bytes], list[list[int]]]:
-        codes = [0 if measure_only else _CODES.index(encoding_of(row, settings)) for row in rows]
-        orders = [(*row.stored_size, code, *row.size) for row, code in zip(rows, codes, strict=True)]
-        stored, sums = function(tf.constant(inputs), tf.constant(np.array(orders, np.int32)))
+    def render(inputs: list[bytes], samples: list[Sample]) -> tuple[list[bytes], list[list[int]]]:
+        orientations, crops, sizes = zip(*(sample.geometry for sample in samples), strict=True)
+        geometry = np.array(orientations, np.int32), np.array(crops, np.float32), np.array(sizes, np.int32)
+        header_sizes = np.array([sample.size for sample in samples], np.int32)
+        codes = np.array([0 if measure_only else _CODES.index(encoding_of(s, settings)) for s in samples], np.int32)
+        stored, sums = function(*map(tf.constant, (inputs, header_sizes, codes, *geometry)))
         return stored.numpy().tolist(), sums.numpy().tolist()
 
     return render
@@ -106,32 +125,28 @@ def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
 
 @functools.lru_cache(maxsize=4)
 def _traced(settings: Settings) -> Any:
-    def one(data: tf.Tensor, order: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """`order` has the stored height and width, the encoding's code, and the header's height and width."""
-
-        def target_for(size: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies(
-                [tf.Assert(tf.reduce_all(tf.equal(size, order[3:])), ["Not the header's size"])]
-            ):
-                return tf.identity(order[:2])
-
-        image = pixels.render(data, target_for, settings)
+    def one(data: tf.Tensor, header_size: tf.Tensor, code: tf.Tensor, *geometry: tf.Tensor) -> Any:
+        file = pixels.read_header(data)
+        as_planned = tf.Assert(tf.reduce_all(tf.equal(file.upright_size, header_size)), ["Not the header's size"])
+        with tf.control_dependencies([as_planned]):
+            planned = Geometry(*map(tf.identity, geometry))
+        image = pixels.render(file, planned, settings)
         encoders = [
             lambda: tf.constant(b""),
             lambda: tf.io.encode_jpeg(image, quality=settings.jpeg_quality),
             lambda: tf.io.encode_png(image, compression=_PNG_LEVEL),
             lambda: _raw_bytes(image),
         ]
-        return tf.switch_case(order[2], encoders), pixels.channel_sums(image)
+        return tf.switch_case(code, encoders), pixels.channel_sums(image)
 
-    def several(inputs: tf.Tensor, orders: tf.Tensor) -> Any:
-        return tf.map_fn(
-            lambda pair: one(*pair), (inputs, orders), fn_output_signature=(tf.string, tf.int64), parallel_iterations=1
-        )
+    def several(*columns: tf.Tensor) -> Any:
+        signature = (tf.string, tf.int64)
+        return tf.map_fn(lambda row: one(*row), columns, fn_output_signature=signature, parallel_iterations=1)
 
+    number, size = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, 2], tf.int32)
+    data, shares = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.float32)
     with tf.device("/cpu:0"):
-        function = tf.function(several, autograph=False)
-        return function.get_concrete_function(tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 5], tf.int32))
+        return tf.function(several, autograph=False).get_concrete_function(data, size, number, number, shares, size)
 
 
 def _raw_bytes(image: tf.Tensor) -> tf.Tensor:

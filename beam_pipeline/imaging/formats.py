@@ -44,7 +44,7 @@ _DECODING_ERRORS = (
 
 
 class BadImage(Exception):
-    """A file that cannot be used, with a reason from store.rows.REJECTIONS."""
+    """A file that cannot be used, with a reason from format.reasons.REJECTIONS."""
 
     def __init__(self, reason: str, detail: str | None = None) -> None:
         super().__init__(reason, detail)

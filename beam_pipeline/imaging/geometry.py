@@ -1,7 +1,7 @@
-"""Which bucket an image goes to, and at what size.
+"""Which bucket an image goes to, at what size, and how much of it.
 
 The planner runs this with numpy and the exported graph with TensorFlow: `xp` is either module.
-All arrays are float64, and rounding keeps clear of ties, so that both give the same answer.
+Arrays are float64, and rounding keeps clear of ties, so that both give the same answer.
 """
 
 from typing import Any, NamedTuple
@@ -43,6 +43,14 @@ def candidates(xp: Any, height: Any, width: Any, buckets: Any, rank: Any, settin
     new_height, new_width = xp.where(contained, full_height, small_height), xp.where(contained, full_width, small_width)
     # The most pixels kept, and of such buckets the smallest.
     return Candidates(rank - MAX_BUCKETS * new_height * new_width, new_height, new_width)
+
+
+def kept_shares(xp: Any, size: Any, stored: Any, settings: Settings) -> Any:
+    """The shares of the height and width that are kept. All three arrays are float32, with a last axis of 2."""
+    if settings.fit != "crop":
+        return xp.ones_like(size)
+    reduction = size / stored
+    return xp.minimum(reduction[..., :1], reduction[..., 1:]) / reduction
 
 
 def _shrunk(xp: Any, height: Any, width: Any, scale: Any) -> tuple[Any, Any]:

@@ -2,19 +2,19 @@
 
 import contextlib
 import io
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from PIL import ExifTags, Image
 
 from beam_pipeline.filesystems.folder import Folder, Missing
-from beam_pipeline.format.rows import IGNORED, PENDING, REJECTED, Row
+from beam_pipeline.format.reasons import IGNORED, REJECTED
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, Header, Sample, Source, suffix
 from beam_pipeline.imaging import formats
 from beam_pipeline.imaging.bitfields import read_bitfields
 from beam_pipeline.imaging.formats import BadImage
 from beam_pipeline.imaging.netpbm import read_netpbm
 from beam_pipeline.imaging.profiles import to_srgb
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.listing import IMAGE_SUFFIXES, suffix
 
 HEAD_BYTES = 16 << 10
 # Most camera raw files are TIFF by content, and their first page is a thumbnail.
@@ -23,31 +23,23 @@ _UNREAD_SUFFIXES = _RAW_SUFFIXES | set(".svg .psd .jp2 .j2k .jxl .tga .pcx .exr 
 _THUMBNAIL_SUFFIX = ".thm"  # a JPEG that cameras put beside a video
 
 
-class Header(NamedTuple):
-    format: str
-    height: int  # upright
-    width: int
-    orientation: int = 1  # EXIF's 1 to 8, still to be applied to the decoded pixels
-    lossy: bool = False
-    non_srgb: bool = False
-    repairs: tuple[str, ...] = ()
-
-
-def probe(root: Folder, row: Row, settings: Settings) -> Row:
-    """Turns a listed row into a pending, rejected or ignored one."""
+def probe(root: Folder, sample: Sample, settings: Settings) -> Sample:
+    """Gives a listed file its header, or leaves it out."""
     try:
-        return _probe(root, row, settings)
+        header = _header_of(root, sample.source, settings)
     except BadImage as bad:
-        return row.left_out(REJECTED, bad.reason, bad.detail)
+        return sample.leave_out(REJECTED, bad.reason, bad.detail)
     except Missing:
-        return row.deferred()
+        return sample.defer()
+    return sample._replace(header=header) if header else sample.leave_out(IGNORED, "sidecar")
 
 
-def _probe(root: Folder, row: Row, settings: Settings) -> Row:
-    ending = suffix(row.path)
+def _header_of(root: Folder, source: Source, settings: Settings) -> Header | None:
+    """None for a file that is not an image, and is not named like one."""
+    ending = suffix(source.path)
     if ending in _RAW_SUFFIXES:
         raise BadImage("unsupported_format", "Camera raw")
-    stream = root.open(row.path, row.bytes, HEAD_BYTES, row.stamp)
+    stream = root.open(source.path, source.bytes, HEAD_BYTES, source.stamp)
     head = stream.read(formats.SIGNATURE_BYTES)
     name = formats.sniff(head)
     if name == "netpbm" and ending and ending not in IMAGE_SUFFIXES:
@@ -55,19 +47,10 @@ def _probe(root: Folder, row: Row, settings: Settings) -> Row:
     if name is None and ending in _UNREAD_SUFFIXES:
         raise BadImage("unsupported_format", ending)
     if ending == _THUMBNAIL_SUFFIX or (name is None and ending not in IMAGE_SUFFIXES):
-        return row.left_out(IGNORED, "sidecar")
-    if row.bytes > settings.max_file_mb * 1e6:
-        raise BadImage("file_too_large", f"{row.bytes:,} bytes")
-    header = read_header(stream, settings)
-    return row._replace(
-        status=PENDING,
-        format=header.format,
-        height=header.height,
-        width=header.width,
-        lossy=header.lossy,
-        non_srgb=header.non_srgb,
-        repairs=header.repairs,
-    )
+        return None
+    if source.bytes > settings.max_file_mb * 1e6:
+        raise BadImage("file_too_large", f"{source.bytes:,} bytes")
+    return read_header(stream, settings)
 
 
 def read_header(stream: BinaryIO, settings: Settings) -> Header:

@@ -3,29 +3,30 @@
 import hashlib
 
 from beam_pipeline.filesystems.folder import Folder, Missing
-from beam_pipeline.format.rows import PENDING, Row
+from beam_pipeline.format.samples import Digests, Sample
 
 _END_BYTES = 4096
 _BUFFER = 8 << 20
 
 
-def with_fingerprint(root: Folder, row: Row) -> Row:
+def with_fingerprint(root: Folder, sample: Sample) -> Sample:
     """Takes both ends, because uncompressed scans of one size often share their whole white head."""
-    if row.status != PENDING or row.fingerprint is not None:
-        return row
+    if not sample.is_image:
+        return sample
+    path, size, stamp = sample.path, sample.source.bytes, sample.source.stamp
     try:
-        starts = {0, max(0, row.bytes - _END_BYTES)}
-        ends = b"".join(root.read(row.path, start, min(_END_BYTES, row.bytes), row.stamp) for start in sorted(starts))
+        starts = sorted({0, max(0, size - _END_BYTES)})
+        ends = b"".join(root.read(path, start, min(_END_BYTES, size), stamp) for start in starts)
     except Missing:
-        return row.deferred()
-    return row._replace(fingerprint=int.from_bytes(hashlib.sha256(b"%d:%b" % (row.bytes, ends)).digest()[:8]) >> 1)
+        return sample.defer()
+    return sample._replace(digests=Digests(int.from_bytes(hashlib.sha256(b"%d:%b" % (size, ends)).digest()[:8]) >> 1))
 
 
-def with_digest(root: Folder, row: Row) -> Row:
-    digest = hashlib.sha256()
+def with_sha256(root: Folder, sample: Sample) -> Sample:
+    digest, size = hashlib.sha256(), sample.source.bytes
     try:
-        for start in range(0, row.bytes, _BUFFER):
-            digest.update(root.read(row.path, start, min(_BUFFER, row.bytes - start), row.stamp))
+        for start in range(0, size, _BUFFER):
+            digest.update(root.read(sample.path, start, min(_BUFFER, size - start), sample.source.stamp))
     except Missing:
-        return row.deferred()
-    return row._replace(sha256=digest.hexdigest())
+        return sample.defer()
+    return sample.with_sha256(digest.hexdigest())

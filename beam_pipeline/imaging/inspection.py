@@ -1,4 +1,4 @@
-"""Opening many files at once, for `build` and `plan` alike."""
+"""Opening many files at once."""
 
 import threading
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline.filesystems.folder import Folder
-from beam_pipeline.format.rows import LISTED, Row
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging import headers, identity
 from beam_pipeline.settings import Settings
 
@@ -16,21 +16,21 @@ _TRIAL_FILES = 64
 _WAITING_THREADS = 8
 
 
-def probe_new(root: Folder, rows: list[Row], settings: Settings) -> list[Row]:
-    def inspect(row: Row) -> Row:
-        row = headers.probe(root, row, settings)
-        return identity.with_fingerprint(root, row) if settings.compares_files else row
+def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
+    def inspect(sample: Sample) -> Sample:
+        sample = headers.probe(root, sample, settings)
+        return identity.with_fingerprint(root, sample) if settings.compares_files else sample
 
-    return _apply(root, rows, inspect, {row.path for row in rows if row.status == LISTED})
-
-
-def digest_some(root: Folder, rows: list[Row], paths: set[str]) -> list[Row]:
-    return _apply(root, rows, lambda row: identity.with_digest(root, row), paths)
+    return _apply(root, samples, inspect)
 
 
-def _apply(root: Folder, rows: list[Row], change: Callable[[Row], Row], paths: set[str]) -> list[Row]:
-    chosen, others = [row for row in rows if row.path in paths], [row for row in rows if row.path not in paths]
-    done: list[Row] = []
+def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
+    """Gives each sample its SHA-256."""
+    return _apply(root, samples, lambda sample: identity.with_sha256(root, sample))
+
+
+def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
+    done: list[Sample] = []
     if root.parallel_requests == 1:
         with _one_at_a_time:
             while len(done) < len(chosen):
@@ -39,4 +39,4 @@ def _apply(root: Folder, rows: list[Row], change: Callable[[Row], Row], paths: s
                 if time.perf_counter() - began > 4 * (time.thread_time() - worked):
                     break  # mostly waiting, as on a network mount or a cold disk
     with ThreadPoolExecutor(max(root.parallel_requests, _WAITING_THREADS)) as pool:
-        return others + done + list(pool.map(change, chosen[len(done) :]))
+        return done + list(pool.map(change, chosen[len(done) :]))

@@ -1,14 +1,17 @@
-"""The one pixel path, as TensorFlow ops: decode, fit, orient and normalize.
+"""The one pixel path, as TensorFlow ops: decode, orient, fit and normalize.
 
-Shard writers, the exported TF Transform graph and `preprocess` all run these functions.
+Shard writers, the exported TF Transform graph and `preprocess` all run these. A `Geometry` here holds tensors.
 """
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.imaging import envelope, geometry
+from beam_pipeline.format.placement import Geometry
+from beam_pipeline.imaging import envelope
+from beam_pipeline.imaging.geometry import candidates, kept_shares
 from beam_pipeline.settings import Settings
 
 # TensorFlow's default method is 0.7 levels too dark. This one equals Pillow.
@@ -17,45 +20,80 @@ _RATIOS = (1, 2, 4, 8)
 # Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.
 _HEADROOM = 2.0
 _LUMA = [[19595.0], [38470.0], [7471.0]]  # ITU-R 601 in 65536ths, as Pillow has it
+_Branch = Callable[[], tf.Tensor]
 
 
-def place_and_render(data: tf.Tensor, buckets: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
-    """`render` for an image that no plan has seen. Also returns the position of its bucket."""
-    rank = tf.cast(tf.math.invert_permutation(tf.argsort(tf.reduce_prod(buckets, 1), stable=True)), tf.float64)
-    chosen = []
+class ImageFile(NamedTuple):
+    """A JPEG, a PNG or repaired pixels, of which only the header has been read."""
 
-    def target_for(size: tf.Tensor) -> tf.Tensor:
-        sides = tf.cast(tf.reshape(size, [2, 1, 1]), tf.float64)
-        found = geometry.candidates(tf, sides[0], sides[1], tf.cast(buckets, tf.float64), rank, settings)
-        chosen.append(best := tf.argmin(found.cost[0]))
-        return tf.cast(tf.gather(tf.concat([found.height, found.width], 0), best, axis=1), tf.int32)
-
-    return render(data, target_for, settings), chosen[0]
+    data: tf.Tensor
+    first_byte: tf.Tensor  # tells the three apart
+    orientation: tf.Tensor
+    upright_size: tf.Tensor
 
 
-def render(data: tf.Tensor, target_for: Callable[[tf.Tensor], tf.Tensor], settings: Settings) -> tf.Tensor:
-    """From JPEG, PNG or repaired bytes to upright uint8 [h, w, C], at the size that `target_for` gives for its own."""
-    first = _first_byte(data)
+class Upright(NamedTuple):
+    """A view of decoded pixels, as numpy's transpose is one. They move only once `fit` has made them few."""
+
+    decoded: tf.Tensor
+    orientation: tf.Tensor
+
+
+def read_header(data: tf.Tensor) -> ImageFile:
+    first = _first_bytes(data, 1)[0]
     orientation = tf.where(first <= 8, first, 1)
-    data, first = tf.cond(first <= 8, lambda: _without_first_byte(data), lambda: (data, first))
-    is_jpeg, sideways = tf.equal(first, 0xFF), orientation > 4
-
-    # A JPEG is decoded once its target is known, and only as finely as that needs.
-    image, size = tf.cond(
-        is_jpeg,
-        lambda: (tf.zeros([0, 0, 3], tf.uint8), tf.image.extract_jpeg_shape(data)[:2]),
-        lambda: _decode_lossless(data, first),
+    data = tf.cond(first <= 8, lambda: tf.strings.substr(data, 1, -1), lambda: data)
+    head = _first_bytes(data, 24)
+    size = _by_format(
+        head[0],
+        jpeg=lambda: tf.image.extract_jpeg_shape(data)[:2],
+        png=lambda: tf.reduce_sum(tf.reshape(head[16:], [2, 4]) * [1 << 24, 1 << 16, 1 << 8, 1], 1)[::-1],
+        raw=lambda: _raw_sides(data)[:2],
     )
-    target = target_for(tf.where(sideways, size[::-1], size))
-    target = tf.where(sideways, target[::-1], target)  # the small image is turned, not the large one
-    reduction = tf.cast(size, tf.float32) / tf.cast(target, tf.float32)
-    image = tf.cond(is_jpeg, lambda: _decode_jpeg(data, tf.reduce_min(reduction)), lambda: image)
+    return ImageFile(data, head[0], orientation, _swapped_if_sideways(size, orientation))
 
+
+def choose_geometry(file: ImageFile, buckets: tf.Tensor, settings: Settings) -> tuple[Geometry, tf.Tensor]:
+    """What the planner would choose for this image, and the position of its bucket."""
+    rank = tf.cast(tf.math.invert_permutation(tf.argsort(tf.reduce_prod(buckets, 1), stable=True)), tf.float64)
+    sides = tf.cast(tf.reshape(file.upright_size, [2, 1, 1]), tf.float64)
+    found = candidates(tf, sides[0], sides[1], tf.cast(buckets, tf.float64), rank, settings)
+    best = tf.argmin(found.cost[0])
+    size = tf.cast(tf.gather(tf.concat([found.height, found.width], 0), best, axis=1), tf.int32)
+    crop = kept_shares(tf, tf.cast(file.upright_size, tf.float32), tf.cast(size, tf.float32), settings)
+    return Geometry(file.orientation, crop, size), best
+
+
+def decode(file: ImageFile, geometry: Geometry) -> tf.Tensor:
+    """uint8 RGB as it lies in the file. A JPEG is decoded only as finely as the stored size needs."""
+    reduction = tf.reduce_min(tf.cast(file.upright_size, tf.float32) / tf.cast(geometry.size, tf.float32))
+    # The PNG op would also take a GIF or a BMP, and might misread it. An Assert would make the graph stateful.
+    return _by_format(
+        file.first_byte,
+        jpeg=lambda: _decode_jpeg(file.data, reduction),
+        png=lambda: tf.io.decode_png(tf.where(tf.equal(file.first_byte, 0x89), file.data, "neither JPEG nor PNG"), 3),
+        raw=lambda: _decode_raw(file.data),
+    )
+
+
+def orient(decoded: tf.Tensor, geometry: Geometry) -> Upright:
+    return Upright(decoded, geometry.orientation)
+
+
+def fit(upright: Upright, geometry: Geometry, settings: Settings) -> tf.Tensor:
+    """uint8 [h, w, C], as it is stored."""
+    image, orientation = upright
+    size = _swapped_if_sideways(geometry.size, orientation)
     if settings.fit == "crop":
-        image = _crop_centre(image, tf.reduce_min(reduction) / reduction)
-    image = tf.cond(tf.reduce_all(tf.equal(tf.shape(image)[:2], target)), lambda: image, lambda: _resize(image, target))
+        image = _crop_centre(image, _swapped_if_sideways(geometry.crop, orientation))
+    image = tf.cond(tf.reduce_all(tf.equal(tf.shape(image)[:2], size)), lambda: image, lambda: _resize(image, size))
     image = tf.cond(orientation > 1, lambda: _turn(image, orientation), lambda: image)
     return tf.ensure_shape(_grey(image) if settings.color == "gray" else image, [None, None, settings.channels])
+
+
+def render(file: ImageFile, geometry: Geometry, settings: Settings) -> tf.Tensor:
+    """The path up to where shards store the pixels. Readers normalize."""
+    return fit(orient(decode(file, geometry), geometry), geometry, settings)
 
 
 def normalize_rows(rows: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tf.Tensor:
@@ -81,37 +119,32 @@ def channel_sums(image: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.reduce_sum(tf.reshape(columns, [2, -1, image.shape[2]]), 1), [-1])
 
 
-def _first_byte(data: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=1)[0], tf.int32)
+def _first_bytes(data: tf.Tensor, count: int) -> tf.Tensor:
+    return tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=count), tf.int32)
 
 
-def _without_first_byte(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    rest = tf.strings.substr(data, 1, -1)
-    return rest, _first_byte(rest)
+def _by_format(first_byte: tf.Tensor, jpeg: _Branch, png: _Branch, raw: _Branch) -> tf.Tensor:
+    return tf.cond(tf.equal(first_byte, 0xFF), jpeg, lambda: tf.cond(tf.equal(first_byte, ord("P")), raw, png))
 
 
-def _decode_lossless(data: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The pixels, and the source's size."""
+def _swapped_if_sideways(pair: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Between the file's height and width and the upright image's, in either direction."""
+    return tf.where(orientation > 4, pair[::-1], pair)
 
-    def raw() -> tuple[tf.Tensor, tf.Tensor]:
-        digits = tf.strings.substr(data, envelope.RAW_SIDES_AT, [envelope.RAW_DIGITS] * 4)
-        sides = tf.strings.to_number(digits, tf.int32)
-        flat = tf.io.decode_raw(data, tf.uint8)[envelope.RAW_HEADER_BYTES :]
-        return tf.reshape(flat, [sides[2], sides[3], 3]), sides[:2]
 
-    def png() -> tuple[tf.Tensor, tf.Tensor]:
-        # The op would also take a GIF or a BMP, and might misread it. An Assert would make the graph stateful.
-        image = tf.io.decode_png(tf.where(tf.equal(first, 0x89), data, "neither JPEG nor PNG"), channels=3)
-        return image, tf.shape(image)[:2]
+def _raw_sides(data: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_number(tf.strings.substr(data, envelope.RAW_SIDES_AT, [envelope.RAW_DIGITS] * 4), tf.int32)
 
-    image, size = tf.cond(tf.equal(first, ord("P")), raw, png)
-    return image, size
+
+def _decode_raw(data: tf.Tensor) -> tf.Tensor:
+    sides = _raw_sides(data)
+    return tf.reshape(tf.io.decode_raw(data, tf.uint8)[envelope.RAW_HEADER_BYTES :], [sides[2], sides[3], 3])
 
 
 def _decode_jpeg(data: tf.Tensor, reduction: tf.Tensor) -> tf.Tensor:
     steps = tf.reduce_sum(tf.cast(reduction >= [_HEADROOM * ratio for ratio in _RATIOS[1:]], tf.int32))
-    decode = partial(tf.io.decode_jpeg, data, channels=3, dct_method=DCT_METHOD)
-    return tf.switch_case(steps, [partial(decode, ratio=ratio) for ratio in _RATIOS])
+    at_ratio = partial(tf.io.decode_jpeg, data, channels=3, dct_method=DCT_METHOD)
+    return tf.switch_case(steps, [partial(at_ratio, ratio=ratio) for ratio in _RATIOS])
 
 
 def _crop_centre(image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:

@@ -20,6 +20,7 @@ class Repaired(NamedTuple):
     data: bytes
     repairs: tuple[str, ...]
     levels: tuple[float, ...] = ()  # as in depth.Reduced
+    orientation: int = 1  # which `data` starts with, unless it is 1
 
 
 def needs_no_repair(format_name: str | None, repairs: tuple[str, ...]) -> bool:
@@ -53,7 +54,7 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     # TensorFlow's JPEG decoder reads the first frame of an MPO, and its scaled decoding is much faster.
     left = set(repairs) - ({"orientation", "first_frame"} if header.format == "jpeg" else {"orientation"})
     if not lenient and needs_no_repair(header.format, tuple(left)):
-        return Repaired(envelope.oriented(data, header.orientation), repairs)
+        return Repaired(envelope.oriented(data, header.orientation), repairs, (), header.orientation)
 
     levels: tuple[float, ...]
     found: tuple[str, ...]
@@ -74,7 +75,7 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     if (factor := min(size) // (4 * longest)) > 1 and min(size) >= _HUGE_SIDE:
         image = image.reduce(factor)
     pixels = envelope.raw_rgb(size, image.height, image.width, image.tobytes())
-    return Repaired(envelope.oriented(pixels, header.orientation), repairs, levels)
+    return Repaired(envelope.oriented(pixels, header.orientation), repairs, levels, header.orientation)
 
 
 def _decode(name: str, data: bytes, settings: Settings) -> tuple[depth.Reduced, tuple[str, ...]]:

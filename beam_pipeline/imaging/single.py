@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.format.rows import REASONS
+from beam_pipeline.format.reasons import REASONS
 from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.formats import BadImage
 from beam_pipeline.imaging.repair import repair
@@ -29,8 +29,9 @@ def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[
 
 @functools.lru_cache(maxsize=8)
 def _traced(buckets: tuple[Shape, ...], settings: Settings) -> Any:
-    return tf.function(
-        lambda data: pixels.place_and_render(data, tf.constant(buckets), settings),
-        input_signature=[tf.TensorSpec([], tf.string)],
-        autograph=False,
-    )
+    def place_and_render(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        file = pixels.read_header(data)
+        geometry, bucket = pixels.choose_geometry(file, tf.constant(buckets), settings)
+        return pixels.render(file, geometry, settings), bucket
+
+    return tf.function(place_and_render, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)

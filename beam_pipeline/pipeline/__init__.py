@@ -1,1 +1,1 @@
-"""The Beam graph. pipeline.py lists the stages; each has a module, and none imports another."""
+"""The Beam graph. graph.py and preparing.py list the stages; each has a module, and none imports another."""

@@ -6,62 +6,55 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import apache_beam as beam
+import pyarrow as pa
 import tensorflow as tf
-from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.format import names
-from beam_pipeline.imaging import envelope
 from beam_pipeline.pipeline import preprocessing
-from beam_pipeline.pipeline.blocks import Block
-from beam_pipeline.pipeline.exported import load_graph
-from beam_pipeline.pipeline.run import Run, Transform
-from beam_pipeline.pipeline.stage import Stage
-from beam_pipeline.pipeline.tf_transform import metadata_io, tft, tft_beam
-from beam_pipeline.planning.census import Frame
-from beam_pipeline.planning.statistics import Moments
+from beam_pipeline.pipeline.elements import Finished
+from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.tf_transform import metadata_io, tft, tft_beam, tfxio
+from beam_pipeline.pipeline.transforms import Map, Stage
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import PixelSums
-from beam_pipeline.process import without_log
 from beam_pipeline.settings import Settings
 
 
 class AnalyzePixels(Stage):
-    """Blocks of rows with channel sums in; one Transform out."""
+    """Takes samples with their channel sums. Returns the exported graph, with the constants that it normalizes by."""
 
-    def __init__(self, run: beam.PCollection, frame: beam.PCollection, settings: Settings, temp_dir: str) -> None:
+    def __init__(self, run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str) -> None:
         super().__init__()
-        self._run, self._frame, self._settings, self._temp_dir = run, frame, settings, temp_dir
+        self._run, self._dataset, self._settings, self._temp_dir = run, dataset, settings, temp_dir
 
-    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+    def expand(self, samples: Many[Finished]) -> One[ExportedGraph]:
         settings = self._settings
-        sums = blocks | "Sums" >> beam.Map(_sums, AsSingleton(self._run))
-        buckets = self._frame | "Buckets" >> beam.Map(_buckets, settings)
-        dataset = ((sums, buckets) | beam.Flatten(), preprocessing.metadata(settings))
-        # TF Transform's advice on speed does not apply, since only a few rows reach the analyzers.
-        with tft_beam.Context(temp_dir=self._temp_dir), without_log("absl", "passing instance dicts"):
-            graph, metadata = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
-        return graph | "Export" >> beam.Map(_export, AsSingleton(metadata.deferred_metadata), AsSingleton(self._run))
+        schema = tft.DatasetMetadata.from_feature_spec(preprocessing.input_spec(settings)).schema
+        columns = tfxio.TFExampleBeamRecord("inmem", schema=schema, telemetry_descriptors=["beam_pipeline"])
+        rows = samples | "SumPixels" >> Map(_row, self._dataset, settings, columns.ArrowSchema())
+        with tft_beam.Context(temp_dir=self._temp_dir):
+            analyze = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
+            saved_model, metadata = (rows, columns.TensorAdapterConfig()) | analyze
+        return saved_model | "Export" >> Map(_export, metadata.deferred_metadata, self._run)
 
 
-def _buckets(frame: Frame, settings: Settings) -> Any:
-    return preprocessing.instance(PixelSums(), frame.buckets, settings)
-
-
-def _sums(block: Block, run: Run) -> Any:
+def _row(samples: Finished, dataset: DatasetPlan, settings: Settings, schema: pa.Schema) -> pa.RecordBatch:
     sums = PixelSums()
-    sums.add(block.rows)
-    return preprocessing.instance(sums, [], run.settings)
+    sums.add(samples)
+    return preprocessing.analyzer_row(sums, dataset.buckets, settings.channels, schema)
 
 
-def _export(saved_model: str, metadata: Any, run: Run) -> Any:
+def _export(saved_model: str, metadata: Any, run: Run) -> ExportedGraph:
     """Writes what `WriteTransformFn` would. That transform fails if it is retried, and cannot write to S3."""
-    if run.previous:  # a graph that may run later, as a template does, always analyzes; stored constants still win
-        return run.stored_transform()
+    if run.previous and run.latest_graph:  # a graph that may run later, as a template does, analyzes in an update too
+        return run.latest_graph
     run.advance("Exporting the TF Transform graph")
     with tempfile.TemporaryDirectory() as local:
         _copy_model(saved_model, Path(local, tft.TFTransformOutput.TRANSFORM_FN_DIR))
         metadata_io.write_metadata(metadata, f"{local}/{tft.TFTransformOutput.TRANSFORMED_METADATA_DIR}")
-        outputs = load_graph(local)([envelope.raw_rgb((1, 1), 1, 1, bytes(3))])
+        constants = preprocessing.constants(local)
         found = sorted(filter(Path.is_file, Path(local).rglob("*")))
         files = {str(file.relative_to(local)): file.read_bytes() for file in found}
     # Two tracings differ in their bytes, and a worker that its runner has given up on may still be writing.
@@ -69,7 +62,7 @@ def _export(saved_model: str, metadata: Any, run: Run) -> Any:
     for name, data in files.items():
         run.request.output.write(f"{path}/{name}", data)
     digests = {f"{path}/{name}": hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    return Transform(path, Moments(outputs["mean"][0].numpy().tolist(), outputs["std"][0].numpy().tolist()), digests)
+    return ExportedGraph(path, constants, digests)
 
 
 def _copy_model(source: str, target: Path) -> None:

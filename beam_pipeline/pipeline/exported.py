@@ -1,4 +1,4 @@
-"""Running an exported TF Transform graph."""
+"""Rendering float16 records, which hold the output of the exported TF Transform graph itself."""
 
 import functools
 import tempfile
@@ -10,37 +10,28 @@ import numpy as np
 import tensorflow as tf
 
 from beam_pipeline.filesystems.folder import Folder
-from beam_pipeline.format import records
-from beam_pipeline.format.rows import Row
+from beam_pipeline.format.features import ENCODED
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.encoder import Renderer
-from beam_pipeline.pipeline.run import Transform
+from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import Settings
 
 _loading = threading.Lock()
 
 
-def load_graph(folder: str) -> Any:
-    """A function from a list of encoded images to the graph's outputs."""
-    from beam_pipeline.pipeline.tf_transform import tft
-
-    layer = tft.TFTransformOutput(folder).transform_features_layer()
-    return lambda inputs: layer({records.ENCODED: tf.constant(inputs)})
-
-
-def float16_renderer(output: Folder, transform: Transform, settings: Settings) -> Renderer:
+def float16_renderer(output: Folder, graph: ExportedGraph, settings: Settings) -> Renderer:
     with _loading:
-        graph = _fetched(output, transform.path, tuple(transform.digests))
-    mean, std = (tf.constant(values, tf.float32) for values in transform.constants)
+        layer = _fetched(output, graph.path, tuple(graph.digests))
+    mean, std = (tf.constant(values, tf.float32) for values in graph.constants)
 
-    def render(inputs: list[bytes], rows: list[Row]) -> tuple[list[bytes], list[list[int]]]:
+    def render(inputs: list[bytes], samples: list[Sample]) -> tuple[list[bytes], list[list[int]]]:
         stored, sums = [], []
-        for flat, row in zip(graph(inputs)["image"], rows, strict=True):
+        for flat, sample in zip(layer({ENCODED.name: tf.constant(inputs)})["image"], samples, strict=True):
+            size = sample.geometry.size
             stored.append(flat.numpy().astype(np.dtype("<f2")).tobytes())
-            restored = pixels.restore_rows(tf.reshape(flat, [row.stored_height, -1]), mean, std)
-            sums.append(
-                pixels.channel_sums(tf.reshape(restored, [*row.stored_size, settings.channels])).numpy().tolist()
-            )
+            restored = pixels.restore_rows(tf.reshape(flat, [size[0], -1]), mean, std)
+            sums.append(pixels.channel_sums(tf.reshape(restored, [*size, settings.channels])).numpy().tolist())
         return stored, sums
 
     return render
@@ -49,9 +40,11 @@ def float16_renderer(output: Folder, transform: Transform, settings: Settings) -
 @functools.lru_cache(maxsize=2)
 def _fetched(output: Folder, path: str, files: tuple[str, ...]) -> Any:
     """Through a local copy, because TensorFlow cannot open every kind of output folder."""
+    from beam_pipeline.pipeline.tf_transform import tft  # it is slow to load
+
     with tempfile.TemporaryDirectory() as local:
         for name in files:
             copy = Path(local, name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(output.read(name))
-        return load_graph(f"{local}/{path}")
+        return tft.TFTransformOutput(f"{local}/{path}").transform_features_layer()

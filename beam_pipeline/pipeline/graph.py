@@ -1,31 +1,38 @@
-"""The whole build as one graph."""
+"""The whole build as one graph. docs/development.md draws it."""
 
+import dataclasses
+import functools
 import os
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
-from beam_pipeline.pipeline.blocks import Merge
-from beam_pipeline.pipeline.bucketing import AssignShards, PlanBuckets
-from beam_pipeline.pipeline.labelling import AssignLabels
+from beam_pipeline.pipeline.elements import Finished
+from beam_pipeline.pipeline.flow import Many, One
 from beam_pipeline.pipeline.listing import ListFiles
+from beam_pipeline.pipeline.measuring import MeasurePixels
 from beam_pipeline.pipeline.opening import OpenOutput
-from beam_pipeline.pipeline.probing import ProbeHeaders
+from beam_pipeline.pipeline.options import BeamClients
+from beam_pipeline.pipeline.preparing import prepare
+from beam_pipeline.pipeline.previous import ReadPreviousVersion
 from beam_pipeline.pipeline.publishing import Publish
+from beam_pipeline.pipeline.request import Location, Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.splitting import AssignSplits
-from beam_pipeline.pipeline.stage import Stage
+from beam_pipeline.pipeline.sharding import AssignShards
 from beam_pipeline.pipeline.summarizing import Summarize
-from beam_pipeline.pipeline.writing import MeasurePixels, WriteShards
-from beam_pipeline.request import Request, check_apart, settings_for
+from beam_pipeline.pipeline.transforms import BEAM, Stage
+from beam_pipeline.pipeline.writing import WriteShards
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.statistics import ExportedGraph
+from beam_pipeline.settings import check_options
 
 
 class Build(Stage):
-    """Nothing in; out, the number of the current version.
+    """Returns the number of the current version.
 
     `temp_dir` is TF Transform's. It is None only when a caller that holds the output knows that there is a
     previous version, whose graph and constants stay.
@@ -35,31 +42,41 @@ class Build(Stage):
         super().__init__()
         self._request, self._temp_dir = request, temp_dir
 
-    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        settings = self._request.settings
-        run = begin | OpenOutput(self._request)
-        rows, layout, row_count = run | ListFiles() | ProbeHeaders(run) | AssignLabels(run)
-        if settings.compares_files:
-            rows = rows | AssignSplits(run, row_count, settings)
-        rows, frame = rows | PlanBuckets(run, settings)
-        tasks, settled, plan = rows | AssignShards(run, frame, settings)
-        if settings.encoding == "float16":
-            transform = self._transform(tasks | MeasurePixels(run, plan), run, frame)
-            written, shards = tasks | WriteShards(run, frame, plan, transform)
+    def expand(self, begin: beam.pvalue.PBegin) -> One[int]:
+        request = _for_workers(self._request, begin.pipeline)
+        run = begin | OpenOutput(request)
+        listed = run | ListFiles()
+        previous, old_shards = run | ReadPreviousVersion()
+        # ReadHeaders, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
+        new, rest, layout, dataset, partitions = prepare(listed, previous, run, request, BEAM)
+        tasks, kept_shards, plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
+        if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
+            graph = self._analyze(tasks | MeasurePixels(run, plan), run, dataset)
+            written, new_shards = tasks | WriteShards(run, dataset, plan, graph)
         else:
-            written, shards = tasks | WriteShards(run, frame, plan)
-            transform = self._transform(written, run, frame)
-        summary, parts = (written, settled) | Merge() | Summarize(run, row_count)
-        return summary | Publish(
-            run=run, layout=layout, frame=frame, plan=plan, transform=transform, shards=shards, parts=parts
-        )
+            written, new_shards = tasks | WriteShards(run, dataset, plan)
+            graph = self._analyze(written, run, dataset)
+        summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions)
+        return summary | Publish(run, layout, dataset, graph, kept_shards, new_shards, parts)
 
-    def _transform(self, rows: beam.PCollection, run: beam.PCollection, frame: beam.PCollection) -> beam.PCollection:
+    def _analyze(self, samples: Many[Finished], run: One[Run], dataset: One[DatasetPlan]) -> One[ExportedGraph]:
         if self._temp_dir is None:
-            return run | "KeepTransform" >> beam.Map(lambda run: Run.stored_transform(run))
+            return run | "KeepExportedGraph" >> beam.Map(_latest_graph)
         from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
 
-        return rows | AnalyzePixels(run, frame, self._request.settings, self._temp_dir)
+        return samples | AnalyzePixels(run, dataset, self._request.settings, self._temp_dir)
+
+
+def _latest_graph(run: Run) -> ExportedGraph:
+    assert run.latest_graph
+    return run.latest_graph
+
+
+def _for_workers(request: Request, pipeline: beam.Pipeline) -> Request:
+    """The request travels in the graph. Dataflow's workers have an account of their own, and impersonate none."""
+    clients = BeamClients.of(pipeline.options, impersonate="Dataflow" not in type(pipeline.runner).__name__)
+    source, output = (open_folder(folder.root, clients) for folder in (request.input, request.output))
+    return dataclasses.replace(request, input=source, output=output, beam_args=())
 
 
 class BuildDataset(Stage):
@@ -71,8 +88,8 @@ class BuildDataset(Stage):
 
     def __init__(
         self,
-        input: str | os.PathLike[str],
-        output: str | os.PathLike[str],
+        input: Location,
+        output: Location,
         *,
         rebuild: bool = False,
         allow_removals: bool = False,
@@ -81,23 +98,29 @@ class BuildDataset(Stage):
         **options: Any,
     ) -> None:
         super().__init__()
-        source, target = open_folder(input), open_folder(output)
-        check_apart(source, target)
-        settings = settings_for(target, options, rebuild)
-        self._request = Request(
-            source, target, settings, rebuild, allow_removals, break_lease, label_given=options.get("label") is not None
+        check_options(options)
+        self._request_with = functools.partial(
+            Request.of,
+            open_folder(input).root,
+            open_folder(output).root,
+            options,
+            rebuild=rebuild,
+            allow_removals=allow_removals,
+            break_lease=break_lease,
+            transform_temp=transform_temp,
         )
-        self._transform_temp = transform_temp
+        if "://" not in os.fspath(output):  # an object store can be checked only once the pipeline's options are known
+            self._request_with(None)
 
-    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        return begin | Build(
-            self._request, shared_temp_dir(self._request, self._transform_temp, begin.pipeline.options)
-        )
+    def expand(self, begin: beam.pvalue.PBegin) -> One[int]:
+        options = begin.pipeline.options
+        request = self._request_with(BeamClients.of(options))
+        return begin | Build(request, shared_temp_dir(request, options))
 
 
-def shared_temp_dir(request: Request, chosen: str | None, options: Any) -> str:
+def shared_temp_dir(request: Request, options: PipelineOptions) -> str:
     """A folder that TensorFlow can open from every worker."""
-    base = chosen or options.view_as(GoogleCloudOptions).temp_location or request.output.url(names.WORK)
+    base = request.transform_temp or options.view_as(GoogleCloudOptions).temp_location or request.output.url(names.WORK)
     if "://" in base and not base.startswith("gs://"):
         raise UsageError(
             f"TF Transform needs a temporary folder that TensorFlow can open, and it cannot open {base!r}. "

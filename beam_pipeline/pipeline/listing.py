@@ -4,45 +4,52 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, TaggedOutput
+from apache_beam.pvalue import TaggedOutput
 
-from beam_pipeline.format.rows import FOLDER, Row
-from beam_pipeline.pipeline.blocks import Block, Merge, in_blocks
-from beam_pipeline.pipeline.run import Run, count
-from beam_pipeline.pipeline.stage import Stage
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.pipeline.elements import Block, Listed
+from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.transforms import FlatMap, Merge, Stage
 from beam_pipeline.sources import listing
+from beam_pipeline.sources.listing import Visit
 
 # A graph cannot loop. Folders are spread over workers this many times; below that, each worker walks its own.
 _FAN_OUTS = 3
 
 
 class ListFiles(Stage):
-    """The Run in; blocks of listed rows out."""
+    """Returns a sample for each file, with its source. There is always a block, if only an empty one."""
 
-    def expand(self, run: beam.PCollection) -> beam.PCollection:
-        visits = run | "Root" >> beam.Map(lambda run: listing.start(run.request.input))
-        found = []
+    def expand(self, run: One[Run]) -> Many[Listed]:
+        folders, found = run | "Root" >> beam.Map(_root), []
         for depth in range(_FAN_OUTS):
-            level = visits | f"Scan{depth}" >> beam.FlatMap(_scan, AsSingleton(run)).with_outputs("visits", main="rows")
-            found.append(level.rows)
-            visits = level.visits | f"Spread{depth}" >> beam.Reshuffle()
-        found.append(visits | "Walk" >> beam.FlatMap(_walk, AsSingleton(run)))
-        return tuple(found) | Merge()
+            scan = FlatMap(_scan, run).with_output_types(Listed, folders=Visit).with_outputs("folders", main="files")
+            level = folders | f"ListLevel{depth}" >> scan
+            found.append(level.files)
+            folders = level.folders | f"SpreadLevel{depth + 1}" >> beam.Reshuffle()
+        return (*found, folders | "ListDeeper" >> FlatMap(_walk, run)) | Merge(Listed)
 
 
-def _scan(visit: Any, run: Run) -> Iterator[Block]:
-    for block in in_blocks(listing.scan(run.request.input, visit)):
-        yield from (TaggedOutput("visits", found) for found in block.rows if isinstance(found, listing.Visit))
-        yield from _counted([found for found in block.rows if isinstance(found, Row)], run)
+def _root(run: Run) -> Visit:
+    return listing.start(run.request.input)
 
 
-def _walk(visit: Any, run: Run) -> Iterator[Block]:
+def _scan(visit: Visit, run: Run) -> Iterator[Any]:
+    if not visit.prefix:
+        yield Listed()
+    for block in Block.of(listing.scan(run.request.input, visit), run.request.sizes.samples):
+        yield from (TaggedOutput("folders", found) for found in block if isinstance(found, Visit))
+        yield from _counted([found for found in block if isinstance(found, Sample)], run)
+
+
+def _walk(visit: Visit, run: Run) -> Iterator[Listed]:
     return _counted(listing.walk(run.request.input, visit), run)
 
 
-def _counted(rows: Iterable[Row], run: Run) -> Iterator[Block]:
-    for block in in_blocks(rows):
-        files = [row for row in block.rows if row.status != FOLDER]
-        count("list", files=len(files), bytes=sum(row.bytes for row in files))
-        run.advance("Listing files", len(files))
+def _counted(samples: Iterable[Sample], run: Run) -> Iterator[Listed]:
+    for block in Listed.of(samples, run.request.sizes.samples):
+        sizes = [sample.source.bytes for sample in block if not sample.is_folder]
+        run.count("list", files=len(sizes), bytes=sum(sizes))
+        run.advance("Listing files", len(sizes))
         yield block

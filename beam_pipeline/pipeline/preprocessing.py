@@ -1,72 +1,91 @@
-"""The TF Transform `preprocessing_fn`."""
+"""The TF Transform `preprocessing_fn`, and the columns that it reads.
+
+Its outputs read `image/encoded` alone, so the exported graph needs only the bytes. Its analyzers read the other
+columns, which have a row for each shard: the writers have decoded every image already, and have summed its pixels.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
-from beam_pipeline.format import records
+from beam_pipeline.format.features import ENCODED
 from beam_pipeline.imaging import pixels
 from beam_pipeline.pipeline.tf_transform import tft
-from beam_pipeline.planning.statistics import FLAT_STD, fixed_moments
+from beam_pipeline.planning.statistics import FLAT_STD, Moments, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums
 from beam_pipeline.settings import MAX_BUCKETS, Settings, Shape
 
-# The analyzers read this column alone, and the outputs never do, so the exported graph needs only the bytes.
-# It holds the channel sums of train and of the other splits, each in two halves so that int64 cannot overflow,
-# and then the buckets, which are not known until the job runs and reach the graph as a sum with zeros.
-TOTALS = "totals"
-_HALF = 2**32
-
-
-def metadata(settings: Settings) -> Any:
-    length = 4 * (1 + 2 * settings.channels) + 2 * MAX_BUCKETS
-    spec = {records.ENCODED: tf.io.FixedLenFeature([], tf.string), TOTALS: tf.io.FixedLenFeature([length], tf.int64)}
-    return tft.DatasetMetadata.from_feature_spec(spec)
-
-
-def instance(sums: PixelSums, buckets: Sequence[Shape], settings: Settings) -> dict[str, Any]:
-    exact = sums.vector(True, settings.channels) + sums.vector(False, settings.channels)
-    sides = [side for shape in buckets for side in shape] + [0] * 2 * (MAX_BUCKETS - len(buckets))
-    return {records.ENCODED: b"", TOTALS: [n // _HALF for n in exact] + [n % _HALF for n in exact] + sides}
+TRAIN_SUMS, OTHER_SUMS, BUCKETS = "train_sums", "other_sums", "buckets"
+_HALF = 2**32  # a sum is split into a high and a low half, so that adding is exact and int64 cannot overflow
 
 
 def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dict[str, Any]]:
     @tf.autograph.experimental.do_not_convert
     def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
-        totals = tft.sum(inputs[TOTALS], reduce_instance_dims=False)
-        mean, std = _constants(totals[: -2 * MAX_BUCKETS], settings)
-        sides = tf.cast(totals[-2 * MAX_BUCKETS :], tf.int32)
-        buckets = tf.reshape(sides[: tf.math.count_nonzero(sides, dtype=tf.int32)], [-1, 2])
+        mean, std = _analyze_pixels(inputs, settings)
+        buckets = _planned_buckets(inputs)
 
         def one(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            image, position = pixels.place_and_render(data, buckets, settings)
-            flat = tf.reshape(pixels.normalize_rows(pixels.as_rows(image), mean, std), [-1])
-            return flat, tf.shape(image, tf.int64), position
+            file = pixels.read_header(data)
+            geometry, bucket = pixels.choose_geometry(file, buckets, settings)
+            decoded = pixels.decode(file, geometry)
+            upright = pixels.orient(decoded, geometry)
+            fitted = pixels.fit(upright, geometry, settings)
+            normalized = pixels.normalize_rows(pixels.as_rows(fitted), mean, std)
+            return tf.reshape(normalized, [-1]), tf.shape(fitted, tf.int64), bucket
 
         # An output cannot have unknown dense dimensions, so pixels are flat and ragged, with their shape beside them.
+        flat = tf.RaggedTensorSpec([None], tf.float32, ragged_rank=0)
+        signature = (flat, tf.TensorSpec([3], tf.int64), tf.TensorSpec([], tf.int64))
         image, shape, bucket = tf.map_fn(
-            one,
-            inputs[records.ENCODED],
-            fn_output_signature=(
-                tf.RaggedTensorSpec([None], tf.float32, ragged_rank=0),
-                tf.TensorSpec([3], tf.int64),
-                tf.TensorSpec([], tf.int64),
-            ),
-            parallel_iterations=1,
+            one, inputs[ENCODED.name], fn_output_signature=signature, parallel_iterations=1
         )
-        each = tf.ones([tf.size(bucket), settings.channels])
+        each = tf.ones([tf.maximum(tf.size(bucket), 1), settings.channels])  # a row even for no image: see `constants`
         return {"image": image, "shape": shape, "bucket": bucket, "mean": each * mean, "std": each * std}
 
-    return preprocess  # type: ignore[no-any-return]
+    return preprocess
 
 
-def _constants(halves: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+def _analyze_pixels(inputs: dict[str, tf.Tensor], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and deviation of train or, in a dataset that has none, of all images. --normalize may fix others."""
     if fixed := fixed_moments(settings):
         return tf.constant(fixed.mean, tf.float32), tf.constant(fixed.std, tf.float32)
-    high, low = tf.unstack(tf.reshape(tf.cast(halves, tf.float64), [2, 2, 1 + 2 * settings.channels]))
-    train, others = tf.unstack(high * _HALF + low)
-    sums = tf.where(train[0] > 0, train, others)
-    mean, squares = tf.split(sums[1:] / tf.maximum(sums[0], 1), 2)
-    std = tf.sqrt(tf.maximum(squares - mean * mean, 0))
+    train, others = _exact_sum(inputs[TRAIN_SUMS]), _exact_sum(inputs[OTHER_SUMS])
+    mean, std = moments(tf, tf.where(train[0] > 0, train, others))
     return tf.cast(mean, tf.float32), tf.cast(tf.where(std < FLAT_STD, tf.ones_like(std), std), tf.float32)
+
+
+def _exact_sum(halves: tf.Tensor) -> tf.Tensor:
+    high, low = tf.unstack(tf.cast(tft.sum(halves, reduce_instance_dims=False), tf.float64))
+    return high * _HALF + low
+
+
+def _planned_buckets(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same."""
+    shapes = tf.cast(tft.max(inputs[BUCKETS], reduce_instance_dims=False), tf.int32)
+    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)]
+
+
+def constants(exported: str) -> Moments:
+    """The mean and deviation that the graph in this folder applies, which the manifest repeats for the readers."""
+    outputs = tft.TFTransformOutput(exported).transform_raw_features({ENCODED.name: tf.constant([], tf.string)})
+    return Moments(outputs["mean"][0].numpy().tolist(), outputs["std"][0].numpy().tolist())
+
+
+def input_spec(settings: Settings) -> dict[str, tf.io.FixedLenFeature]:
+    sums = tf.io.FixedLenFeature([2, 1 + 2 * settings.channels], tf.int64)
+    buckets = tf.io.FixedLenFeature([MAX_BUCKETS, 2], tf.int64)  # those that are not used are 0 x 0
+    return {ENCODED.name: tf.io.FixedLenFeature([], tf.string), TRAIN_SUMS: sums, OTHER_SUMS: sums, BUCKETS: buckets}
+
+
+def analyzer_row(sums: PixelSums, buckets: Sequence[Shape], channels: int, schema: pa.Schema) -> pa.RecordBatch:
+    def halves(is_train: bool) -> list[int]:
+        exact = sums.vector(is_train, channels)
+        return [total // _HALF for total in exact] + [total % _HALF for total in exact]
+
+    shapes = np.pad(buckets, [(0, MAX_BUCKETS - len(buckets)), (0, 0)])
+    row = {ENCODED.name: [b""], TRAIN_SUMS: halves(True), OTHER_SUMS: halves(False), BUCKETS: shapes.ravel().tolist()}
+    return pa.RecordBatch.from_pylist([row], schema)

@@ -1,7 +1,6 @@
 """Submitting the graph to a runner, following the job to its end, and cleaning up after it."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -17,15 +16,15 @@ from beam_pipeline.format.locks import Lease
 from beam_pipeline.pipeline import failures, flink
 from beam_pipeline.pipeline.graph import Build, shared_temp_dir
 from beam_pipeline.pipeline.options import beam_options, is_template
-from beam_pipeline.request import Request
+from beam_pipeline.pipeline.request import Request
 from beam_pipeline.text import printable
 
 _RUNS_ON = "The job may still be running, and holds the output until it ends."
 
 
-def submit(request: Request, arguments: Sequence[str], transform_temp: str | None, wait: bool) -> bool:
+def submit(request: Request) -> bool:
     """Returns whether the job has run to its end."""
-    options = beam_options(arguments)
+    options, wait = beam_options(request.beam_args), request.wait
     try:
         pipeline = beam.Pipeline(options=options)
     except ValueError as error:
@@ -38,7 +37,7 @@ def submit(request: Request, arguments: Sequence[str], transform_temp: str | Non
     elif job.ends_with_us:  # Prism, like the local runner, has nowhere to run on
         wait = True
 
-    temp_dir = shared_temp_dir(request, transform_temp, options)
+    temp_dir = shared_temp_dir(request, options)
     try:
         _ = pipeline | Build(request, temp_dir)
         return job.run(wait) and not is_template(options)

@@ -1,20 +1,17 @@
-"""The state of one execution, which every stage receives as a side input, and the values that stages exchange."""
+"""One execution of a request. Nearly every stage receives it as a side input, so nothing in it grows with the data."""
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
-
-from apache_beam.metrics import Metrics
 
 from beam_pipeline import progress
 from beam_pipeline.errors import REFUSALS, BuildError, StorageError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
-from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.planning.statistics import Moments
-from beam_pipeline.request import Request
+from beam_pipeline.format.manifest import Manifest, Overview
+from beam_pipeline.pipeline.request import Request
+from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import Settings
 
 _RENEWAL_SECONDS = 300
@@ -22,20 +19,12 @@ _renewed: dict[str, float] = {}
 
 
 @dataclass(frozen=True)
-class Transform:
-    """An exported TF Transform graph in the output folder."""
-
-    path: str
-    constants: Moments
-    digests: dict[str, str]
-
-
-@dataclass(frozen=True)
 class Run:
     request: Request
-    name: str
-    latest: Manifest | None
-    damaged: frozenset[str]
+    name: str  # it holds the lease
+    latest: Overview | None = None  # the newest version when the run began
+    latest_graph: ExportedGraph | None = None
+    add_to_counter: Callable[[str, int], None] | None = None
 
     @property
     def settings(self) -> Settings:
@@ -46,19 +35,13 @@ class Run:
         return self.latest.version + 1 if self.latest else 1
 
     @property
-    def previous(self) -> Manifest | None:
+    def previous(self) -> Overview | None:
         """The version that this one builds on."""
         return None if self.request.rebuild else self.latest
 
     @property
     def lease(self) -> Lease | None:
-        return None if self.request.locked else Lease(self.request.output, self.name)
-
-    def stored_transform(self) -> Transform:
-        assert self.previous
-        path = self.previous.transform
-        digests = {name: digest for name, digest in self.previous.digests.items() if name.startswith(path + "/")}
-        return Transform(path, Moments(self.previous.mean, self.previous.std), digests)
+        return None if self.request.locked or self.request.dry_run else Lease(self.request.output, self.name)
 
     def committed(self) -> Manifest | None:
         """This run's version, if it has published it already and is only being repeated."""
@@ -76,19 +59,20 @@ class Run:
                     raise
             _renewed[self.name] = time.monotonic()
 
-    def refusing(self, check: Callable[[], Any]) -> Any:
-        """Runs a step whose refusal no retry can change, and frees the output at once if it refuses."""
+    def count(self, stage: str, **amounts: int) -> None:
+        """Adds to Beam counters such as `write_images`."""
+        if self.add_to_counter:
+            for name, amount in amounts.items():
+                self.add_to_counter(f"{stage}_{name}", amount)
+
+    @contextlib.contextmanager
+    def may_refuse(self) -> Iterator[None]:
+        """Around a check whose refusal no retry can change. Frees the output at once if it refuses."""
         try:
-            return check()
+            yield
         except REFUSALS:
             if self.lease:
                 # Not released: a runner retries anyway, and would then report the lost lease in place of the refusal.
                 with contextlib.suppress(StorageError):
                     self.lease.expire()
             raise
-
-
-def count(stage: str, **amounts: int) -> None:
-    """Adds to Beam counters such as `write_images`."""
-    for name, amount in amounts.items():
-        Metrics.counter("beam_pipeline", f"{stage}_{name}").inc(amount)

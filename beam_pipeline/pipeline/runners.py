@@ -1,7 +1,6 @@
 """Running the graph in this process."""
 
 import tempfile
-from collections.abc import Sequence
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions
@@ -10,15 +9,15 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from beam_pipeline.pipeline.failures import our_errors
 from beam_pipeline.pipeline.graph import Build
 from beam_pipeline.pipeline.options import beam_options
+from beam_pipeline.pipeline.request import Request
 from beam_pipeline.process import without_log
-from beam_pipeline.request import Request
 
 _BUNDLES = 2  # pixels have their own threads; a second bundle keeps them busy while the first closes its shard
 
 
-def run_locally(request: Request, arguments: Sequence[str], analyze: bool) -> None:
+def run_locally(request: Request, analyze: bool) -> None:
     """Uses the direct runner's own engine: `DirectRunner` itself would first try to download Prism."""
-    options = beam_options(arguments)
+    options = beam_options(request.beam_args)
     options.view_as(DirectOptions).direct_num_workers = min(_BUNDLES, request.threads or 1)
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,

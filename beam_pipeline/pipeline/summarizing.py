@@ -1,51 +1,70 @@
-"""Counting the finished rows, and storing those that are in no shard."""
+"""Counting all samples of the new version, and storing the rows of those that are in no shard."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.format import table
-from beam_pipeline.format.rows import IGNORED, REJECTED, WRITTEN, Row, stable_hash
-from beam_pipeline.pipeline.blocks import Block, Count, Regroup, SumTallies, partitions
+from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Placed, ShardEntries
+from beam_pipeline.pipeline.flow import Many, One, Partitions
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.stage import Stage
-from beam_pipeline.planning.duplicates import Copy
+from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, Regroup, Stage
+from beam_pipeline.planning.duplicates import Copy, copies
 from beam_pipeline.planning.summary import Summary
 
 _PART_BLOCKS = 25  # a part of the table holds at most about this many blocks of rows
 
 
 class Summarize(Stage):
-    """Blocks of finished rows in; out, one Summary, and a (path, digest) for each table part of left-out files."""
+    """Takes the writers' samples, the shards that stay, the new images and the rest.
 
-    def __init__(self, run: beam.PCollection, row_count: beam.PCollection) -> None:
+    Returns the Summary, and the table parts of left-out files. The samples of a shard that stays are read from its part
+    of the table, which costs less than carrying them here.
+    """
+
+    def __init__(self, run: One[Run], partitions: One[Partitions]) -> None:
         super().__init__()
-        self._run, self._row_count = run, row_count
+        self._run, self._partitions = run, partitions
 
-    def expand(self, blocks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
-        row_count = AsSingleton(self._row_count)
-        files = blocks | "Files" >> Count(Summary, Summary.add)
-        copies = blocks | "ByDigest" >> Regroup(_by_digest, row_count) | "Copies" >> Count(Summary, Summary.add_copies)
-        parts = (
-            blocks
-            | "LeftOut" >> Regroup(_left_out, row_count)
-            | "WriteTable" >> beam.Map(_write_part, AsSingleton(self._run))
-        )
-        return (files, copies) | beam.Flatten() | beam.CombineGlobally(SumTallies(Summary)).without_defaults(), parts
+    def expand(
+        self, inputs: tuple[Many[Finished], Many[ShardEntries], Many[Placed], Many[Labelled]]
+    ) -> tuple[One[Summary], Many[table.Part]]:
+        written, kept_shards, new, rest = inputs
+        kept = kept_shards | "ReadKeptShards" >> FlatMap(_samples_of, self._run)
+        no_images = new | "Dropped" >> beam.Map(_no_images), rest | "OtherFiles" >> beam.Map(_no_images)
 
+        digests = written | "NewDigests" >> beam.Map(_copies), kept | "KeptDigests" >> beam.Map(_copies)
+        identical = digests | "ByDigest" >> Regroup(Copies, _by_digest, self._partitions)
+        count = Count(Summary, (Summary.add_copies, *[Summary.add] * 4))
+        summary = (identical, written, kept, *no_images) | "CountAll" >> count
 
-def _by_digest(rows: list[Row], row_count: int) -> Iterator[tuple[int, Copy]]:
-    for row in rows:
-        if row.status == WRITTEN and row.sha256 and row.split:
-            yield int(row.sha256[:12], 16) % partitions(row_count), Copy(row.sha256, row.path, row.split, row.label)
-
-
-def _left_out(rows: list[Row], row_count: int) -> Iterator[tuple[int, Row]]:
-    keys = partitions(row_count // _PART_BLOCKS)
-    return ((stable_hash(row.path) % keys, row) for row in rows if row.status in (REJECTED, IGNORED))
+        left_out = (written | "Rejected" >> beam.Map(_no_images), *no_images)
+        by_part = Regroup(Finished, _left_out_by_path, self._partitions, blocks_a_key=_PART_BLOCKS)
+        return summary, left_out | "ByPart" >> by_part | "WriteTable" >> Map(_write_part, self._run)
 
 
-def _write_part(block: Block, run: Run) -> Any:
-    return table.write_part(run.request.output, sorted(block.rows, key=lambda row: row.path))
+def _samples_of(entries: ShardEntries, run: Run) -> Iterator[Finished]:
+    for entry in entries:
+        run.advance("Planning")
+        yield Finished(table.read_part(run.request.output, entry.shard.table))
+
+
+def _no_images(samples: Labelled) -> Finished:
+    return Finished(sample for sample in samples if not sample.is_image)
+
+
+def _copies(samples: Finished) -> Copies:
+    return Copies(copies(samples))
+
+
+def _by_digest(block: Copies) -> Iterator[tuple[int, Copy]]:
+    return ((int.from_bytes(copy.digest[:7]), copy) for copy in block)
+
+
+def _left_out_by_path(samples: Finished) -> Iterator[tuple[int, Sample]]:
+    return ((stable_hash(sample.path), sample) for sample in samples if sample.left_out)
+
+
+def _write_part(samples: Finished, run: Run) -> table.Part:
+    return table.write_part(run.request.output, sorted(samples, key=lambda sample: sample.path))

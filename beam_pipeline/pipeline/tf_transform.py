@@ -14,5 +14,6 @@ with process.left_as_found():
     import tensorflow_transform as tft
     import tensorflow_transform.beam as tft_beam
     from tensorflow_transform.tf_metadata import metadata_io
+    from tfx_bsl.public import tfxio
 
-__all__ = ["metadata_io", "tft", "tft_beam"]
+__all__ = ["metadata_io", "tft", "tft_beam", "tfxio"]

@@ -3,14 +3,14 @@
 import collections
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from beam_pipeline.format.rows import Row
-from beam_pipeline.imaging.repair import needs_no_repair
-from beam_pipeline.request import Request
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.pipeline.request import Request
 
 T = TypeVar("T")
 _CHUNK_IMAGES = 32
@@ -18,20 +18,20 @@ _CHUNK_BYTES = 32 << 20
 _PROCESS_BYTES = 1 << 30  # a chunk that needs more runs alone
 
 
-def in_order(work: Callable[[list[Row]], list[T]], rows: list[Row], request: Request) -> Iterator[list[T]]:
+def in_order(work: Callable[[list[Sample]], list[T]], samples: list[Sample], request: Request) -> Iterator[list[T]]:
     threads = request.threads or 1
     if request.input.parallel_requests > 1:
         threads = max(2 * threads, 4)  # most of them wait for a download
     # Given no number, the runner decides how many cores are used, by how many writers it runs: on Flink, one a slot.
     pool = _pool(threads) if request.threads else ThreadPoolExecutor(threads, thread_name_prefix="pixels")
 
-    def within_budget(chunk: list[Row]) -> list[T]:
+    def within_budget(chunk: list[Sample]) -> list[T]:
         with _budget.holding(sum(map(_footprint, chunk))):
             return work(chunk)
 
     running: collections.deque[Future[list[T]]] = collections.deque()
     try:
-        for chunk in _chunks(rows):
+        for chunk in _chunks(samples):
             running.append(pool.submit(within_budget, chunk))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
@@ -50,23 +50,23 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="pixels")
 
 
-def _footprint(row: Row) -> int:
+def _footprint(sample: Sample) -> int:
     """About the memory that an image takes on its way through."""
-    own, stored = row.size[0] * row.size[1], row.stored_size[0] * row.stored_size[1]
-    if row.format == "jpeg" and needs_no_repair(row.format, tuple(set(row.repairs) - {"orientation"})):
-        return 3 * row.bytes + own + 4 * stored
-    return 3 * row.bytes + 12 * own + 4 * stored
+    header, own, stored = sample.header, math.prod(sample.size), math.prod(sample.geometry.size)
+    assert header
+    is_scaled_as_decoded = header.format == "jpeg" and set(header.repairs) <= {"orientation"}
+    return 3 * sample.source.bytes + (1 if is_scaled_as_decoded else 12) * own + 4 * stored
 
 
-def _chunks(rows: list[Row]) -> Iterator[list[Row]]:
-    chunk: list[Row] = []
+def _chunks(samples: list[Sample]) -> Iterator[list[Sample]]:
+    chunk: list[Sample] = []
     size = 0
-    for row in rows:
-        size += (footprint := _footprint(row))
+    for sample in samples:
+        size += (footprint := _footprint(sample))
         if chunk and (len(chunk) == _CHUNK_IMAGES or size > _CHUNK_BYTES):
             yield chunk
             chunk, size = [], footprint
-        chunk.append(row)
+        chunk.append(sample)
     if chunk:
         yield chunk
 

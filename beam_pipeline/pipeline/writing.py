@@ -6,98 +6,74 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import apache_beam as beam
 import tensorflow as tf
-from apache_beam.pvalue import AsSingleton, TaggedOutput
+from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline import __version__
-from beam_pipeline.format import completions, names, records
-from beam_pipeline.format.rows import PENDING, REJECTED, WRITTEN, Row
+from beam_pipeline.format import completions, names, records, table
+from beam_pipeline.format.features import Features
+from beam_pipeline.format.reasons import REJECTED
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
-from beam_pipeline.imaging import encoder
-from beam_pipeline.pipeline import examples, workers
-from beam_pipeline.pipeline.blocks import Block, Count
+from beam_pipeline.format.targets import target_features
+from beam_pipeline.imaging import encoder, examples
+from beam_pipeline.pipeline import workers
+from beam_pipeline.pipeline.elements import Finished, ShardEntries, Task
 from beam_pipeline.pipeline.exported import float16_renderer
-from beam_pipeline.pipeline.run import Run, Transform, count
-from beam_pipeline.pipeline.stage import Stage
-from beam_pipeline.planning.census import Frame
-from beam_pipeline.planning.changes import Rejects
-from beam_pipeline.planning.shards import ShardPlan, Task, record_order
+from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.transforms import FlatMap, Stage
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.shards import ShardPlan, record_order
+from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import ADJUSTABLE
 
 
 class WriteShards(Stage):
-    """A block for each task in; out, blocks of finished rows, and (Shard, digest of its table part) pairs."""
+    """Returns the tasks' samples, each stored or left out, and the shards. `graph` is for float16, which it renders."""
 
-    def __init__(self, *sides: beam.PCollection) -> None:
-        """The Run, the Frame, the ShardPlan and, for float16 only, the Transform."""
+    def __init__(
+        self, run: One[Run], dataset: One[DatasetPlan], plan: One[ShardPlan], graph: One[ExportedGraph] | None = None
+    ) -> None:
         super().__init__()
-        self._sides = sides
+        self._run, self._dataset, self._plan, self._graph = run, dataset, plan, graph
 
-    def expand(self, tasks: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
-        written = tasks | beam.FlatMap(_write, *map(AsSingleton, self._sides)).with_outputs("shards", main="rows")
-        return written.rows, written.shards
-
-
-class MeasurePixels(Stage):
-    """A block for each task in; blocks with channel sums out. float16 needs the statistics before it can write."""
-
-    def __init__(self, run: beam.PCollection, plan: beam.PCollection) -> None:
-        super().__init__()
-        self._run, self._plan = run, plan
-
-    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
-        measured = tasks | beam.FlatMap(_measure, AsSingleton(self._run), AsSingleton(self._plan))
-        rejects = AsSingleton(measured | "Losses" >> Count(Rejects, Rejects.add), default_value=None)
-        return measured | "Check" >> beam.Map(_unless_too_many_are_missing, rejects, AsSingleton(self._run))
+    def expand(self, tasks: Many[Task]) -> tuple[Many[Finished], Many[ShardEntries]]:
+        write = FlatMap(_write, self._run, self._dataset, self._plan, self._graph)
+        written = tasks | "Write" >> write.with_output_types(Finished, shards=ShardEntries).with_outputs(
+            "shards", main="samples"
+        )
+        return written.samples, written.shards
 
 
-def _unless_too_many_are_missing(block: Block, rejects: Rejects, run: Run) -> Block:
-    """The input may be back by the time it is written, and the statistics would then be those of a fragment."""
-    run.refusing(lambda: rejects.check_missing(run.settings))
-    return block
-
-
-def _measure(block: Block, run: Run, plan: ShardPlan) -> Iterator[Block]:
-    if run.previous:
-        return
-    render, rows = encoder.renderer(run.settings, measure_only=True), []
-
-    def measure(chunk: list[Row]) -> list[Row]:
-        return [result.row for result in encoder.encode(run.request.input, chunk, run.settings, render)]
-
-    for chunk in workers.in_order(measure, block.rows, run.request):
-        run.advance("Measuring pixels", len(chunk), plan.images)
-        rows += chunk
-    yield Block(rows)
-
-
-def _write(block: Block, run: Run, frame: Frame, plan: ShardPlan, transform: Any = None) -> Iterator[Block]:
-    task = plan.task(block.rows[0])
-    assert task
-    writer = _Writer(task, sorted(block.rows, key=record_order), run, frame, plan, transform)
-    finished, left_out = writer.complete()
-    for shard, table_sha256, rows in finished:
-        count("write", images=shard.count, bytes=shard.bytes, shards=1)
-        yield TaggedOutput("shards", (shard, table_sha256))
-        yield Block(rows)
-    count("write", rejects=sum(row.status == REJECTED for row in left_out))
-    yield Block(left_out)
+def _write(task: Task, run: Run, dataset: DatasetPlan, plan: ShardPlan, graph: ExportedGraph | None) -> Iterator[Any]:
+    shards, left_out = _Writer(task, run, dataset, plan.images, graph).complete()
+    for entry, samples in shards:
+        run.count("write", images=entry.shard.count, bytes=entry.shard.bytes, shards=1)
+        yield TaggedOutput("shards", ShardEntries([entry]))
+        yield Finished(samples)
+    run.count("write", rejects=sum(sample.status == REJECTED for sample in left_out))
+    yield Finished(left_out)
 
 
 class _Writer:
-    def __init__(
-        self, task: Task, rows: list[Row], run: Run, frame: Frame, plan: ShardPlan, transform: Transform | None
-    ) -> None:
-        self.task, self.rows, self.run, self.plan, self.transform = task, rows, run, plan, transform
-        self.output, self.shape = run.request.output, frame.buckets[task.bucket]
-        self.ids = {name: number for number, name in enumerate(frame.classes)}
+    def __init__(self, task: Task, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None) -> None:
+        """`total` is the number of images of all tasks."""
+        self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
+        old, self.vocabulary = task.old, dataset.vocabulary()
+        samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
+        self.samples = sorted(samples, key=record_order)
+        self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
+        split, bucket, _ = samples[0].placement
+        assert split is not None and bucket is not None
+        self.split, self.shape = split, dataset.buckets[bucket]
 
     def complete(self) -> completions.Completion:
         digest = self._digest()
-        if done := completions.load(self.output, digest, self.rows, self.run.damaged):
-            count("write", reused_shards=len(done.finished))
-            self.run.advance("Writing shards", len(self.rows), self.plan.images)
+        # A work record may be that of the very shard that is to be restored.
+        if not self.restores and (done := completions.load(self.output, digest, self.samples)):
+            self.run.count("write", reused_shards=len(done.shards))
+            self.run.advance("Writing shards", len(self.samples), self.total)
         else:
             done = self._write()
             completions.save(self.output, digest, done)
@@ -107,51 +83,50 @@ class _Writer:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
         libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
-        files = [(*row[:4], row.label, self.ids.get(row.label or ""), row.stored_size) for row in self.rows]
-        inputs = (self.run.request.input.root, self.task, self.shape, self.transform and self.transform.constants)
-        return hashlib.sha256(repr((inputs, settings, libraries, files)).encode()).hexdigest()[: names.DIGEST_LENGTH]
+        images = [(*sample.source, sample.geometry.size, *self._targets(sample).values()) for sample in self.samples]
+        inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
+        return hashlib.sha256(repr((inputs, settings, libraries, images)).encode()).hexdigest()[: names.DIGEST_LENGTH]
 
     def _write(self) -> completions.Completion:
-        left_out: list[Row] = []
+        left_out: list[Sample] = []
 
         def good_records() -> Iterator[Record]:
             for record in self._records():
-                if record.row.status == WRITTEN:
-                    yield record
+                if record.sample.left_out:
+                    left_out.append(record.sample)
                 else:
-                    left_out.append(record.row)
+                    yield record
 
         limit = self.run.settings.shard_mb * 1e6
-        finished = list(write_shards(self.output, good_records(), self.task.split, self.shape, self.task.since, limit))
-        return completions.Completion(finished, left_out)
+        shards = list(write_shards(self.output, good_records(), self.split, self.shape, self.since, limit))
+        return completions.Completion(shards, left_out)
 
     def _records(self) -> Iterator[Record]:
-        """In the order of the rows: copied from an old shard where possible, else from the source."""
-        run = self.run
-        old = OldRecords(self.output, run.previous.shards if run.previous else [], run.damaged)
-        is_new = [row.status == PENDING or row.shard in run.damaged for row in self.rows]
-        to_decode = list(itertools.compress(self.rows, is_new))
-        count("write", decoded=len(to_decode), source_bytes=sum(row.bytes for row in to_decode))
+        """In the order of the samples: copied from an old shard where possible, else from the source."""
+        run, old = self.run, OldRecords(self.output, self.samples)
+        to_decode = [sample for sample in self.samples if not sample.stored]
+        run.count("write", decoded=len(to_decode), source_bytes=sum(sample.source.bytes for sample in to_decode))
         new = itertools.chain.from_iterable(workers.in_order(self._encode, to_decode, run.request))
-        for done, row in enumerate(self.rows):
+        for done, sample in enumerate(self.samples):
             if done % 32 == 0:
-                run.advance("Writing shards", min(32, len(self.rows) - done), self.plan.images)
-            if is_new[done]:
+                run.advance("Writing shards", min(32, len(self.samples) - done), self.total)
+            if not sample.stored:
                 yield next(new)
-            elif framed := old.get(row):
-                yield Record(row, framed)
+            elif framed := old.get(sample.stored):  # if it has changed all the same, its targets have
+                yield Record(sample, examples.to_record(self._targets(sample), framed) if sample.change else framed)
             else:
-                yield from self._encode([row])
+                yield from self._encode([sample])
 
-    def _encode(self, rows: list[Row]) -> list[Record]:
+    def _encode(self, samples: list[Sample]) -> list[Record]:
         settings = self.run.settings
-        render = (
-            float16_renderer(self.output, self.transform, settings) if self.transform else encoder.renderer(settings)
-        )
-        return list(map(self._record, encoder.encode(self.run.request.input, rows, settings, render)))
+        render = float16_renderer(self.output, self.graph, settings) if self.graph else encoder.renderer(settings)
+        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, render)))
 
     def _record(self, image: encoder.Encoded) -> Record:
-        if image.row.status != WRITTEN:
-            return Record(image.row, b"")
-        label = self.ids[image.row.label] if image.row.label else records.UNLABELLED
-        return Record(image.row, records.frame(examples.serialized(image, label, self.run.settings.channels)))
+        if image.sample.left_out:
+            return Record(image.sample, b"")
+        features = records.image_features(image.sample, image.data, image.format, self.run.settings.channels)
+        return Record(image.sample, examples.to_record(features | self._targets(image.sample)))
+
+    def _targets(self, sample: Sample) -> Features:
+        return target_features(sample.targets, self.vocabulary, sample.geometry)

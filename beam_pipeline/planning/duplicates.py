@@ -1,53 +1,116 @@
 """Byte-identical files."""
 
-from collections import defaultdict
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from beam_pipeline.format.rows import GONE, IGNORED, PENDING, REJECTED, Row
+import numpy as np
+
+from beam_pipeline.format.reasons import IGNORED, REJECTED
+from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.tally import Tally
 
 K = TypeVar("K")
+_FILTER_BITS = 1 << 23  # after a million new files, one in nine of the old is still taken for a possible copy
 
 
 class Copy(NamedTuple):
-    sha256: str
+    """As little of a written image as it takes to report identical ones."""
+
+    digest: bytes  # half of its SHA-256
     path: str
-    split: str
+    split: str | None
     label: str | None
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], K]) -> list[list[Row]]:
+def copies(samples: Iterable[Sample]) -> list[Copy]:
+    return [Copy(bytes.fromhex(s.sha256[:32]), s.path, s.split, s.label) for s in samples if s.is_image and s.sha256]
+
+
+class _NumberFilter:
+    """A set of hashes in a fixed size: a Bloom filter with one bit each. It may claim one that it was not given."""
+
+    def __init__(self) -> None:
+        self._bits = bytearray(_FILTER_BITS // 8)
+
+    def add(self, number: int) -> None:
+        self._bits[number % _FILTER_BITS // 8] |= 1 << number % 8
+
+    def __contains__(self, number: int) -> bool:
+        return bool(self._bits[number % _FILTER_BITS // 8] >> number % 8 & 1)
+
+    def update(self, other: "_NumberFilter") -> None:
+        self._bits = bytearray(np.frombuffer(self._bits, np.uint8) | np.frombuffer(other._bits, np.uint8))
+
+    def __getstate__(self) -> bytes:
+        return zlib.compress(self._bits, 1)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._bits = bytearray(zlib.decompress(state))
+
+
+@dataclass
+class Fingerprints(Tally):
+    """Which files must meet to be compared, and under which key."""
+
+    new: _NumberFilter = field(default_factory=_NumberFilter)
+    # Those that many files share, such as scans of one size with black borders. They tell no files apart.
+    common: set[int] = field(default_factory=set)
+
+    def add(self, samples: list[Sample], crowd: int) -> None:
+        """A fingerprint is common if a block has `crowd` files with it. So no other is shared by many more a block."""
+        counts = Counter(sample.digests.fingerprint for sample in samples)
+        self.common.update(number for number, count in counts.items() if number is not None and count >= crowd)
+        for sample in samples:
+            if sample.is_new_image and sample.digests.fingerprint is not None:
+                self.new.add(sample.digests.fingerprint)
+
+    def may_match_a_new_file(self, sample: Sample) -> bool:
+        return sample.digests.fingerprint is not None and sample.digests.fingerprint in self.new
+
+    def key(self, sample: Sample) -> int:
+        """The same for identical files, once those with a common fingerprint have their SHA-256."""
+        fingerprint, sha256 = sample.digests
+        return stable_hash(sha256 or sample.path) if fingerprint is None or fingerprint in self.common else fingerprint
+
+
+def grouped(samples: Iterable[Sample], key: Callable[[Sample], K]) -> list[list[Sample]]:
     groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
+    for sample in samples:
+        groups[key(sample)].append(sample)
     return list(groups.values())
 
 
-def in_need_of_digest(rows: list[Row]) -> set[str]:
-    """The paths of new images whose size and ends agree with another file's."""
-    suspects = (group for group in grouped(rows, lambda row: row.fingerprint) if len(group) > 1)
-    return {row.path for group in suspects for row in group if row.status == PENDING and not row.sha256}
+def shared_fingerprints(samples: list[Sample]) -> set[int]:
+    counts = Counter(sample.digests.fingerprint for sample in samples)
+    return {number for number, count in counts.items() if number is not None and count > 1}
 
 
-def settle(rows: list[Row], drop: bool) -> list[Row]:
+def settle(samples: list[Sample], drop: bool) -> list[Sample]:
     """Within each set of identical files, passes on a split that one of them has, and drops copies if asked.
 
     A removed file counts, so that a renamed one stays in its split.
     """
     settled = []
-    for group in grouped(rows, lambda row: row.sha256 or (row.path,)):
+    for group in grouped(samples, lambda sample: sample.sha256 or (sample.path,)):
+        if len(group) == 1:
+            settled += group
+            continue
         group.sort(key=_seniority)
-        split = next((row.split for row in group if row.split and row.change != "added"), None)
-        present = [row for row in group if row.status != GONE]
-        for row in group:
-            if row.status == PENDING and drop and row is not present[0]:
-                row = row.left_out(IGNORED, "duplicate", f"The same as {present[0].path!r}")
-            elif row.status == PENDING and row.split is None:
-                row = row._replace(split=split)
-            settled.append(row)
+        split = next((s.split for s in group if s.split and not (s.change and s.change.kind == "added")), None)
+        present = [sample for sample in group if not sample.is_removed]
+        for sample in group:
+            if sample.is_new_image and drop and sample is not present[0]:
+                sample = sample.leave_out(IGNORED, "duplicate", f"The same as {present[0].path!r}")
+            elif sample.is_new_image and sample.split is None:
+                sample = sample.with_split(split)
+            settled.append(sample)
     return settled
 
 
-def _seniority(row: Row) -> tuple[bool, bool, bool, str]:
+def _seniority(sample: Sample) -> tuple[bool, bool, bool, str]:
     """What is already stored stays. Then a given val or test split stays whole, at the cost of train."""
-    return row.status == PENDING, row.status in (GONE, REJECTED), row.split in (None, "train"), row.path
+    is_gone = sample.is_removed or sample.status == REJECTED
+    return sample.is_new_image, is_gone, sample.split in (None, "train"), sample.path

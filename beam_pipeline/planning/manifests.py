@@ -1,63 +1,70 @@
 """From a build's counts to its manifest."""
 
 import datetime
-from typing import Any
+from collections.abc import Mapping
 
-from beam_pipeline.format.manifest import Manifest, Shard
-from beam_pipeline.format.rows import IGNORED, REJECTED, WRITTEN, listing_digest
-from beam_pipeline.planning.census import Frame
+from beam_pipeline.format.manifest import CHANGE_COUNTS, DUPLICATE_COUNTS, Manifest, Overview, ShardEntry
+from beam_pipeline.format.reasons import WRITTEN
+from beam_pipeline.format.samples import listing_digest
+from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.placement import Histogram, measure
-from beam_pipeline.planning.statistics import Moments
+from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings, split_order
 
 
-def describe(
+def make_manifest(
     summary: Summary,
-    frame: Frame,
+    *,
+    version: int,
+    run: str,
     settings: Settings,
-    constants: Moments,
-    shards: list[Shard],
-    previous: Manifest | None,
-    **identity: Any,
+    layout: str,
+    dataset: DatasetPlan,
+    graph: ExportedGraph,
+    entries: list[ShardEntry],
+    left_out_parts: Mapping[str, str],
+    previous: Overview | None,
 ) -> Manifest:
-    """`identity` has the manifest's keys that name this run and its files. Warnings and report are added later."""
-    usage = measure(Histogram.of(summary.sizes), frame.buckets, settings)
-    counts = {status: summary.rejects.statuses[status] for status in (WRITTEN, REJECTED, IGNORED)}
-    measured = summary.pixels.moments(settings.channels)._asdict()
+    """`left_out_parts` has the SHA-256 of each table part that belongs to no shard. Warnings and report come later."""
+    usage = measure(Histogram.of(summary.sizes), dataset.buckets, settings)
+    counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
     fitted = {
-        "version": identity["version"],
+        "version": version,
         "images": counts[WRITTEN],
         "waste": usage.waste,
         "shrunk_to_fit": usage.shrunk_to_fit,
         **measured,
     }
+    shards = sorted((entry.shard for entry in entries), key=lambda shard: shard.path)
     splits = sorted({shard.split for shard in shards}, key=split_order)
+    parts = {**left_out_parts, **{entry.shard.table: entry.table_sha256 for entry in entries}}
     return Manifest(
         # A release that knows only format 1 would add darker images, or a second class of the same name.
         format=2 if settings.value_range or summary.totals["respelled"] else 1,
+        version=version,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        run=run,
         settings=settings,
+        layout=layout,
         listing=listing_digest(summary.totals["listing"]),
-        classes=frame.classes,
-        buckets=frame.buckets,
-        mean=constants.mean,
-        std=constants.std,
+        classes=dataset.classes,
+        buckets=dataset.buckets,
+        mean=graph.constants.mean,
+        std=graph.constants.std,
         waste=usage.waste,
         shrunk_to_fit=usage.shrunk_to_fit,
         measured=measured,
         fitted=previous.fitted if previous else fitted,
         counts=counts,
-        class_counts={split: [summary.classes[split, name] for name in frame.classes] for split in splits},
+        class_counts={split: [summary.classes[split, name] for name in dataset.classes] for split in splits},
         reasons=dict(sorted(summary.reasons.items())),
         repairs=dict(sorted(summary.repairs.items())),
         non_srgb=summary.totals["non_srgb"],
-        duplicates={
-            key: summary.duplicates[key] for key in ("groups", "extra_copies", "across_splits", "across_classes")
-        },
-        changes={key: summary.changes[key] for key in ("added", "changed", "removed")},
-        warnings=[],
+        duplicates={key: summary.duplicates[key] for key in DUPLICATE_COUNTS},
+        changes={key: summary.changes[key] for key in CHANGE_COUNTS},
+        transform=graph.path,
         shards=shards,
-        report="",
-        **identity,
+        files=sorted(parts),
+        digests=dict(sorted((parts | graph.digests).items())),
     )

@@ -13,11 +13,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from beam_pipeline.format.rows import PENDING, Row, stable_hash
+from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.tally import Tally
 
-CELL_UNITS = 2000
+CELL_UNITS = 2000  # by default
 Stratum = tuple[str, ...]  # the label of each file in a unit, sorted
 Cell = tuple[Stratum, int]
 
@@ -25,51 +25,63 @@ Cell = tuple[Stratum, int]
 class Unit(NamedTuple):
     rank_key: int
     stratum: Stratum
-    rows: list[Row]
+    samples: list[Sample]
 
 
-def is_undecided(row: Row) -> bool:
-    return row.status == PENDING and row.split is None
+def is_undecided(sample: Sample) -> bool:
+    return sample.is_new_image and sample.split is None
 
 
-def units(rows: Iterable[Row]) -> list[Unit]:
+def units(samples: Iterable[Sample]) -> list[Unit]:
     return [
         Unit(
-            stable_hash("split:" + min(row.path for row in group)),
-            tuple(sorted(row.label or "" for row in group)),
+            stable_hash("split:" + min(sample.path for sample in group)),
+            tuple(sorted(sample.label or "" for sample in group)),
             group,
         )
-        for group in grouped(filter(is_undecided, rows), lambda row: row.sha256 or (row.path,))
+        for group in grouped(filter(is_undecided, samples), lambda sample: sample.sha256 or (sample.path,))
     ]
 
 
 @dataclass
-class Demand(Tally):
+class SplitCounts(Tally):
+    """The images that have a split, and the units that need one."""
+
     decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
     undecided: Counter[Stratum] = field(default_factory=Counter)  # units
 
-    def add(self, rows: list[Row]) -> None:
-        self.decided.update((row.label or "", row.split) for row in rows if row.is_image and row.split)
-        self.undecided.update(unit.stratum for unit in units(rows))
+    def add(self, samples: list[Sample]) -> None:
+        images = (sample for sample in samples if sample.is_image)
+        self.decided.update((image.label or "", image.split) for image in images if image.split)
+        self.undecided.update(unit.stratum for unit in units(samples))
 
 
 @dataclass(frozen=True)
 class Quotas:
     names: list[str]
     ends: dict[Stratum, list[int]]  # the rank at which each split's run ends
+    cell_units: int
 
     def cell(self, unit: Unit) -> Cell:
-        cells = -(-self.ends[unit.stratum][-1] // CELL_UNITS)
+        cells = -(-self.ends[unit.stratum][-1] // self.cell_units)
         return unit.stratum, unit.rank_key * cells >> 63
 
-    def assign(self, whole_cells: Iterable[Unit], first_ranks: Mapping[Cell, int]) -> list[Row]:
+    def assign(self, whole_cells: Iterable[Unit], first_ranks: Mapping[Cell, int]) -> list[Sample]:
         assigned = []
-        ordered = sorted(whole_cells, key=lambda unit: (unit.stratum, unit.rank_key, unit.rows[0].path))
+        ordered = sorted(whole_cells, key=lambda unit: (unit.stratum, unit.rank_key, unit.samples[0].path))
         for cell, members in itertools.groupby(ordered, self.cell):
             for rank, unit in enumerate(members, first_ranks[cell]):
                 split = self.names[bisect.bisect_right(self.ends[unit.stratum], rank)]
-                assigned += [row._replace(split=split) for row in unit.rows]
+                assigned += [sample.with_split(split) for sample in unit.samples]
         return assigned
+
+
+@dataclass
+class CellCounts(Tally):
+    sizes: Counter[Cell] = field(default_factory=Counter)
+
+    def add(self, samples: list[Sample], quotas: Quotas) -> None:
+        self.sizes.update(map(quotas.cell, units(samples)))
 
 
 def first_ranks(cell_sizes: Mapping[Cell, int]) -> dict[Cell, int]:
@@ -81,15 +93,15 @@ def first_ranks(cell_sizes: Mapping[Cell, int]) -> dict[Cell, int]:
     return ranks
 
 
-def quotas(demand: Demand, shares: Iterable[tuple[str, float]]) -> Quotas:
+def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units: int = CELL_UNITS) -> Quotas:
     """Large units are dealt first, so that single images can even out what they leave."""
     names, fractions = zip(*shares, strict=True)
     have: dict[str, list[int]] = defaultdict(lambda: [0] * len(names))
-    for (label, split), count in demand.decided.items():
+    for (label, split), count in counts.decided.items():
         if split in names:
             have[label][names.index(split)] += count
     ends = {}
-    for stratum, count in sorted(demand.undecided.items(), key=lambda item: (-len(item[0]), item[0])):
+    for stratum, count in sorted(counts.undecided.items(), key=lambda item: (-len(item[0]), item[0])):
         weights = Counter(stratum)
         shortfalls = [
             sum(share * (sum(have[label]) + count * weight) - have[label][i] for label, weight in weights.items())
@@ -100,7 +112,7 @@ def quotas(demand: Demand, shares: Iterable[tuple[str, float]]) -> Quotas:
         for label, weight in weights.items():
             have[label] = [old + weight * new for old, new in zip(have[label], dealt, strict=True)]
         ends[stratum] = list(itertools.accumulate(dealt))
-    return Quotas(list(names), ends)
+    return Quotas(list(names), ends, cell_units)
 
 
 def _deal(count: int, shortfalls: list[float]) -> list[int]:

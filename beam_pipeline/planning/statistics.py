@@ -1,8 +1,7 @@
 """The constants of normalization."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from beam_pipeline.settings import Settings
 
@@ -13,6 +12,15 @@ FLAT_STD = 1e-3  # a channel that varies less is constant, and is divided by 1
 class Moments(NamedTuple):
     mean: list[float]
     std: list[float]
+
+
+@dataclass(frozen=True)
+class ExportedGraph:
+    """A TF Transform graph in the output folder, and the constants that it applies."""
+
+    path: str
+    constants: Moments
+    digests: dict[str, str]  # the SHA-256 of each of its files
 
 
 def fixed_moments(settings: Settings) -> Moments | None:
@@ -26,10 +34,12 @@ def fixed_moments(settings: Settings) -> Moments | None:
     return Moments([centre] * settings.channels, [scale] * settings.channels)
 
 
-def moments(pixels: int, sums: Sequence[int]) -> Moments:
-    """From exact integers: each channel's sum, then each one's sum of squares."""
-    plain, squares = sums[: len(sums) // 2], sums[len(sums) // 2 :]
-    return Moments(
-        [total / pixels for total in plain],
-        [math.sqrt(pixels * square - total * total) / pixels for total, square in zip(plain, squares, strict=True)],
-    )
+def moments(xp: Any, totals: Any) -> tuple[Any, Any]:
+    """Each channel's mean and deviation. `xp` is numpy or TensorFlow.
+
+    `totals` is float64: the number of pixels, each channel's sum, then each one's sum of squares.
+    """
+    channels = totals.shape[0] // 2
+    averages = totals[1:] / xp.maximum(totals[0], 1)
+    mean = averages[:channels]
+    return mean, xp.sqrt(xp.maximum(averages[channels:] - mean * mean, 0))

@@ -1,15 +1,18 @@
-"""The finished rows in counts and examples: all that the manifest and the report say of them."""
+"""The finished samples in counts and examples: all that the manifest and the report say of them."""
 
 import itertools
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from beam_pipeline.format.rows import FOLDER, GONE, Row, listing_hash
-from beam_pipeline.planning.changes import Rejects
+import numpy as np
+
+from beam_pipeline.format.samples import Sample, listing_hash
 from beam_pipeline.planning.duplicates import Copy
+from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.settings import Shape
-from beam_pipeline.tally import Sample, Tally
+from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import valid_utf8
 
 EXAMPLES = 20
@@ -19,16 +22,16 @@ _NARROW = 0.26  # of its range: 14 bits in 16, or fewer
 
 @dataclass
 class PixelSums(Tally):
-    """Keyed by whether the images are in `train`, and by position: the pixel count, then the rows' sums."""
+    """Keyed by whether the images are in `train`, and by position: the pixel count, then the samples' sums."""
 
     totals: Counter[tuple[bool, int]] = field(default_factory=Counter)
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, samples: list[Sample]) -> None:
         for is_train in (True, False):
             table = [
-                (row.stored_size[0] * row.stored_size[1], *row.sums)
-                for row in rows
-                if row.sums and row.status != GONE and (row.split == "train") == is_train
+                (math.prod(sample.geometry.size), *sample.stored.sums)
+                for sample in samples
+                if sample.stored and (sample.split == "train") == is_train
             ]
             for position, column in enumerate(zip(*table, strict=True)):
                 self.totals[is_train, position] += sum(column)
@@ -38,69 +41,71 @@ class PixelSums(Tally):
 
     def moments(self, channels: int) -> Moments:
         """Of `train` or, in a dataset that has none, of all images."""
-        pixels, *sums = self.vector(self.totals[True, 0] > 0, channels)
-        return moments(pixels, sums)
+        totals = np.array(self.vector(self.totals[True, 0] > 0, channels), np.float64)
+        return Moments(*(values.tolist() for values in moments(np, totals)))
 
 
 @dataclass
 class Summary(Tally):
-    rejects: Rejects = field(default_factory=Rejects)
+    files: FileCounts = field(default_factory=FileCounts)
     pixels: PixelSums = field(default_factory=PixelSums)
     sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
     train_buckets: Counter[int | None] = field(default_factory=Counter)
-    narrow_ends: Sample[float] = field(default_factory=lambda: Sample(1))
+    narrow_ends: Smallest[float] = field(default_factory=lambda: Smallest(1))
     reasons: Counter[str] = field(default_factory=Counter)
     repairs: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
     duplicates: Counter[str] = field(default_factory=Counter)
     totals: Counter[str] = field(default_factory=Counter)
-    examples: Sample[tuple[str, str]] = field(default_factory=lambda: Sample(EXAMPLES))  # paths, with a detail
-    copies: Sample[tuple[int, list[Copy]]] = field(default_factory=lambda: Sample(EXAMPLES))
+    examples: Smallest[tuple[str, str]] = field(default_factory=lambda: Smallest(EXAMPLES))  # paths, with a detail
+    copies: Smallest[tuple[int, list[Copy]]] = field(default_factory=lambda: Smallest(EXAMPLES))
 
-    def add(self, rows: list[Row]) -> None:
-        self.rejects.add(rows)
-        self.pixels.add(rows)
-        self.totals["listing"] += sum(listing_hash(row) for row in rows if row.status != GONE)
-        self.totals["respelled"] += sum(map(_is_respelled, rows))
-        for row in rows:
-            if row.is_image:
-                self._add_image(row)
-            elif row.status != FOLDER:
-                if row.change in ("changed", "removed"):  # it was in the previous version, and is not in this one
-                    self._note(self.changes, "removed", row)
-                if row.reason:
-                    self._note(self.reasons, row.reason, row)
+    def add(self, samples: list[Sample]) -> None:
+        self.files.add(samples)
+        self.pixels.add(samples)
+        present = [sample for sample in samples if not sample.is_removed]
+        self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
+        self.totals["respelled"] += sum(map(_is_respelled, present))
+        for sample in samples:
+            if sample.is_image:
+                self._add_image(sample)
+                continue
+            if sample.change and sample.change.shard:  # it was in the previous version, and is not in this one
+                self._note(self.changes, "removed", sample)
+            if sample.left_out:
+                self._note(self.reasons, sample.left_out.reason, sample)
 
-    def _add_image(self, row: Row) -> None:
-        self.sizes[row.size] += 1
-        self.classes[row.split, row.label] += 1
-        self.totals["non_srgb"] += row.non_srgb
-        if row.split == "train":
-            self.train_buckets[row.bucket] += 1
-        if row.levels:
-            least, greatest, share = row.levels
+    def _add_image(self, sample: Sample) -> None:
+        assert sample.header
+        self.sizes[sample.size] += 1
+        self.classes[sample.split, sample.label] += 1
+        self.totals["non_srgb"] += sample.header.non_srgb
+        if sample.split == "train":
+            self.train_buckets[sample.placement.bucket] += 1
+        if sample.stored and sample.stored.levels:
+            least, greatest, share = sample.stored.levels
             self.totals["deep"] += 1
             if share <= _NARROW:
                 self.totals["narrow"] += 1
                 self.narrow_ends.add("least", least)
                 self.narrow_ends.add("greatest", -greatest)
-        for repair in row.repairs:
-            self._note(self.repairs, repair, row)
-        if row.change:
-            self._note(self.changes, row.change, row)
+        for repair in sample.header.repairs:
+            self._note(self.repairs, repair, sample)
+        if sample.change:
+            self._note(self.changes, sample.change.kind, sample)
 
     def narrow_range(self) -> tuple[float, float]:
         """The least and greatest value in the deep images that use little of their range."""
         return self.narrow_ends["least"][0], -self.narrow_ends["greatest"][0]
 
-    def _note(self, counter: Counter[str], key: str, row: Row) -> None:
+    def _note(self, counter: Counter[str], key: str, sample: Sample) -> None:
         counter[key] += 1
-        self.examples.add(key, (row.path, row.detail or ""))
+        self.examples.add(key, (sample.path, (sample.left_out and sample.left_out.detail) or ""))
 
     def add_copies(self, copies: list[Copy]) -> None:
         """`copies` holds every written file of each digest that it holds at all."""
-        for _, members in itertools.groupby(sorted(copies, key=lambda copy: copy[:2]), lambda copy: copy.sha256):
+        for _, members in itertools.groupby(sorted(copies, key=lambda copy: copy[:2]), lambda copy: copy.digest):
             if len(group := list(members)) == 1:
                 continue
             kinds = {
@@ -116,6 +121,6 @@ class Summary(Tally):
                 self.copies.add(kind, (-len(group), shown))
 
 
-def _is_respelled(row: Row) -> bool:
+def _is_respelled(sample: Sample) -> bool:
     """Whether its class is not spelled as its folder is."""
-    return bool(row.label and row.status != GONE and row.label not in valid_utf8(row.path))
+    return bool(sample.label and sample.label not in valid_utf8(sample.path))

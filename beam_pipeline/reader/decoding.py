@@ -7,14 +7,16 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.format import records
+from beam_pipeline.format import targets
+from beam_pipeline.format.features import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.streams import Step
 
+_TARGETS = {key: feature for kind in targets.KINDS for key, feature in kind.batch_keys.items()}
 _FEATURES = {
-    **dict.fromkeys((records.ENCODED, records.FILENAME), tf.io.FixedLenFeature([], tf.string)),
-    **dict.fromkeys((records.HEIGHT, records.WIDTH, records.LABEL), tf.io.FixedLenFeature([], tf.int64)),
+    feature.name: tf.io.FixedLenFeature([], tf.as_dtype(feature.kind))
+    for feature in (ENCODED, FILENAME, HEIGHT, WIDTH, *_TARGETS.values())
 }
 
 
@@ -123,10 +125,10 @@ class Decoder:
 def _parsed(encoded: tf.Tensor) -> dict[str, tf.Tensor]:
     parsed = tf.io.parse_example(encoded, _FEATURES)
     return {
-        "data": parsed[records.ENCODED],
-        "label": parsed[records.LABEL],
-        "size": tf.cast(tf.stack([parsed[records.HEIGHT], parsed[records.WIDTH]], 1), tf.int32),
-        "path": parsed[records.FILENAME],
+        "data": parsed[ENCODED.name],
+        **{key: parsed[feature.name] for key, feature in _TARGETS.items()},
+        "size": tf.cast(tf.stack([parsed[HEIGHT.name], parsed[WIDTH.name]], 1), tf.int32),
+        "path": parsed[FILENAME.name],
     }
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jinja2
 
 from beam_pipeline import text
-from beam_pipeline.format import rows
-from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format import reasons
+from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import figures
@@ -24,7 +24,7 @@ class ClassRow(NamedTuple):
 
 
 def render_report(
-    manifest: Manifest, summary: Summary, thumbnails: dict[Shape, list[Thumbnail]], previous: Manifest | None
+    manifest: Manifest, summary: Summary, thumbnails: dict[Shape, list[Thumbnail]], previous: Overview | None
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("beam_pipeline.report", "."),
@@ -50,7 +50,7 @@ def render_report(
         plot=figures.size_plot(histogram, manifest.buckets, manifest.settings),
         side=figures.SIDE,
         classes=_classes_to_show(manifest),
-        words=rows,
+        words=reasons,
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.rows import REJECTED, WRITTEN
+from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.planning.buckets import count_thin
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary

@@ -1,5 +1,6 @@
 """Splits and labels from folder names."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -7,28 +8,29 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.rows import FOLDER, GONE, IGNORED, REJECTED, Row
+from beam_pipeline.format.manifest import Overview
+from beam_pipeline.format.reasons import IGNORED, REJECTED
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
-from beam_pipeline.tally import Sample, Tally
+from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
 
 
 @dataclass
-class FolderSurvey(Tally):
+class FolderCounts(Tally):
     """Images by top folder ("" for none), and by whether they lie in a subfolder of it."""
 
     images: Counter[tuple[str, bool]] = field(default_factory=Counter)
-    shallow: Sample[str] = field(default_factory=Sample)  # paths directly in the root or in a split folder
+    shallow: Smallest[str] = field(default_factory=Smallest)  # paths directly in the root or in a split folder
 
-    def add(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if row.is_image:
-                parts = row.path.split("/", 2)
+    def add(self, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            if sample.is_image:
+                parts = sample.path.split("/", 2)
                 top = parts[0] if len(parts) > 1 else ""
                 self.images[top, len(parts) > 2] += 1
                 if len(parts) < 3 and (not top or _split_of(top)):
-                    self.shallow.add(top, row.path)
+                    self.shallow.add(top, sample.path)
 
 
 @dataclass(frozen=True)
@@ -38,22 +40,15 @@ class Layout:
     settings: Settings
     spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their composed one
 
-    def apply(self, rows: Iterable[Row]) -> list[Row]:
-        """Gives rows their label and split. A split that --split will choose stays None."""
-        known: dict[str, tuple[str | None, str | None, str | None]] = {}
-        result = []
-        for row in rows:
-            if row.status != GONE and (row.status != IGNORED or row.height):
-                folder = row.path.rpartition("/")[0]
-                if folder not in known:
-                    known[folder] = self._read(folder)
-                split, label, omission = known[folder]
-                if omission and row.status != FOLDER:
-                    row = row.left_out(IGNORED, omission)._replace(split=None, label=None)
-                elif row.label != label or (split and row.split != split):
-                    row = row._replace(split=split or row.split, label=label)
-            result.append(row)
-        return result
+    def apply(self, samples: Iterable[Sample]) -> list[Sample]:
+        """Gives samples their label and split. A split that --split will choose stays None."""
+        read = functools.cache(self._read)
+        return [
+            sample
+            if sample.is_removed or (sample.status == IGNORED and not sample.header)
+            else _labelled(sample, *read(sample.path.rpartition("/")[0]))
+            for sample in samples
+        ]
 
     def _read(self, folder: str) -> tuple[str | None, str | None, str | None]:
         """The split, the label, and the reason if the folder's images are left out."""
@@ -74,9 +69,9 @@ class Layout:
         return next(filter(None, known), composed) or None
 
 
-def read_layout(survey: FolderSurvey, settings: Settings, previous: Manifest | None = None) -> Layout:
+def read_layout(counts: FolderCounts, settings: Settings, previous: Overview | None = None) -> Layout:
     previous_kind, classes = (previous.layout, previous.classes) if previous else (None, [])
-    tops = sorted({top for top, _ in survey.images} - {""})
+    tops = sorted({top for top, _ in counts.images} - {""})
     splits = [top for top in tops if _split_of(top)]
     others = [top for top in tops if not _split_of(top)]
     kind = _kind(splits, others, settings)
@@ -85,28 +80,36 @@ def read_layout(survey: FolderSurvey, settings: Settings, previous: Manifest | N
             f"The input's top folders were read as {previous_kind}, and now look like {kind}: {some(tops)}. "
             f"Add --layout {previous_kind} to read them as before, or --rebuild to start afresh."
         )
-    loose = [""] if survey.images["", False] and tops and (kind == "splits" or settings.label != "none") else []
+    loose = [""] if counts.images["", False] and tops and (kind == "splits" or settings.label != "none") else []
     if kind == "splits":
         _check_given_splits(splits, settings)
         if settings.label != "none":
-            loose += [top for top in splits if survey.images[top, False] and survey.images[top, True]]
+            loose += [top for top in splits if counts.images[top, False] and counts.images[top, True]]
     if loose and settings.loose_images == "refuse":
-        count = sum(survey.images[top, False] for top in loose)
+        count = sum(counts.images[top, False] for top in loose)
         beside = "split" if kind == "splits" and loose[0] == "" else "class"
         raise BuildError(
             f"Found {counted(count, 'image')} beside the {beside} folders, such as "
-            f"{quoted(survey.shallow[loose[0]][0])}. Move them into a folder, or add --loose-images ignore to leave "
+            f"{quoted(counts.shallow[loose[0]][0])}. Move them into a folder, or add --loose-images ignore to leave "
             "them out, or --loose-images unlabelled to keep them with the label -1."
         )
     spellings = {unicodedata.normalize("NFC", name): name for name in classes} | {name: name for name in classes}
     return Layout(kind, frozenset(loose), settings, spellings)
 
 
-def names_a_class(row: Row, settings: Settings) -> bool:
+def _labelled(sample: Sample, split: str | None, label: str | None, omission: str | None) -> Sample:
+    if omission and not sample.is_folder:
+        sample = sample.leave_out(IGNORED, omission).with_split(None)
+    elif split and split != sample.split:  # a shard has one split, so a record cannot stay where it is
+        sample = (sample.without_record() if sample.stored else sample).with_split(split)
+    return sample if label == sample.label else sample.with_targets(sample.targets._replace(label=label))
+
+
+def names_a_class(sample: Sample, settings: Settings) -> bool:
     """Folders without a good image keep their id too, as in Keras, so that filling one moves no other."""
-    if row.status == FOLDER:  # `bytes` tells whether it has other files: below the top it is then no class
-        return row.label is not None and (settings.label == "top" or not row.bytes)
-    return row.label is not None and (row.is_image or row.status == REJECTED or row.reason == "duplicate")
+    if sample.is_folder:
+        return settings.label == "top" or sample.source.kind == "empty_folder"
+    return sample.is_image or sample.status == REJECTED or sample.reason == "duplicate"
 
 
 def class_order(names: Iterable[str]) -> list[str]:

@@ -4,17 +4,14 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from beam_pipeline.errors import StorageError
+from beam_pipeline.errors import BuildError, StorageError, UsageError
 from beam_pipeline.filesystems.folder import Entry, Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
-from beam_pipeline.format.rows import FOLDER, IGNORED, REJECTED, Row
+from beam_pipeline.format.reasons import IGNORED, REJECTED
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
 from beam_pipeline.text import quoted
 
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .mpo .png .apng .gif .bmp .webp .tif .tiff .avif .avifs .heic .heif .hif".split()
-    + ".pbm .pgm .ppm .pnm .pam".split()
-)
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "@eadir", "#recycle", "@recycle", "$recycle.bin", "system volume information", "lost+found"}
     | {"__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -29,26 +26,35 @@ class Visit(NamedTuple):
     ignored: str | None = None  # the reason, if nothing in it is input
 
 
-def suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
+def check_input(root: Folder) -> None:
+    if isinstance(root, LocalFolder) and not os.path.isdir(root.root):
+        what = "is a file" if os.path.exists(root.root) else "does not exist"
+        raise BuildError(f"The input {quoted(root.root)} {what}. Give the folder that holds the class folders.")
+    if next(root.entries(), None) is None:
+        raise BuildError(
+            f"The input {quoted(root.root)} is empty. "
+            "Give the folder that holds the class folders, and check that its disk is mounted."
+        )
+    if root.holds(names.MARKER):
+        raise UsageError(f"The input {quoted(root.root)} is a built dataset. The order is INPUT, then OUTPUT.")
 
 
 def start(root: Folder) -> Visit:
     return Visit("", root.ancestry())
 
 
-def scan(root: Folder, visit: Visit) -> Iterator[Row | Visit]:
-    """Yields a row for each file in one folder, and a visit for each subfolder."""
+def scan(root: Folder, visit: Visit) -> Iterator[Sample | Visit]:
+    """Yields a sample for each file in one folder, and a visit for each subfolder."""
     try:
         if not root.holds(names.MARKER, visit.prefix):  # else a dataset, perhaps the one being written
             yield from _scan(root, visit)
     except StorageError:
         if not visit.ignored:
             raise
-        yield Row(visit.prefix, status=IGNORED, reason=visit.ignored, detail="The folder cannot be listed")
+        yield _left_out(visit.prefix, IGNORED, visit.ignored, "The folder cannot be listed")
 
 
-def walk(root: Folder, visit: Visit) -> Iterator[Row]:
+def walk(root: Folder, visit: Visit) -> Iterator[Sample]:
     waiting = [visit]
     while waiting:
         for found in scan(root, waiting.pop()):
@@ -58,7 +64,7 @@ def walk(root: Folder, visit: Visit) -> Iterator[Row]:
                 yield found
 
 
-def _scan(root: Folder, visit: Visit) -> Iterator[Row | Visit]:
+def _scan(root: Folder, visit: Visit) -> Iterator[Sample | Visit]:
     is_bare, has_files = True, False
     for entry in root.entries(visit.prefix):
         ignored = visit.ignored or _ignored_name(entry.name)
@@ -73,25 +79,29 @@ def _scan(root: Folder, visit: Visit) -> Iterator[Row | Visit]:
             "published. Check that the input is in place and that its disk is mounted, and run again."
         )
     if is_bare and visit.prefix and not visit.ignored:
-        yield Row(visit.prefix, bytes=int(has_files), status=FOLDER)
+        yield Sample(Source(visit.prefix, kind="folder_of_other_files" if has_files else "empty_folder"))
 
 
-def _found(visit: Visit, entry: Entry, ignored: str | None) -> Row | Visit:
+def _found(visit: Visit, entry: Entry, ignored: str | None) -> Sample | Visit:
     path = visit.prefix + entry.name
     if entry.kind == "folder" and not (ignored and entry.is_link):
         if entry.identity in visit.ancestors:
-            return Row(path, status=IGNORED, reason="link_loop")
+            return _left_out(path, IGNORED, "link_loop")
         return Visit(path + "/", visit.ancestors | {entry.identity} if entry.identity else visit.ancestors, ignored)
     if ignored:
         # Without size and time: a .DS_Store that is rewritten daily is no change to the dataset.
-        return Row(path, status=IGNORED, reason=ignored)
+        return _left_out(path, IGNORED, ignored)
     if entry.kind == "file":
-        return Row(path, *entry.stamp)
+        return Sample(Source(path, *entry.stamp))
     if entry.kind == "special":
-        return Row(path, status=IGNORED, reason="special_file")
+        return _left_out(path, IGNORED, "special_file")
     if suffix(path) in IMAGE_SUFFIXES:
-        return Row(path, status=REJECTED, reason="broken_link")
-    return Row(path, status=IGNORED, reason="sidecar", detail="A link that leads nowhere")
+        return _left_out(path, REJECTED, "broken_link")
+    return _left_out(path, IGNORED, "sidecar", "A link that leads nowhere")
+
+
+def _left_out(path: str, status: str, reason: str, detail: str | None = None) -> Sample:
+    return Sample(Source(path), left_out=LeftOut(status, reason, detail))
 
 
 def _ignored_name(name: str) -> str | None:

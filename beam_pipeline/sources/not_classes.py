@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.rows import Row
+from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.settings import SPLIT_SPELLINGS
-from beam_pipeline.sources.listing import suffix
-from beam_pipeline.tally import Sample, Tally
+from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted, some
 
 # Words in a folder's name that say that it holds images, or annotations, but not what the images show.
@@ -36,18 +35,20 @@ _Key = tuple[str, str, str]  # the split folder, the would-be class folder ("" f
 
 
 @dataclass
-class Clues(Tally):
-    files: Counter[_Key] = field(default_factory=Counter)
-    examples: Sample[str] = field(default_factory=lambda: Sample(1))
+class LayoutClues(Tally):
+    """Images, masks and annotation files, counted by the folder that would be their class."""
 
-    def add(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if row.is_image or row.reason == "sidecar":
-                folder, _, name = row.path.rpartition("/")
+    files: Counter[_Key] = field(default_factory=Counter)
+    examples: Smallest[str] = field(default_factory=lambda: Smallest(1))
+
+    def add(self, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            if sample.is_image or sample.reason == "sidecar":
+                folder, _, name = sample.path.rpartition("/")
                 split, top, below = _parts(folder)
-                for kind in _image_kinds(below, name) if row.is_image else _other_kinds([top, *below], name):
+                for kind in _image_kinds(below, name) if sample.is_image else _other_kinds([top, *below], name):
                     self.files[split, top, kind] += 1
-                    self.examples.add((split, top, kind), row.path)
+                    self.examples.add((split, top, kind), sample.path)
 
     def check(self, source: str, has_splits: bool) -> None:
         classes: dict[str, set[str]] = defaultdict(set)

@@ -1,0 +1,36 @@
+"""The words in which the files table says what became of a file."""
+
+WRITTEN, REJECTED, IGNORED = "written", "rejected", "ignored"
+
+REJECTIONS = {
+    "empty": "The file has no bytes",
+    "not_an_image": "Named like an image, but its content is something else",
+    "unsupported_format": "An image of a kind that is not read, such as camera raw or SVG",
+    "truncated": "The file ends before the image does",
+    "corrupt": "The header or the pixels cannot be decoded",
+    "too_many_pixels": "Above --max-megapixels",
+    "file_too_large": "Above --max-file-mb",
+    "broken_link": "A link named like an image leads nowhere",
+}
+OMISSIONS = {
+    "hidden": "Its name, or its folder's, starts with a dot",
+    "system": "Left by an operating system or a file server",
+    "sidecar": "Not an image, and not named like one",
+    "special_file": "A pipe, socket or device",
+    "link_loop": "A link to a folder that contains it",
+    "loose_image": "Beside the class or split folders, with --loose-images ignore",
+    "outside_splits": "Not in a split folder, with --layout splits",
+    "duplicate": "The same bytes as another file, with --drop-duplicates",
+    "changed_during_run": "Changed or vanished while the build ran; the next build takes it up",
+}
+REASONS = REJECTIONS | OMISSIONS
+REPAIRS = {
+    "orientation": "Turned upright by its EXIF orientation",
+    "bit_depth": "Scaled to 8 bits a channel",
+    "transparency": "Put on white",
+    "color_space": "Converted from CMYK or Lab",
+    "color_profile": "Converted from its colour profile to sRGB",
+    "first_frame": "Only its first frame or page was taken",
+    "large_metadata": "Over a megabyte of text or colour profile was left behind",
+    "lenient_decode": "Complete, but so unusual that it needed the second decoder",
+}

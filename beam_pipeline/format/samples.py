@@ -1,0 +1,177 @@
+"""A sample: all that is known of one input file, in parts that the stages of a build fill in one after another."""
+
+import hashlib
+import os
+from typing import Literal, NamedTuple
+
+from beam_pipeline.filesystems.folder import Stamp
+from beam_pipeline.format.placement import Geometry, Placement
+from beam_pipeline.format.reasons import IGNORED, WRITTEN
+from beam_pipeline.format.targets import Targets
+from beam_pipeline.settings import Shape
+
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .apng .gif .bmp .webp .tif .tiff .avif .avifs .heic .heif .hif".split()
+    + ".pbm .pgm .ppm .pnm .pam".split()
+)
+
+
+class Source(NamedTuple):
+    """A file as it was listed. A folder without images is listed too, since it may be a class."""
+
+    path: str  # relative to the input
+    bytes: int = 0
+    mtime_ns: int = 0
+    etag: str = ""
+    kind: Literal["file", "empty_folder", "folder_of_other_files"] = "file"
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.bytes, self.mtime_ns, self.etag)
+
+
+class Header(NamedTuple):
+    format: str
+    height: int  # upright
+    width: int
+    orientation: int = 1  # EXIF's 1 to 8, still to be applied to the decoded pixels; 0 if a table did not record it
+    lossy: bool = False
+    non_srgb: bool = False
+    repairs: tuple[str, ...] = ()
+
+
+class Digests(NamedTuple):
+    fingerprint: int | None = None  # of the size and both ends; only files that share it can be identical
+    sha256: str | None = None  # known once the file has been read whole
+
+
+class Stored(NamedTuple):
+    """The image's record. Its place is filled in when its shard is closed."""
+
+    sums: tuple[int, ...]  # of the stored pixels for each channel, then of their squares
+    levels: tuple[float, ...] = ()  # if deeper than 8 bits: its least and greatest value, and their share of 0 to 255
+    shard: str = ""
+    offset: int = 0
+    length: int = 0
+
+
+class LeftOut(NamedTuple):
+    status: str  # REJECTED or IGNORED
+    reason: str
+    detail: str | None = None
+
+
+class Change(NamedTuple):
+    """How a file differs from the previous version. "previous" marks a row of that version, still to be compared."""
+
+    kind: Literal["added", "changed", "removed", "previous"]
+    shard: str | None = None  # the one that holds its outdated record
+
+
+class Sample(NamedTuple):
+    source: Source
+    header: Header | None = None
+    digests: Digests = Digests()
+    targets: Targets = Targets()
+    placement: Placement = Placement()
+    stored: Stored | None = None
+    left_out: LeftOut | None = None
+    change: Change | None = None  # the one part that the files table does not keep
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def sha256(self) -> str | None:
+        return self.digests.sha256
+
+    @property
+    def label(self) -> str | None:
+        return self.targets.label
+
+    @property
+    def split(self) -> str | None:
+        return self.placement.split
+
+    @property
+    def size(self) -> Shape:
+        """Of the upright source."""
+        assert self.header
+        return self.header.height, self.header.width
+
+    @property
+    def geometry(self) -> Geometry:
+        assert self.placement.geometry
+        return self.placement.geometry
+
+    @property
+    def reason(self) -> str | None:
+        return self.left_out.reason if self.left_out else None
+
+    @property
+    def status(self) -> str | None:
+        """As the files table will have it. None for a folder, a removed file, and one that is still to be opened."""
+        return self.left_out.status if self.left_out else WRITTEN if self.header else None
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it belongs in the dataset, as far as is known."""
+        return self.header is not None and self.left_out is None
+
+    @property
+    def is_new_image(self) -> bool:
+        """Whether it is an image that has no record yet."""
+        return self.header is not None and self.left_out is None and self.stored is None
+
+    @property
+    def is_folder(self) -> bool:
+        return self.source.kind != "file"
+
+    @property
+    def is_removed(self) -> bool:
+        return self.change is not None and self.change.kind == "removed"
+
+    def with_split(self, split: str | None) -> "Sample":
+        return self._replace(placement=self.placement._replace(split=split))
+
+    def with_sha256(self, sha256: str | None) -> "Sample":
+        return self._replace(digests=Digests(self.digests.fingerprint, sha256))
+
+    def with_targets(self, targets: Targets) -> "Sample":
+        """An image that has a record keeps its stored pixels, and the record is written again around them."""
+        return self if targets == self.targets else self._replace(targets=targets, change=self._outdating())
+
+    def without_record(self) -> "Sample":
+        """As a new image, which is to be decoded and placed again."""
+        return self._replace(stored=None, placement=Placement(self.split), change=self._outdating())
+
+    def leave_out(self, status: str, reason: str, detail: str | None = None) -> "Sample":
+        return self.without_record()._replace(left_out=LeftOut(status, reason, detail))
+
+    def defer(self) -> "Sample":
+        """For a file that changed during the run. Its time becomes -1, so that the next build opens it again."""
+        source = self.source._replace(mtime_ns=-1)
+        return self.leave_out(IGNORED, "changed_during_run")._replace(source=source, digests=Digests())
+
+    def _outdating(self) -> Change | None:
+        return Change("changed", self.stored.shard) if self.stored else self.change
+
+
+def suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def stable_hash(text: str) -> int:
+    """63 bits that are the same in every process and release."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).digest()) >> 1
+
+
+def listing_hash(source: Source) -> int:
+    """Summed over a listing, in any order, it tells whether anything has changed."""
+    content = 1 if source.kind == "folder_of_other_files" else source.bytes
+    return stable_hash(f"{source.path}\0{content}\0{source.mtime_ns}\0{source.etag}")
+
+
+def listing_digest(total: int) -> str:
+    return f"{total % 2**64:016x}"

@@ -1,0 +1,127 @@
+"""The elements of the graph's large collections: blocks, whose type says which parts their samples have."""
+
+import itertools
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from beam_pipeline.format.manifest import ShardEntry
+from beam_pipeline.format.placement import Geometry, Placement
+from beam_pipeline.format.samples import Change, Digests, Header, LeftOut, Sample, Source, Stored
+from beam_pipeline.format.targets import Targets
+from beam_pipeline.planning.duplicates import Copy
+from beam_pipeline.planning.shards import Edit, OldShard
+
+T = TypeVar("T")
+_RAW_DEFLATE = -15  # no header and no checksum
+_make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
+
+
+class Block(list[T]):
+    """Items that travel as one element. It is packed tightly, since the local runner keeps every shuffle in memory."""
+
+    @classmethod
+    def of(cls, items: Iterable[T], size: int) -> Iterator[Self]:
+        remaining = iter(items)
+        while block := cls(itertools.islice(remaining, size)):
+            yield block
+
+    def pack(self) -> bytes:
+        return zlib.compress(pickle.dumps(self._plain(), pickle.HIGHEST_PROTOCOL), 1, _RAW_DEFLATE)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        return cls(cls._from_plain(pickle.loads(zlib.decompress(data, _RAW_DEFLATE))))
+
+    def _plain(self) -> list[Any]:
+        """Subclasses with many items give bare tuples here, which pickle faster and without the names of classes."""
+        return list(self)
+
+    @classmethod
+    def _from_plain(cls, plain: list[Any]) -> Iterable[T]:
+        return plain
+
+
+class Samples(Block[Sample]):
+    def _plain(self) -> list[Any]:
+        return [
+            (split, bucket, *(part and tuple(part) for part in (geometry, source, header, digests, targets, *rest)))
+            for source, header, digests, targets, (split, bucket, geometry), *rest in self
+        ]
+
+    @classmethod
+    def _from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
+        for split, bucket, geometry, source, header, digests, targets, stored, left_out, change in plain:
+            parts = (
+                _make(Source, source),
+                header and _make(Header, header),
+                _make(Digests, digests),
+                _make(Targets, targets),
+                _make(Placement, (split, bucket, geometry and _make(Geometry, geometry))),
+                stored and _make(Stored, stored),
+                left_out and _make(LeftOut, left_out),
+                change and _make(Change, change),
+            )
+            yield _make(Sample, parts)
+
+
+class Listed(Samples):
+    """Each has its source."""
+
+
+class Inspected(Listed):
+    """Each also has its change, and a file has a header or is left out. An unchanged one has all that it had before."""
+
+
+class Labelled(Inspected):
+    """Each also has its targets, and its split unless --split is to choose one."""
+
+
+class Placed(Labelled):
+    """Each image also has its whole placement: split, bucket and geometry."""
+
+
+class Finished(Placed):
+    """Each image is also stored."""
+
+
+class Copies(Block[Copy]):
+    def _plain(self) -> list[Any]:
+        return list(map(tuple, self))
+
+    @classmethod
+    def _from_plain(cls, plain: list[Any]) -> Iterator[Copy]:
+        return (_make(Copy, values) for values in plain)
+
+
+class ShardNotes(Block[OldShard | Edit]):
+    """The previous version's shards and the edits to them, still apart."""
+
+
+class OldShards(Block[OldShard]):
+    """The previous version's shards, each with its edits."""
+
+
+class ShardEntries(Block[ShardEntry]):
+    """Shards of the new version."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """The work of one writer: the images of one split and bucket for a new shard, or an old shard to write again."""
+
+    samples: Placed
+    old: OldShard | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def pack(self) -> bytes:
+        return pickle.dumps((self.samples.pack(), self.old))
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        samples, old = pickle.loads(data)
+        return cls(Placed.unpack(samples), old)

@@ -1,0 +1,54 @@
+"""Comparing the listing with the previous version, and reading the headers of new files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.imaging.inspection import read_headers
+from beam_pipeline.pipeline.elements import Inspected, Listed
+from beam_pipeline.pipeline.flow import Flow, Many, One, Partitions
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.planning.changes import compare, needs_opening
+from beam_pipeline.tally import Tally
+
+
+@dataclass(frozen=True)
+class ReadHeaders:
+    """Takes the listed samples and the previous version's. Adds the change, and the header of each new file."""
+
+    run: One[Run]
+
+    def expand(self, inputs: tuple[Many[Listed], Many[Listed]], flow: Flow) -> tuple[Many[Inspected], One[Partitions]]:
+        listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
+        partitions = listed | "ChoosePartitions" >> flow.Map(_partitions, self.run)
+        pairs = inputs | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
+        return pairs | "OpenNewFiles" >> flow.Map(_inspect, self.run, listed), partitions
+
+
+@dataclass
+class _KindCounts(Tally):
+    kinds: Counter[str] = field(default_factory=Counter)
+
+    def add(self, samples: Listed) -> None:
+        self.kinds.update(sample.source.kind for sample in samples)
+
+
+def _partitions(listed: _KindCounts, run: Run) -> Partitions:
+    before = sum(run.previous.counts.values()) if run.previous else 0
+    return Partitions(run.request.sizes, max(listed.kinds.total(), before))
+
+
+def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
+    return ((stable_hash(sample.path), sample) for sample in samples)
+
+
+def _inspect(pairs: Listed, run: Run, listed: _KindCounts) -> Inspected:
+    run.advance("Reading headers", total=listed.kinds["file"])
+    samples = compare(pairs, reopen_left_out=bool(run.previous and run.previous.settings != run.settings))
+    opened = read_headers(run.request.input, list(filter(needs_opening, samples)), run.settings)
+    statuses = Counter(sample.status for sample in opened)
+    run.count("probe", files=len(opened), images=statuses[WRITTEN], rejects=statuses[REJECTED])
+    run.advance("Reading headers", sum(not (sample.is_folder or sample.is_removed) for sample in samples))
+    return Inspected([sample for sample in samples if not needs_opening(sample)] + opened)

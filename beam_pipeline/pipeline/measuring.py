@@ -1,0 +1,47 @@
+"""A pass over the pixels that writes nothing. float16 needs the statistics before it can write."""
+
+from collections.abc import Iterator
+
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging import encoder
+from beam_pipeline.pipeline import workers
+from beam_pipeline.pipeline.elements import Finished, Task
+from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, Stage
+from beam_pipeline.planning.refusals import FileCounts
+from beam_pipeline.planning.shards import ShardPlan
+
+
+class MeasurePixels(Stage):
+    """Returns the tasks' samples with their channel sums. In an update, whose constants stay, it returns none."""
+
+    def __init__(self, run: One[Run], plan: One[ShardPlan]) -> None:
+        super().__init__()
+        self._run, self._plan = run, plan
+
+    def expand(self, tasks: Many[Task]) -> Many[Finished]:
+        measured = tasks | "Measure" >> FlatMap(_measure, self._run, self._plan)
+        counts = measured | "CountFiles" >> Count(FileCounts, FileCounts.add)
+        return measured | "Check" >> Map(_unless_too_many_are_missing, counts, self._run)
+
+
+def _measure(task: Task, run: Run, plan: ShardPlan) -> Iterator[Finished]:
+    if run.previous:
+        return
+    render, measured = encoder.renderer(run.settings, measure_only=True), Finished()
+
+    def measure(chunk: list[Sample]) -> list[Sample]:
+        return [result.sample for result in encoder.encode(run.request.input, chunk, run.settings, render)]
+
+    for chunk in workers.in_order(measure, task.samples, run.request):
+        run.advance("Measuring pixels", len(chunk), plan.images)
+        measured += chunk
+    yield measured
+
+
+def _unless_too_many_are_missing(samples: Finished, counts: FileCounts, run: Run) -> Finished:
+    """The input may be back by the time it is written, and the statistics would then be those of a fragment."""
+    with run.may_refuse():
+        counts.check_missing(run.settings)
+    return samples

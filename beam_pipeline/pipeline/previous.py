@@ -1,0 +1,44 @@
+"""Reading the version that this one builds on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.pvalue import TaggedOutput
+
+from beam_pipeline.format import table, versions
+from beam_pipeline.format.manifest import ShardEntry
+from beam_pipeline.format.verify import damaged_shards
+from beam_pipeline.pipeline.elements import Listed, ShardNotes
+from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.transforms import FlatMap, Stage
+from beam_pipeline.planning.changes import PREVIOUS
+from beam_pipeline.planning.shards import OldShard
+
+
+class ReadPreviousVersion(Stage):
+    """Returns its samples, marked as PREVIOUS, and its shards. A first build and a rebuild have neither."""
+
+    def expand(self, run: One[Run]) -> tuple[Many[Listed], Many[ShardNotes]]:
+        read = beam.FlatMap(_read_manifest).with_output_types(str, shards=ShardNotes)
+        found = run | "ReadManifest" >> read.with_outputs("shards", main="parts")
+        return found.parts | "SpreadParts" >> beam.Reshuffle() | "ReadParts" >> FlatMap(_read_part, run), found.shards
+
+
+def _read_manifest(run: Run) -> Iterator[Any]:
+    if not run.previous:
+        return
+    output = run.request.output
+    with run.may_refuse():  # by number: a step that is repeated after the commit would find a newer one
+        manifest = versions.load(output, run.previous.version if versions.kept_versions(output) else None)
+    damaged = damaged_shards(output, manifest)
+    shards = (OldShard(ShardEntry(s, manifest.digests[s.table]), s.path in damaged) for s in manifest.shards)
+    yield from (TaggedOutput("shards", block) for block in ShardNotes.of(shards, run.request.sizes.samples))
+    yield from manifest.files
+
+
+def _read_part(part: str, run: Run) -> Iterator[Listed]:
+    with run.may_refuse():
+        samples = table.read_part(run.request.output, part)
+    return Listed.of((sample._replace(change=PREVIOUS) for sample in samples), run.request.sizes.samples)

@@ -1,0 +1,68 @@
+"""What a caller asks of one build, checked before anything heavy is imported."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from beam_pipeline.errors import BuildError, UsageError
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.filesystems.clients import Clients
+from beam_pipeline.filesystems.folder import Folder
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format import versions
+from beam_pipeline.pipeline.flow import BlockSizes
+from beam_pipeline.settings import Settings, resolve
+from beam_pipeline.text import quoted
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    input: Folder
+    output: Folder
+    options: Mapping[str, Any]  # of the dataset, as they were given
+    settings: Settings  # those, and the stored ones or the defaults for the rest
+    rebuild: bool = False
+    allow_removals: bool = False
+    break_lease: bool = False
+    dry_run: bool = False  # for `plan`, which writes nothing
+
+    beam_args: Sequence[str] = ()
+    is_local: bool = False  # the graph runs in the caller's process
+    threads: int | None = None  # for pixels, in each process. None gives one to each shard that is being written
+    wait: bool = True
+    transform_temp: str | None = None
+    sizes: BlockSizes = field(default_factory=BlockSizes)
+
+    locked: bool = False  # the caller holds the operating-system lock, so the job needs no lease
+    launch: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(
+        cls, input: Location, output: Location, options: Mapping[str, Any], clients: Clients | None, **fields: Any
+    ) -> Self:
+        """Opens both folders and reads the stored settings. Leaves no trace in the output."""
+        source, target = open_folder(input, clients), open_folder(output, clients)
+        _check_apart(source, target)
+        return cls(source, target, options, settings_for(target, options, fields.get("rebuild", False)), **fields)
+
+
+def settings_for(output: Folder, options: Mapping[str, Any], rebuild: bool) -> Settings:
+    versions.check_ours(output)
+    latest = versions.newest(output)
+    return resolve(options, latest.settings if latest else None, rebuild)
+
+
+def _check_apart(source: Folder, output: Folder) -> None:
+    inner, outer = (
+        Path(os.path.realpath(folder.root) if isinstance(folder, LocalFolder) else folder.root)
+        for folder in (source, output)
+    )
+    if inner.is_relative_to(outer):
+        raise UsageError(f"The input {quoted(source.root)} is the output, or lies inside it. Choose another output.")
+    if isinstance(output, LocalFolder) and os.path.isfile(output.root):
+        raise BuildError(f"The output {quoted(output.root)} is a file. Choose a new or empty folder.")

@@ -1,0 +1,113 @@
+"""Counts of the whole input, and the reasons to refuse a build that they show."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.format.manifest import Overview
+from beam_pipeline.format.reasons import IGNORED, REASONS, REJECTED, WRITTEN
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, suffix
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.folders import FolderCounts, Layout, read_layout
+from beam_pipeline.sources.not_classes import LayoutClues
+from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.text import counted, printable, quoted, some
+
+_REMOVED = "removed"
+_MISSING = "changed_during_run"
+_MOST_MISSING = 0.5  # whatever --max-rejected says, which may be 1 for a folder full of bad files
+
+
+@dataclass
+class FileCounts(Tally):
+    """Files by status, and the images that could not be used. WRITTEN includes those that are still to be written."""
+
+    statuses: Counter[str | None] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    examples: Smallest[tuple[str, str]] = field(default_factory=Smallest)  # paths, with a detail
+
+    def add(self, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            self.statuses[_REMOVED if sample.is_removed else sample.status] += 1
+            if sample.left_out:
+                status, reason, detail = sample.left_out
+                is_missing = reason == _MISSING and (sample.header or suffix(sample.path) in IMAGE_SUFFIXES)
+                if status == REJECTED or is_missing:
+                    self.reasons[reason] += 1
+                    self.examples.add(reason, (sample.path, detail or ""))
+
+    def by_status(self) -> dict[str, int]:
+        return {status: self.statuses[status] for status in (WRITTEN, REJECTED, IGNORED)}
+
+    def check_missing(self, settings: Settings) -> None:
+        """Images that were listed, and then could not be read as listed."""
+        missing = self.reasons[_MISSING]
+        listed = missing + self.statuses[WRITTEN] + self.statuses[REJECTED]
+        if missing and missing / listed > min(settings.max_rejected, _MOST_MISSING):
+            limit = f"--max-rejected, {settings.max_rejected:g}" if settings.max_rejected < _MOST_MISSING else "half"
+            raise BuildError(
+                f"{missing:,} of {counted(listed, 'image')} ({missing / listed:.1%}) vanished or changed during the "
+                f"run, such as {quoted(self.examples[_MISSING][0][0])}. That is more than {limit}, so nothing was "
+                "published. Check that the input is in place and that its disk is mounted, and run again."
+            )
+
+    def check(self, settings: Settings) -> None:
+        self.check_missing(settings)
+        rejected, images = self.statuses[REJECTED], self.statuses[WRITTEN]
+        if not rejected and not images:
+            raise BuildError("No image is left to write: all were left out by an option.")
+        if images and rejected / (rejected + images) <= settings.max_rejected:
+            return
+        commonest = sorted(self.reasons.keys() - {_MISSING}, key=lambda reason: (-self.reasons[reason], reason))[:4]
+        lines = []
+        for reason in commonest:
+            paths, details = map(list, zip(*self.examples[reason], strict=True))
+            first = f". The first: {printable(details[0])}" if details[0] else ""
+            lines.append(f"  {self.reasons[reason]:,} {reason} ({REASONS[reason]}): {some(paths)}{first}")
+        raise BuildError(
+            f"{rejected:,} of {counted(rejected + images, 'image')} ({rejected / (rejected + images):.1%}) "
+            f"were rejected, and --max-rejected is {settings.max_rejected:g}, so nothing was published.\n"
+            + "\n".join(lines)
+            + "\n"
+            "Fix or remove those files" + (", or raise --max-rejected." if images else ".")
+        )
+
+
+@dataclass
+class InputCounts(Tally):
+    """The input as a whole, before labels mean anything."""
+
+    folders: FolderCounts = field(default_factory=FolderCounts)
+    clues: LayoutClues = field(default_factory=LayoutClues)
+    files: FileCounts = field(default_factory=FileCounts)
+
+    def add(self, samples: list[Sample]) -> None:
+        self.folders.add(samples)
+        self.clues.add(samples)
+        self.files.add(samples)
+
+    def layout(self, source: str, settings: Settings, previous: Overview | None, doubt_classes: bool) -> Layout:
+        if not self.folders.images:
+            if self.files.statuses[REJECTED]:
+                self.files.check(settings)
+            files = sum(self.files.by_status().values())
+            raise BuildError(
+                f"There are no images in {quoted(source)}, among its {counted(files, 'file')}. "
+                "Give the folder that holds the class folders, and check that its disk is mounted."
+            )
+        layout = read_layout(self.folders, settings, previous)
+        if doubt_classes:
+            self.clues.check(source, has_splits=layout.kind == "splits")
+        return layout
+
+    def check_losses(self, source: str, latest: Overview) -> None:
+        had, statuses = latest.counts[WRITTEN], self.files.statuses
+        # A rebuild compares no paths, so there only the count can tell.
+        lost = max(statuses[_REMOVED], had - statuses[WRITTEN] - statuses[REJECTED])
+        if lost > had / 2:
+            raise BuildError(
+                f"{lost:,} of the dataset's {counted(had, 'image')} are no longer in {quoted(source)}. "
+                "Check that it is the right folder and that its disk is mounted. If they are meant to go, add "
+                "--allow-removals."
+            )
