@@ -44,19 +44,9 @@ def build(
     `options` are that command's, with underscores: `build("images", "out", fit="crop", split="train=0.8,val=0.2")`.
     Raises a `BeamPipelineError` if nothing could be published.
     """
+    switches = {"rebuild": rebuild, "allow_removals": allow_removals, "break_lease": break_lease, "wait": wait}
     with process.left_as_found():
-        request = make_request(
-            input,
-            output,
-            options,
-            beam_args=beam_args,
-            workers=workers,
-            rebuild=rebuild,
-            allow_removals=allow_removals,
-            break_lease=break_lease,
-            wait=wait,
-            transform_temp=transform_temp,
-        )
+        request = make_request(input, output, options, beam_args, workers, transform_temp=transform_temp, **switches)
         outcome = carry_out(request, progress.Progress())
     return BuildResult(outcome.manifest.version if outcome.manifest else None, outcome.published)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.pipeline.elements import Listed
 from beam_pipeline.pipeline.flow import IN_MEMORY
@@ -17,10 +16,10 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning import baselines
 from beam_pipeline.planning.buckets import plans_up_to
 from beam_pipeline.planning.duplicates import copies
-from beam_pipeline.planning.placement import Histogram, Usage, measure
+from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
-from beam_pipeline.settings import Settings, resolve, split_order
+from beam_pipeline.settings import Settings, resolve
 from beam_pipeline.sources import listing
 
 BUCKET_COUNTS = (1, 2, 4, 8, 16, 32)
@@ -40,31 +39,25 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
     summary.add_copies(copies(samples))
     histogram = Histogram.of(summary.sizes)
     usage = measure(histogram, buckets, settings)
-    splits = sorted({split for split, _ in summary.classes if split}, key=split_order)
+    splits, is_refused = summary.splits(), summary.files.rejected_share() > settings.max_rejected
+    refusal = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if is_refused else []
     return {
         "settings": settings.to_json(),
-        "layout": prepared.layout.kind,
+        "layout": prepared.dataset.layout,
         "classes": classes,
         "buckets": buckets,
         "waste": usage.waste,
         "shrunk_to_fit": usage.shrunk_to_fit,
         "counts": summary.files.by_status(),
-        "class_counts": {split: [summary.classes[split, name] for name in classes] for split in splits},
+        "class_counts": summary.class_counts(classes),
         "reasons": dict(sorted(summary.reasons.items())),
         "split_counts": {split: sum(summary.classes[split, name] for name in (None, *classes)) for split in splits},
         "bucket_counts": usage.bucket_counts,
         "bucket_waste": usage.bucket_waste,
         "estimated_bytes": sum(estimated_bytes(sample, settings) for sample in samples if sample.is_image),
-        "warnings": _warnings(summary, classes, usage, settings),
+        "warnings": refusal + content_warnings(summary, classes, usage, settings),
         "alternatives": _alternatives(histogram, settings),
     }
-
-
-def _warnings(summary: Summary, classes: list[str], usage: Usage, settings: Settings) -> list[str]:
-    statuses = summary.files.statuses
-    refused = statuses[REJECTED] > settings.max_rejected * (statuses[REJECTED] + statuses[WRITTEN])
-    first = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if refused else []
-    return first + content_warnings(summary, classes, usage, settings)
 
 
 def _alternatives(histogram: Histogram, settings: Settings) -> dict[str, Any]:

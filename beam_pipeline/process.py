@@ -49,17 +49,3 @@ def left_as_found() -> Iterator[None]:
 def _library_variables() -> dict[str, str]:
     """Not all variables, because another thread of the caller's may set its own during a long build."""
     return {name: value for name, value in os.environ.items() if name.startswith(_LIBRARY_PREFIXES)}
-
-
-@contextlib.contextmanager
-def without_log(logger: str, words: str) -> Iterator[None]:
-    """Drops one logger's messages that hold these words."""
-
-    def keep(record: logging.LogRecord) -> bool:
-        return words not in str(record.msg)
-
-    logging.getLogger(logger).addFilter(keep)
-    try:
-        yield
-    finally:
-        logging.getLogger(logger).removeFilter(keep)

@@ -34,6 +34,7 @@ class Smallest(Generic[T]):
 class Tally:
     """A dataclass whose fields are Counters, sets, or anything else with such an `update`."""
 
-    def update(self, other: Self) -> None:
+    def update(self, other: Self) -> Self:
         for name, value in vars(other).items():
             getattr(self, name).update(value)
+        return self

@@ -77,9 +77,7 @@ def make_classes(root, counts, first=0):
 
 def sample(path, size=(32, 48), label=None, split=None, bucket=None, **parts):
     """A new image, as the stages pass it on. With a bucket, it is placed there at its own size."""
-    from beam_pipeline.format.placement import Geometry, Placement
-    from beam_pipeline.format.samples import Change, Header, Sample, Source
-    from beam_pipeline.format.targets import Targets
+    from beam_pipeline.format.samples import Change, Geometry, Header, Placement, Sample, Source, Targets
 
     placement = Placement(split, bucket, None if bucket is None else Geometry(1, (1.0, 1.0), size))
     header = Header("jpeg", *size, lossy=True)

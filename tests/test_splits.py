@@ -31,7 +31,7 @@ def deal(rows, shares):
     quotas = splits.quotas(counts, shares)
     for unit in units:
         cells[quotas.cell(unit)].append(unit)
-    ranks = splits.first_ranks({cell: len(members) for cell, members in cells.items()})
+    ranks = splits.CellCounts({cell: len(members) for cell, members in cells.items()}).first_ranks()
     dealt = [row for members in cells.values() for row in quotas.assign(members, ranks)]
     return sorted(dealt + [row for row in rows if row.split], key=lambda row: row.path), cells
 

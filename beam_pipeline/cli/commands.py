@@ -10,10 +10,13 @@ from typing import Any
 
 from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.cli import display
+from beam_pipeline.cli.meters import meter
 from beam_pipeline.errors import BuildError, StorageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format import names, versions
+from beam_pipeline.format import prune as pruning
+from beam_pipeline.format import verify as checks
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.text import byte_size, counted, printable, quoted, stored_name
@@ -26,8 +29,6 @@ def build(args: Namespace) -> int:
 
 
 def _build(input: str, output: str, options: Mapping[str, Any], **run_options: Any) -> None:
-    from beam_pipeline.cli.meters import meter
-
     started = time.monotonic()
     with meter(sys.stderr) as listener:
         outcome = carry_out(make_request(input, output, options, **run_options), listener)
@@ -63,8 +64,6 @@ def info(args: Namespace) -> int:
 
 
 def verify(args: Namespace) -> int:
-    from beam_pipeline.format import verify as checks
-
     output, manifest = _open(args)
     if not (problems := checks.verify(output, manifest)):
         print(f"Version {manifest.version} is whole: {counted(len(list(manifest.paths())), 'file')} checked.")
@@ -84,8 +83,6 @@ def verify(args: Namespace) -> int:
 
 
 def prune(args: Namespace) -> int:
-    from beam_pipeline.format import prune as pruning
-
     pruned = pruning.prune(open_folder(args.output), args.keep, args.dry_run, args.break_lease)
     if args.dry_run:
         print(*map(printable, pruned.files), sep="\n")

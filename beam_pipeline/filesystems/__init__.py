@@ -3,9 +3,9 @@
 import os
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.text import quoted
 
 

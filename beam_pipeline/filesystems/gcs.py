@@ -14,9 +14,8 @@ from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption
 from urllib3.exceptions import HTTPError
 
-from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Missing, Stamp
-from beam_pipeline.filesystems.objects import ObjectFolder, Page
+from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 256 << 10

@@ -3,15 +3,39 @@
 import abc
 import contextlib
 import tempfile
+import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from beam_pipeline.errors import StorageError
-from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
 from beam_pipeline.text import quoted
+
+
+@dataclass(frozen=True)
+class Clients:
+    """Makes clients from each SDK's own configuration and environment variables.
+
+    It can be pickled and the clients cannot. A process keeps one client for each `key`.
+    """
+
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def s3(self) -> Any:
+        import boto3
+
+        return boto3.Session().client("s3")
+
+    def gcs(self) -> Any:
+        from google.auth.exceptions import DefaultCredentialsError
+        from google.cloud import storage
+
+        try:
+            return storage.Client(project=None)
+        except DefaultCredentialsError:  # a public bucket needs none
+            return storage.Client.create_anonymous_client()
 
 
 class Page(NamedTuple):

@@ -7,9 +7,8 @@ from typing import Any, BinaryIO
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
-from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.filesystems.objects import ObjectFolder, Page
+from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page
 
 
 @functools.lru_cache(maxsize=16)

@@ -79,7 +79,7 @@ class Lease:
         """May be called again by the same holder."""
         mark(self.output)
         self.make_way(break_lease)
-        if not self.output.write(names.LEASE, self._fresh(), replace=False):
+        if not self.output.write(names.LEASE, self._until(time.time() + LEASE_SECONDS), replace=False):
             self.renew()
         if isinstance(self.output, LocalFolder):  # after our lease is visible, so that one of two runs sees the other
             with open(self.output.url(names.MARKER), "r+b") as marker, self.released_on(BuildError):
@@ -104,7 +104,7 @@ class Lease:
                 f"Another run has taken the lease on {quoted(self.output.root)}. This run published nothing."
             )
         if expires - time.time() < LEASE_SECONDS * 0.75:
-            self.output.write(names.LEASE, self._fresh())
+            self.output.write(names.LEASE, self._until(time.time() + LEASE_SECONDS))
 
     def is_held(self) -> bool:
         return self._current()[0] == self.holder
@@ -128,9 +128,6 @@ class Lease:
             with contextlib.suppress(StorageError):
                 self.release()
             raise
-
-    def _fresh(self) -> bytes:
-        return self._until(time.time() + LEASE_SECONDS)
 
     def _until(self, expires: float) -> bytes:
         return json.dumps({"holder": self.holder, "expires": expires}).encode()

@@ -1,27 +1,27 @@
-"""The records of a shard: what they hold, their TFRecord framing and their index."""
+"""The records of a shard: their features, other than those of targets.py, their TFRecord framing and their index."""
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
-
-from beam_pipeline.format import features
-from beam_pipeline.format.samples import Sample
-from beam_pipeline.text import stored_name
+from typing import BinaryIO, Literal, NamedTuple
 
 HEAD, TAIL = 12, 4  # bytes of framing before and after a record's payload
 
 
-def image_features(sample: Sample, data: bytes, format_name: str, channels: int) -> features.Features:
-    return {
-        features.ENCODED: data,
-        features.FORMAT: format_name.encode(),
-        features.HEIGHT: sample.geometry.size[0],
-        features.WIDTH: sample.geometry.size[1],
-        features.CHANNELS: channels,
-        features.FILENAME: stored_name(sample.path).encode(),
-        features.SOURCE_HEIGHT: sample.size[0],
-        features.SOURCE_WIDTH: sample.size[1],
-    }
+class Feature(NamedTuple):
+    name: str
+    kind: Literal["string", "int64"]  # TensorFlow's name for the type
+
+
+Features = dict[Feature, bytes | int]
+
+ENCODED = Feature("image/encoded", "string")
+FORMAT = Feature("image/format", "string")
+HEIGHT = Feature("image/height", "int64")
+WIDTH = Feature("image/width", "int64")
+CHANNELS = Feature("image/channels", "int64")
+FILENAME = Feature("image/filename", "string")
+SOURCE_HEIGHT = Feature("image/source_height", "int64")
+SOURCE_WIDTH = Feature("image/source_width", "int64")
 
 
 def _checksum(data: bytes) -> bytes:

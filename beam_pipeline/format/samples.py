@@ -5,9 +5,7 @@ import os
 from typing import Literal, NamedTuple
 
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.format.placement import Geometry, Placement
 from beam_pipeline.format.reasons import IGNORED, WRITTEN
-from beam_pipeline.format.targets import Targets
 from beam_pipeline.settings import Shape
 
 IMAGE_SUFFIXES = frozenset(
@@ -43,6 +41,29 @@ class Header(NamedTuple):
 class Digests(NamedTuple):
     fingerprint: int | None = None  # of the size and both ends; only files that share it can be identical
     sha256: str | None = None  # known once the file has been read whole
+
+
+class Targets(NamedTuple):
+    """What a model is to predict, as the input gives it. targets.py defines each field's kind."""
+
+    label: str | None = None
+
+
+class Geometry(NamedTuple):
+    """From a source's pixels to the stored ones: turn upright, keep a window, and scale that.
+
+    An older table may not have recorded the first two. They are then 0 and empty.
+    """
+
+    orientation: int  # EXIF's 1 to 8
+    crop: tuple[float, ...]  # the shares of the upright height and width that are kept, about the centre
+    size: Shape
+
+
+class Placement(NamedTuple):
+    split: str | None = None
+    bucket: int | None = None  # a position in the dataset's buckets
+    geometry: Geometry | None = None
 
 
 class Stored(NamedTuple):

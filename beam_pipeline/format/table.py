@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names
-from beam_pipeline.format.placement import Geometry, Placement
 from beam_pipeline.format.reasons import WRITTEN
-from beam_pipeline.format.samples import Digests, Header, LeftOut, Sample, Source, Stored
-from beam_pipeline.format.targets import KINDS, Targets
+from beam_pipeline.format.samples import Digests, Geometry, Header, LeftOut, Placement, Sample, Source, Stored, Targets
+from beam_pipeline.format.targets import KINDS
 from beam_pipeline.text import printable, quoted, stored_name
 
 _TEXT, _NUMBER = pa.string(), pa.int64()

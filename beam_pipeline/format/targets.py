@@ -2,22 +2,10 @@
 
 import abc
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-from beam_pipeline.format.features import Feature, Features
-from beam_pipeline.format.placement import Geometry
-
-
-class Targets(NamedTuple):
-    """One image's targets as the input gives them: a field for each of `KINDS`."""
-
-    label: str | None = None
-
-
-class Vocabulary(NamedTuple):
-    """The numbers that stand for names in records."""
-
-    class_ids: Mapping[str, int]
+from beam_pipeline.format.records import Feature, Features
+from beam_pipeline.format.samples import Geometry, Targets
 
 
 class TargetKind(abc.ABC):
@@ -26,8 +14,8 @@ class TargetKind(abc.ABC):
     batch_keys: ClassVar[Mapping[str, Feature]]  # what the reader puts into a batch
 
     @abc.abstractmethod
-    def features(self, value: Any, vocabulary: Vocabulary, geometry: Geometry) -> Features:
-        """The value as a record holds it. One that has a place in the image follows `geometry`."""
+    def features(self, value: Any, ids: Mapping[str, int], geometry: Geometry) -> Features:
+        """The value as a record holds it. `ids` numbers the classes. A place in the image follows `geometry`."""
 
 
 class Label(TargetKind):
@@ -39,15 +27,13 @@ class Label(TargetKind):
     column_type = "string"
     batch_keys: ClassVar = {"label": ID}
 
-    def features(self, value: str | None, vocabulary: Vocabulary, geometry: Geometry) -> Features:
-        return {self.ID: vocabulary.class_ids[value] if value else self.NONE, self.TEXT: (value or "").encode()}
+    def features(self, value: str | None, ids: Mapping[str, int], geometry: Geometry) -> Features:
+        return {self.ID: ids[value] if value else self.NONE, self.TEXT: (value or "").encode()}
 
 
 KINDS: tuple[TargetKind, ...] = (Label(),)
 
 
-def target_features(targets: Targets, vocabulary: Vocabulary, geometry: Geometry) -> Features:
-    features: Features = {}
-    for kind in KINDS:
-        features |= kind.features(getattr(targets, kind.name), vocabulary, geometry)
-    return features
+def target_features(targets: Targets, ids: Mapping[str, int], geometry: Geometry) -> Features:
+    found = (kind.features(getattr(targets, kind.name), ids, geometry) for kind in KINDS)
+    return {feature: value for features in found for feature, value in features.items()}

@@ -11,9 +11,8 @@ import tensorflow as tf
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Folder, Missing
-from beam_pipeline.format.placement import Geometry
 from beam_pipeline.format.reasons import REJECTED
-from beam_pipeline.format.samples import Sample, Stored
+from beam_pipeline.format.samples import Geometry, Sample, Stored
 from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.encodings import SOURCE, encoding_of
 from beam_pipeline.imaging.formats import BadImage

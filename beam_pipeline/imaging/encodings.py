@@ -26,9 +26,8 @@ def estimated_bytes(sample: Sample, settings: Settings) -> int:
     if encoding == SOURCE:
         size = float(sample.source.bytes)
     elif encoding == "jpeg":
-        size = (
-            600 + pixels * (0.9 if settings.color == "gray" else 1) * 0.92 / (106 - settings.jpeg_quality) ** 0.5 * 1.7
-        )
+        share = 0.9 if settings.color == "gray" else 1
+        size = 600 + pixels * share * 0.92 / (106 - settings.jpeg_quality) ** 0.5 * 1.7
     else:
         size = pixels * settings.channels * {"png": 0.55, "raw": 1, "float16": 2}[encoding]
     return int(size) + _RECORD_OVERHEAD

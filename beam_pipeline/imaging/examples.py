@@ -5,7 +5,22 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.format import records
-from beam_pipeline.format.features import Feature, Features
+from beam_pipeline.format.records import Feature, Features
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.text import stored_name
+
+
+def image_features(sample: Sample, data: bytes, format_name: str, channels: int) -> Features:
+    return {
+        records.ENCODED: data,
+        records.FORMAT: format_name.encode(),
+        records.HEIGHT: sample.geometry.size[0],
+        records.WIDTH: sample.geometry.size[1],
+        records.CHANNELS: channels,
+        records.FILENAME: stored_name(sample.path).encode(),
+        records.SOURCE_HEIGHT: sample.size[0],
+        records.SOURCE_WIDTH: sample.size[1],
+    }
 
 
 def to_record(features: Features, old_record: bytes | None = None) -> bytes:

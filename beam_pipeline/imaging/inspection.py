@@ -1,32 +1,35 @@
-"""Opening many files at once."""
+"""Opening many files at once, for their headers and for the digests that tell whether two are identical."""
 
+import hashlib
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from beam_pipeline.filesystems.folder import Folder
-from beam_pipeline.format.samples import Sample
-from beam_pipeline.imaging import headers, identity
+from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.format.samples import Digests, Sample
+from beam_pipeline.imaging import headers
 from beam_pipeline.settings import Settings
 
 # Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
 _one_at_a_time = threading.Lock()
 _TRIAL_FILES = 64
 _WAITING_THREADS = 8
+_END_BYTES = 4096
+_BUFFER = 8 << 20
 
 
 def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
     def inspect(sample: Sample) -> Sample:
         sample = headers.probe(root, sample, settings)
-        return identity.with_fingerprint(root, sample) if settings.compares_files else sample
+        return _with_fingerprint(root, sample) if settings.compares_files else sample
 
     return _apply(root, samples, inspect)
 
 
 def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
     """Gives each sample its SHA-256."""
-    return _apply(root, samples, lambda sample: identity.with_sha256(root, sample))
+    return _apply(root, samples, lambda sample: _with_sha256(root, sample))
 
 
 def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
@@ -40,3 +43,26 @@ def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample
                     break  # mostly waiting, as on a network mount or a cold disk
     with ThreadPoolExecutor(max(root.parallel_requests, _WAITING_THREADS)) as pool:
         return done + list(pool.map(change, chosen[len(done) :]))
+
+
+def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
+    """Takes both ends, because uncompressed scans of one size often share their whole white head."""
+    if not sample.is_image:
+        return sample
+    path, size, stamp = sample.path, sample.source.bytes, sample.source.stamp
+    try:
+        starts = sorted({0, max(0, size - _END_BYTES)})
+        ends = b"".join(root.read(path, start, min(_END_BYTES, size), stamp) for start in starts)
+    except Missing:
+        return sample.defer()
+    return sample._replace(digests=Digests(int.from_bytes(hashlib.sha256(b"%d:%b" % (size, ends)).digest()[:8]) >> 1))
+
+
+def _with_sha256(root: Folder, sample: Sample) -> Sample:
+    digest, size = hashlib.sha256(), sample.source.bytes
+    try:
+        for start in range(0, size, _BUFFER):
+            digest.update(root.read(sample.path, start, min(_BUFFER, size - start), sample.source.stamp))
+    except Missing:
+        return sample.defer()
+    return sample.with_sha256(digest.hexdigest())

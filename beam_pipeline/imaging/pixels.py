@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.format.placement import Geometry
+from beam_pipeline.format.samples import Geometry
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.geometry import candidates, kept_shares
 from beam_pipeline.settings import Settings

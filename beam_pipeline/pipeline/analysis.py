@@ -11,33 +11,28 @@ import tensorflow as tf
 
 from beam_pipeline.format import names
 from beam_pipeline.pipeline import preprocessing
-from beam_pipeline.pipeline.elements import Finished
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.tf_transform import metadata_io, tft, tft_beam, tfxio
-from beam_pipeline.pipeline.transforms import Map, Stage
+from beam_pipeline.pipeline.transforms import Map, stage
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import PixelSums
 from beam_pipeline.settings import Settings
 
 
-class AnalyzePixels(Stage):
+@stage
+def AnalyzePixels(
+    samples: Many[Finished], run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str
+) -> One[ExportedGraph]:
     """Takes samples with their channel sums. Returns the exported graph, with the constants that it normalizes by."""
-
-    def __init__(self, run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str) -> None:
-        super().__init__()
-        self._run, self._dataset, self._settings, self._temp_dir = run, dataset, settings, temp_dir
-
-    def expand(self, samples: Many[Finished]) -> One[ExportedGraph]:
-        settings = self._settings
-        schema = tft.DatasetMetadata.from_feature_spec(preprocessing.input_spec(settings)).schema
-        columns = tfxio.TFExampleBeamRecord("inmem", schema=schema, telemetry_descriptors=["beam_pipeline"])
-        rows = samples | "SumPixels" >> Map(_row, self._dataset, settings, columns.ArrowSchema())
-        with tft_beam.Context(temp_dir=self._temp_dir):
-            analyze = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
-            saved_model, metadata = (rows, columns.TensorAdapterConfig()) | analyze
-        return saved_model | "Export" >> Map(_export, metadata.deferred_metadata, self._run)
+    schema = tft.DatasetMetadata.from_feature_spec(preprocessing.input_spec(settings)).schema
+    columns = tfxio.TFExampleBeamRecord("inmem", schema=schema, telemetry_descriptors=["beam_pipeline"])
+    rows = samples | "SumPixels" >> Map(_row, dataset, settings, columns.ArrowSchema())
+    with tft_beam.Context(temp_dir=temp_dir):
+        analyze = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
+        saved_model, metadata = (rows, columns.TensorAdapterConfig()) | analyze
+    return saved_model | "Export" >> Map(_export, metadata.deferred_metadata, run)
 
 
 def _row(samples: Finished, dataset: DatasetPlan, settings: Settings, schema: pa.Schema) -> pa.RecordBatch:

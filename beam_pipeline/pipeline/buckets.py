@@ -1,35 +1,28 @@
 """Fixing the classes and buckets."""
 
-from dataclasses import dataclass
-
-from beam_pipeline.pipeline.elements import Labelled, Placed
-from beam_pipeline.pipeline.flow import Flow, Many, One
+from beam_pipeline.pipeline.elements import Labelled, Many, NewAndRest, One, Placed
+from beam_pipeline.pipeline.flow import Flow
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan, ImageCounts, placed
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.folders import Layout
 
 
-@dataclass(frozen=True)
-class PlanBuckets:
+def PlanBuckets(
+    inputs: NewAndRest, flow: Flow, run: One[Run], layout: One[Layout], settings: Settings
+) -> tuple[Many[Placed], One[DatasetPlan]]:
     """Takes the new images and the rest. Returns the new ones, each with its bucket and geometry, and the plan."""
-
-    run: One[Run]
-    settings: Settings
-
-    def expand(
-        self, inputs: tuple[Many[Labelled], Many[Labelled]], flow: Flow
-    ) -> tuple[Many[Placed], One[DatasetPlan]]:
-        new, _ = inputs
-        counts = inputs | "CountImages" >> flow.Count(ImageCounts, ImageCounts.add, self.settings)
-        dataset = counts | "Plan" >> flow.Map(_plan, self.run)
-        return new | "Place" >> flow.Map(_place, dataset, self.settings), dataset
+    new, _ = inputs
+    counts = inputs | "CountImages" >> flow.Count(ImageCounts, ImageCounts.add, settings)
+    dataset = counts | "Plan" >> flow.Map(_plan, layout, run)
+    return new | "Place" >> flow.Map(_place, dataset, settings), dataset
 
 
-def _plan(counts: ImageCounts, run: Run) -> DatasetPlan:
+def _plan(counts: ImageCounts, layout: Layout, run: Run) -> DatasetPlan:
     if not (run.request.dry_run and counts.sizes):  # `plan` only warns, as long as it has an image to plan for
         with run.may_refuse():
             counts.files.check(run.settings)  # bad headers alone may already be too many
-    return counts.plan(run.settings, run.previous)
+    return counts.plan(run.settings, run.previous, layout.kind)
 
 
 def _place(samples: Labelled, dataset: DatasetPlan, settings: Settings) -> Placed:

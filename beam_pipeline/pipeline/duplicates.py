@@ -1,31 +1,25 @@
 """Finding the files that have the same bytes as a new one."""
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.inspection import read_whole
-from beam_pipeline.pipeline.elements import Labelled
-from beam_pipeline.pipeline.flow import BlockSizes, Flow, Many, One, Partitions
+from beam_pipeline.pipeline.elements import Labelled, Many, NewAndRest, One
+from beam_pipeline.pipeline.flow import BlockSizes, Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.duplicates import Fingerprints, settle, shared_fingerprints
 
 
-@dataclass(frozen=True)
-class FindDuplicates:
+def FindDuplicates(
+    inputs: NewAndRest, flow: Flow, run: One[Run], partitions: One[Partitions], sizes: BlockSizes
+) -> Many[Labelled]:
     """Takes the new images and the rest. Returns the new ones, with identical files in one block.
 
     Such files get their SHA-256, and inherit a split or are left out.
     """
-
-    run: One[Run]
-    partitions: One[Partitions]
-    sizes: BlockSizes
-
-    def expand(self, inputs: tuple[Many[Labelled], Many[Labelled]], flow: Flow) -> Many[Labelled]:
-        fingerprints = inputs | "CountFingerprints" >> flow.Count(Fingerprints, Fingerprints.add, self.sizes.crowd)
-        by_content = flow.Regroup(Labelled, (_new, _possible_twins), self.partitions, fingerprints, self.run)
-        return inputs | "ByContent" >> by_content | "Compare" >> flow.Map(_compare, self.run)
+    fingerprints = inputs | "CountFingerprints" >> flow.Count(Fingerprints, Fingerprints.add, sizes.crowd)
+    by_content = flow.Regroup(Labelled, (_new, _possible_twins), partitions, fingerprints, run)
+    return inputs | "ByContent" >> by_content | "Compare" >> flow.Map(_compare, run)
 
 
 def _new(samples: Labelled, fingerprints: Fingerprints, run: Run) -> Iterator[tuple[int, Sample]]:

@@ -1,22 +1,42 @@
-"""The elements of the graph's large collections: blocks, whose type says which parts their samples have."""
+"""The types of the graph's edges. A large collection holds blocks, whose type says which parts their samples have."""
 
 import itertools
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.placement import Geometry, Placement
-from beam_pipeline.format.samples import Change, Digests, Header, LeftOut, Sample, Source, Stored
-from beam_pipeline.format.targets import Targets
+from beam_pipeline.format.samples import (
+    Change,
+    Digests,
+    Geometry,
+    Header,
+    LeftOut,
+    Placement,
+    Sample,
+    Source,
+    Stored,
+    Targets,
+)
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.shards import Edit, OldShard
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 _RAW_DEFLATE = -15  # no header and no checksum
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
+
+
+class Many(Protocol[T_co]):
+    """A PCollection."""
+
+    def __or__(self, transform: Any) -> Any: ...
+
+
+class One(Many[T_co], Protocol[T_co]):
+    """A PCollection with one element. Given to a transform as an argument, it is a side input."""
 
 
 class Block(list[T]):
@@ -87,6 +107,9 @@ class Finished(Placed):
     """Each image is also stored."""
 
 
+NewAndRest = tuple[Many[Labelled], Many[Labelled]]  # the images that need a record, and all other samples
+
+
 class Copies(Block[Copy]):
     def _plain(self) -> list[Any]:
         return list(map(tuple, self))
@@ -97,11 +120,11 @@ class Copies(Block[Copy]):
 
 
 class ShardNotes(Block[OldShard | Edit]):
-    """The previous version's shards and the edits to them, still apart."""
+    """The previous version's shards and the edits to them, as they meet in a shuffle."""
 
 
 class OldShards(Block[OldShard]):
-    """The previous version's shards, each with its edits."""
+    """The previous version's shards."""
 
 
 class ShardEntries(Block[ShardEntry]):

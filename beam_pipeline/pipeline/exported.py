@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from beam_pipeline.filesystems.folder import Folder
-from beam_pipeline.format.features import ENCODED
+from beam_pipeline.format.records import ENCODED
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.encoder import Renderer

@@ -6,19 +6,7 @@ and so never waits for Beam to load.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
-
-T_co = TypeVar("T_co", covariant=True)
-
-
-class Many(Protocol[T_co]):
-    """A PCollection."""
-
-    def __or__(self, transform: Any) -> Any: ...
-
-
-class One(Many[T_co], Protocol[T_co]):
-    """A PCollection with one element. Given to a transform as an argument, it is a side input."""
+from typing import Any, NamedTuple, Self
 
 
 @dataclass(frozen=True)
@@ -89,7 +77,7 @@ def _regroup(kind: type, keyed: Any, partitions: Partitions, *sides: Any) -> _St
 
 
 IN_MEMORY: Flow = Flow(
-    Stage=lambda stage: _Step(lambda inputs: stage.expand(inputs, IN_MEMORY)),
+    Stage=lambda function, *arguments: _Step(lambda inputs: function(inputs, IN_MEMORY, *arguments)),
     Map=lambda function, *sides: _Step(lambda element: function(element, *sides)),
     Count=_count,
     Regroup=_regroup,

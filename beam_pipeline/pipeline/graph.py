@@ -1,8 +1,8 @@
 """The whole build as one graph. docs/development.md draws it."""
 
 import dataclasses
-import functools
 import os
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -11,8 +11,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
-from beam_pipeline.pipeline.elements import Finished
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.listing import ListFiles
 from beam_pipeline.pipeline.measuring import MeasurePixels
 from beam_pipeline.pipeline.opening import OpenOutput
@@ -24,52 +23,45 @@ from beam_pipeline.pipeline.request import Location, Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sharding import AssignShards
 from beam_pipeline.pipeline.summarizing import Summarize
-from beam_pipeline.pipeline.transforms import BEAM, Stage
+from beam_pipeline.pipeline.transforms import BEAM, stage
 from beam_pipeline.pipeline.writing import WriteShards
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
-from beam_pipeline.settings import check_options
+from beam_pipeline.settings import Settings, check_options
 
 
-class Build(Stage):
+@stage
+def Build(begin: beam.pvalue.PBegin, request: Request, temp_dir: str | None) -> One[int]:
     """Returns the number of the current version.
 
     `temp_dir` is TF Transform's. It is None only when a caller that holds the output knows that there is a
     previous version, whose graph and constants stay.
     """
-
-    def __init__(self, request: Request, temp_dir: str | None) -> None:
-        super().__init__()
-        self._request, self._temp_dir = request, temp_dir
-
-    def expand(self, begin: beam.pvalue.PBegin) -> One[int]:
-        request = _for_workers(self._request, begin.pipeline)
-        run = begin | OpenOutput(request)
-        listed = run | ListFiles()
-        previous, old_shards = run | ReadPreviousVersion()
-        # ReadHeaders, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
-        new, rest, layout, dataset, partitions = prepare(listed, previous, run, request, BEAM)
-        tasks, kept_shards, plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
-        if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
-            graph = self._analyze(tasks | MeasurePixels(run, plan), run, dataset)
-            written, new_shards = tasks | WriteShards(run, dataset, plan, graph)
-        else:
-            written, new_shards = tasks | WriteShards(run, dataset, plan)
-            graph = self._analyze(written, run, dataset)
-        summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions)
-        return summary | Publish(run, layout, dataset, graph, kept_shards, new_shards, parts)
-
-    def _analyze(self, samples: Many[Finished], run: One[Run], dataset: One[DatasetPlan]) -> One[ExportedGraph]:
-        if self._temp_dir is None:
-            return run | "KeepExportedGraph" >> beam.Map(_latest_graph)
-        from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
-
-        return samples | AnalyzePixels(run, dataset, self._request.settings, self._temp_dir)
+    request = _for_workers(request, begin.pipeline)
+    run = begin | OpenOutput(request)
+    listed = run | ListFiles()
+    previous, old_shards = run | ReadPreviousVersion()
+    # ReadHeaders, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
+    new, rest, dataset, partitions = prepare(listed, previous, run, request, BEAM)
+    tasks, kept_shards, plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
+    if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
+        graph = _analyze(tasks | MeasurePixels(run, plan), run, dataset, request.settings, temp_dir)
+        written, new_shards = tasks | WriteShards(run, dataset, plan, graph)
+    else:
+        written, new_shards = tasks | WriteShards(run, dataset, plan)
+        graph = _analyze(written, run, dataset, request.settings, temp_dir)
+    summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions)
+    return summary | Publish(run, dataset, graph, kept_shards, new_shards, parts)
 
 
-def _latest_graph(run: Run) -> ExportedGraph:
-    assert run.latest_graph
-    return run.latest_graph
+def _analyze(
+    samples: Many[Finished], run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str | None
+) -> Any:
+    if temp_dir is None:
+        return run | "KeepExportedGraph" >> beam.Map(lambda run: run.latest_graph).with_output_types(ExportedGraph)
+    from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
+
+    return samples | AnalyzePixels(run, dataset, settings, temp_dir)
 
 
 def _for_workers(request: Request, pipeline: beam.Pipeline) -> Request:
@@ -79,7 +71,7 @@ def _for_workers(request: Request, pipeline: beam.Pipeline) -> Request:
     return dataclasses.replace(request, input=source, output=output, beam_args=())
 
 
-class BuildDataset(Stage):
+class BuildDataset(beam.PTransform):
     """Builds or updates a dataset inside your own pipeline: `pipeline | BuildDataset("images", "out", fit="crop")`.
 
     Takes the keywords of `beam_pipeline.build` that do not choose a runner. The result is a PCollection
@@ -99,22 +91,15 @@ class BuildDataset(Stage):
     ) -> None:
         super().__init__()
         check_options(options)
-        self._request_with = functools.partial(
-            Request.of,
-            open_folder(input).root,
-            open_folder(output).root,
-            options,
-            rebuild=rebuild,
-            allow_removals=allow_removals,
-            break_lease=break_lease,
-            transform_temp=transform_temp,
-        )
+        fields: dict[str, Any] = {"rebuild": rebuild, "allow_removals": allow_removals, "break_lease": break_lease}
+        source, target = open_folder(input).root, open_folder(output).root
+        self._request = partial(Request.of, source, target, options, transform_temp=transform_temp, **fields)
         if "://" not in os.fspath(output):  # an object store can be checked only once the pipeline's options are known
-            self._request_with(None)
+            self._request(clients=None)
 
-    def expand(self, begin: beam.pvalue.PBegin) -> One[int]:
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection[int]:
         options = begin.pipeline.options
-        request = self._request_with(BeamClients.of(options))
+        request = self._request(clients=BeamClients.of(options))
         return begin | Build(request, shared_temp_dir(request, options))
 
 

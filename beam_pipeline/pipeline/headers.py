@@ -7,24 +7,21 @@ from dataclasses import dataclass, field
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.imaging.inspection import read_headers
-from beam_pipeline.pipeline.elements import Inspected, Listed
-from beam_pipeline.pipeline.flow import Flow, Many, One, Partitions
+from beam_pipeline.pipeline.elements import Inspected, Listed, Many, One
+from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.changes import compare, needs_opening
 from beam_pipeline.tally import Tally
 
 
-@dataclass(frozen=True)
-class ReadHeaders:
+def ReadHeaders(
+    inputs: tuple[Many[Listed], Many[Listed]], flow: Flow, run: One[Run]
+) -> tuple[Many[Inspected], One[Partitions]]:
     """Takes the listed samples and the previous version's. Adds the change, and the header of each new file."""
-
-    run: One[Run]
-
-    def expand(self, inputs: tuple[Many[Listed], Many[Listed]], flow: Flow) -> tuple[Many[Inspected], One[Partitions]]:
-        listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
-        partitions = listed | "ChoosePartitions" >> flow.Map(_partitions, self.run)
-        pairs = inputs | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
-        return pairs | "OpenNewFiles" >> flow.Map(_inspect, self.run, listed), partitions
+    listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
+    partitions = listed | "ChoosePartitions" >> flow.Map(_partitions, run)
+    pairs = inputs | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
+    return pairs | "OpenNewFiles" >> flow.Map(_inspect, run, listed), partitions
 
 
 @dataclass

@@ -1,26 +1,21 @@
 """Reading the layout of the folders, and labelling by it."""
 
-from dataclasses import dataclass
-
-from beam_pipeline.pipeline.elements import Inspected, Labelled
-from beam_pipeline.pipeline.flow import Flow, Many, One
+from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One
+from beam_pipeline.pipeline.flow import Flow
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.refusals import InputCounts
 from beam_pipeline.sources.folders import Layout
 
 
-@dataclass(frozen=True)
-class AssignLabels:
+def AssignLabels(
+    samples: Many[Inspected], flow: Flow, run: One[Run]
+) -> tuple[Many[Labelled], Many[Labelled], One[Layout]]:
     """Adds the targets, and a split that a folder gives. Returns the new images, all other samples, and the layout."""
-
-    run: One[Run]
-
-    def expand(self, samples: Many[Inspected], flow: Flow) -> tuple[Many[Labelled], Many[Labelled], One[Layout]]:
-        nothing = self.run | "NoFiles" >> flow.Map(_no_files)  # so that an input without any is checked too
-        counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, InputCounts.add)
-        layout = counts | "ReadLayout" >> flow.Map(_layout, self.run)
-        labelled = samples | "Label" >> flow.Map(_label, layout)
-        return labelled | "NewImages" >> flow.Map(_new), labelled | "TheRest" >> flow.Map(_rest), layout
+    nothing = run | "NoFiles" >> flow.Map(_no_files)  # so that an input without any is checked too
+    counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, InputCounts.add)
+    layout = counts | "ReadLayout" >> flow.Map(_layout, run)
+    labelled = samples | "Label" >> flow.Map(_label, layout)
+    return labelled | "NewImages" >> flow.Map(_new), labelled | "TheRest" >> flow.Map(_rest), layout
 
 
 def _no_files(run: Run) -> Inspected:

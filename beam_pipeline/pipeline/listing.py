@@ -7,10 +7,9 @@ import apache_beam as beam
 from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.pipeline.elements import Block, Listed
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Block, Listed, Many, One
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import FlatMap, Merge, Stage
+from beam_pipeline.pipeline.transforms import FlatMap, Merge, stage
 from beam_pipeline.sources import listing
 from beam_pipeline.sources.listing import Visit
 
@@ -18,21 +17,16 @@ from beam_pipeline.sources.listing import Visit
 _FAN_OUTS = 3
 
 
-class ListFiles(Stage):
+@stage
+def ListFiles(run: One[Run]) -> Many[Listed]:
     """Returns a sample for each file, with its source. There is always a block, if only an empty one."""
-
-    def expand(self, run: One[Run]) -> Many[Listed]:
-        folders, found = run | "Root" >> beam.Map(_root), []
-        for depth in range(_FAN_OUTS):
-            scan = FlatMap(_scan, run).with_output_types(Listed, folders=Visit).with_outputs("folders", main="files")
-            level = folders | f"ListLevel{depth}" >> scan
-            found.append(level.files)
-            folders = level.folders | f"SpreadLevel{depth + 1}" >> beam.Reshuffle()
-        return (*found, folders | "ListDeeper" >> FlatMap(_walk, run)) | Merge(Listed)
-
-
-def _root(run: Run) -> Visit:
-    return listing.start(run.request.input)
+    folders, found = run | "Root" >> beam.Map(lambda run: listing.start(run.request.input)).with_output_types(Visit), []
+    for depth in range(_FAN_OUTS):
+        scan = FlatMap(_scan, run).with_output_types(Listed, folders=Visit).with_outputs("folders", main="files")
+        level = folders | f"ListLevel{depth}" >> scan
+        found.append(level.files)
+        folders = level.folders | f"SpreadLevel{depth + 1}" >> beam.Reshuffle()
+    return (*found, folders | "ListDeeper" >> FlatMap(_walk, run)) | Merge(Listed)
 
 
 def _scan(visit: Visit, run: Run) -> Iterator[Any]:

@@ -5,25 +5,19 @@ from collections.abc import Iterator
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging import encoder
 from beam_pipeline.pipeline import workers
-from beam_pipeline.pipeline.elements import Finished, Task
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Finished, Many, One, Task
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, Stage
+from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, stage
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.shards import ShardPlan
 
 
-class MeasurePixels(Stage):
+@stage
+def MeasurePixels(tasks: Many[Task], run: One[Run], plan: One[ShardPlan]) -> Many[Finished]:
     """Returns the tasks' samples with their channel sums. In an update, whose constants stay, it returns none."""
-
-    def __init__(self, run: One[Run], plan: One[ShardPlan]) -> None:
-        super().__init__()
-        self._run, self._plan = run, plan
-
-    def expand(self, tasks: Many[Task]) -> Many[Finished]:
-        measured = tasks | "Measure" >> FlatMap(_measure, self._run, self._plan)
-        counts = measured | "CountFiles" >> Count(FileCounts, FileCounts.add)
-        return measured | "Check" >> Map(_unless_too_many_are_missing, counts, self._run)
+    measured = tasks | "Measure" >> FlatMap(_measure, run, plan)
+    counts = measured | "CountFiles" >> Count(FileCounts, FileCounts.add)
+    return measured | "Check" >> Map(_unless_too_many_are_missing, counts, run)
 
 
 def _measure(task: Task, run: Run, plan: ShardPlan) -> Iterator[Finished]:

@@ -10,33 +10,28 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
-from beam_pipeline.pipeline.flow import One
+from beam_pipeline.pipeline.elements import One
 from beam_pipeline.pipeline.options import is_template
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Stage
+from beam_pipeline.pipeline.transforms import stage
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.settings import check_unchanged
 from beam_pipeline.sources.listing import check_input
 
 
-class OpenOutput(Stage):
+@stage
+def OpenOutput(begin: beam.pvalue.PBegin, request: Request) -> One[Run]:
     """The Run's name holds the lease, so executions that share a name share the output."""
-
-    def __init__(self, request: Request) -> None:
-        super().__init__()
-        self._request = request
-
-    def expand(self, begin: beam.pvalue.PBegin) -> One[Run]:
-        launch, pipeline = self._request.launch, begin.pipeline
-        if isinstance(pipeline.runner, PortableRunner) and not is_template(pipeline.options):
-            # After a failure, Flink and Spark run the graph again from its start, and must arrive at the same name.
-            name = begin | beam.Impulse() | "Name" >> beam.Map(lambda _: launch).with_output_types(str)
-        else:
-            # A stored graph runs many times, so each execution draws a name. On Dataflow, a shuffle fixes it.
-            draw = beam.Map(lambda _: f"{launch}-{uuid.uuid4().hex[:8]}").with_output_types(str)
-            name = begin | beam.Impulse() | "Name" >> draw | "FixName" >> beam.Reshuffle()
-        return name | "Open" >> beam.Map(_open, self._request)
+    launch, pipeline = request.launch, begin.pipeline
+    if isinstance(pipeline.runner, PortableRunner) and not is_template(pipeline.options):
+        # After a failure, Flink and Spark run the graph again from its start, and must arrive at the same name.
+        name = begin | beam.Impulse() | "Name" >> beam.Map(lambda _: launch).with_output_types(str)
+    else:
+        # A stored graph runs many times, so each execution draws a name. On Dataflow, a shuffle fixes it.
+        draw = beam.Map(lambda _: f"{launch}-{uuid.uuid4().hex[:8]}").with_output_types(str)
+        name = begin | beam.Impulse() | "Name" >> draw | "FixName" >> beam.Reshuffle()
+    return name | "Open" >> beam.Map(_open, request)
 
 
 def _open(name: str, request: Request) -> Run:

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from apache_beam.options.pipeline_options import (
-    AwsOptions,
-    GoogleCloudOptions,
-    PipelineOptions,
-    PortableOptions,
-    S3Options,
-)
+from apache_beam.options import pipeline_options as views
+from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_pipeline.filesystems.clients import Clients
+from beam_pipeline.filesystems.objects import Clients
 
 
 def beam_options(arguments: Sequence[str]) -> PipelineOptions:
@@ -22,9 +17,8 @@ def beam_options(arguments: Sequence[str]) -> PipelineOptions:
 
 def is_template(options: PipelineOptions) -> bool:
     """Whether the graph is stored, to be executed later and perhaps many times: for Dataflow, or as a jar."""
-    return bool(
-        options.view_as(GoogleCloudOptions).template_location or options.view_as(PortableOptions).output_executable_path
-    )
+    template = options.view_as(views.GoogleCloudOptions).template_location
+    return bool(template or options.view_as(views.PortableOptions).output_executable_path)
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,7 @@ class BeamClients(Clients):
     @classmethod
     def of(cls, options: PipelineOptions, impersonate: bool = True) -> Self:
         given: dict[str, Any] = {}
-        for kind in (AwsOptions, S3Options, GoogleCloudOptions):
+        for kind in (views.AwsOptions, views.S3Options, views.GoogleCloudOptions):
             given |= options.view_as(kind).get_all_options(drop_default=True, current_only=True)
         if not impersonate:
             given.pop("impersonate_service_account", None)
@@ -46,8 +40,9 @@ class BeamClients(Clients):
         import boto3
         from apache_beam.io.aws.clients.client_options import get_client_kwargs
 
-        options = self._parsed().view_as(S3Options)
-        return boto3.Session().client("s3", api_version=options.s3_api_version, **get_client_kwargs(options, S3Options))
+        options = self._parsed().view_as(views.S3Options)
+        keywords = get_client_kwargs(options, views.S3Options)
+        return boto3.Session().client("s3", api_version=options.s3_api_version, **keywords)
 
     def gcs(self) -> Any:
         from apache_beam.io.gcp.gcsio import create_storage_client

@@ -4,32 +4,30 @@ from typing import NamedTuple
 
 from beam_pipeline.pipeline.buckets import PlanBuckets
 from beam_pipeline.pipeline.duplicates import FindDuplicates
-from beam_pipeline.pipeline.elements import Labelled, Listed, Placed
-from beam_pipeline.pipeline.flow import Flow, Many, One, Partitions
+from beam_pipeline.pipeline.elements import Labelled, Listed, Many, One, Placed
+from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.headers import ReadHeaders
 from beam_pipeline.pipeline.labels import AssignLabels
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.splits import AssignSplits
 from beam_pipeline.planning.dataset import DatasetPlan
-from beam_pipeline.sources.folders import Layout
 
 
 class Prepared(NamedTuple):
     new: Many[Placed]  # the images that need a record, less any that turned out to be duplicates or to be gone
     rest: Many[Labelled]  # every other sample. From AssignLabels on, these are counted but not moved
-    layout: One[Layout]
     dataset: One[DatasetPlan]
     partitions: One[Partitions]
 
 
 def prepare(listed: Many[Listed], previous: Many[Listed], run: One[Run], request: Request, flow: Flow) -> Prepared:
     settings = request.settings
-    inspected, partitions = (listed, previous) | flow.Stage(ReadHeaders(run))
-    new, rest, layout = inspected | flow.Stage(AssignLabels(run))
+    inspected, partitions = (listed, previous) | flow.Stage(ReadHeaders, run)
+    new, rest, layout = inspected | flow.Stage(AssignLabels, run)
     if settings.compares_files:
-        new = (new, rest) | flow.Stage(FindDuplicates(run, partitions, request.sizes))
+        new = (new, rest) | flow.Stage(FindDuplicates, run, partitions, request.sizes)
     if settings.split:
-        new = (new, rest) | flow.Stage(AssignSplits(partitions, settings.split))
-    new, dataset = (new, rest) | flow.Stage(PlanBuckets(run, settings))
-    return Prepared(new, rest, layout, dataset, partitions)
+        new = (new, rest) | flow.Stage(AssignSplits, partitions, settings.split)
+    new, dataset = (new, rest) | flow.Stage(PlanBuckets, run, layout, settings)
+    return Prepared(new, rest, dataset, partitions)

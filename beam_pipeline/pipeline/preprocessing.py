@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from beam_pipeline.format.features import ENCODED
+from beam_pipeline.format.records import ENCODED
 from beam_pipeline.imaging import pixels
 from beam_pipeline.pipeline.tf_transform import tft
 from beam_pipeline.planning.statistics import FLAT_STD, Moments, fixed_moments, moments

@@ -9,21 +9,19 @@ from apache_beam.pvalue import TaggedOutput
 from beam_pipeline.format import table, versions
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.verify import damaged_shards
-from beam_pipeline.pipeline.elements import Listed, ShardNotes
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Listed, Many, OldShards, One
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import FlatMap, Stage
+from beam_pipeline.pipeline.transforms import FlatMap, stage
 from beam_pipeline.planning.changes import PREVIOUS
 from beam_pipeline.planning.shards import OldShard
 
 
-class ReadPreviousVersion(Stage):
+@stage
+def ReadPreviousVersion(run: One[Run]) -> tuple[Many[Listed], Many[OldShards]]:
     """Returns its samples, marked as PREVIOUS, and its shards. A first build and a rebuild have neither."""
-
-    def expand(self, run: One[Run]) -> tuple[Many[Listed], Many[ShardNotes]]:
-        read = beam.FlatMap(_read_manifest).with_output_types(str, shards=ShardNotes)
-        found = run | "ReadManifest" >> read.with_outputs("shards", main="parts")
-        return found.parts | "SpreadParts" >> beam.Reshuffle() | "ReadParts" >> FlatMap(_read_part, run), found.shards
+    read = beam.FlatMap(_read_manifest).with_output_types(str, shards=OldShards)
+    found = run | "ReadManifest" >> read.with_outputs("shards", main="parts")
+    return found.parts | "SpreadParts" >> beam.Reshuffle() | "ReadParts" >> FlatMap(_read_part, run), found.shards
 
 
 def _read_manifest(run: Run) -> Iterator[Any]:
@@ -34,7 +32,7 @@ def _read_manifest(run: Run) -> Iterator[Any]:
         manifest = versions.load(output, run.previous.version if versions.kept_versions(output) else None)
     damaged = damaged_shards(output, manifest)
     shards = (OldShard(ShardEntry(s, manifest.digests[s.table]), s.path in damaged) for s in manifest.shards)
-    yield from (TaggedOutput("shards", block) for block in ShardNotes.of(shards, run.request.sizes.samples))
+    yield from (TaggedOutput("shards", block) for block in OldShards.of(shards, run.request.sizes.samples))
     yield from manifest.files
 
 

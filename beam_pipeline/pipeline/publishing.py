@@ -4,51 +4,40 @@ import dataclasses
 import hashlib
 from collections.abc import Iterable
 
-import apache_beam as beam
-from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam.pvalue import AsIter
 
 from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.format.table import Part
-from beam_pipeline.pipeline.elements import ShardEntries
-from beam_pipeline.pipeline.flow import Many, One
+from beam_pipeline.pipeline.elements import Many, One, ShardEntries
+from beam_pipeline.pipeline.manifests import make_manifest
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Stage
+from beam_pipeline.pipeline.transforms import Map, stage
 from beam_pipeline.planning.dataset import DatasetPlan
-from beam_pipeline.planning.manifests import make_manifest
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.page import render_report
 from beam_pipeline.report.thumbnails import sample_thumbnails
 from beam_pipeline.report.warnings import build_warnings
-from beam_pipeline.sources.folders import Layout
 
 
-class Publish(Stage):
+@stage
+def Publish(
+    summary: One[Summary],
+    run: One[Run],
+    dataset: One[DatasetPlan],
+    graph: One[ExportedGraph],
+    kept: Many[ShardEntries],
+    written: Many[ShardEntries],
+    parts: Many[Part],
+) -> One[int]:
     """Returns the number of the version that is current afterwards."""
-
-    def __init__(
-        self,
-        run: One[Run],
-        layout: One[Layout],
-        dataset: One[DatasetPlan],
-        graph: One[ExportedGraph],
-        kept: Many[ShardEntries],
-        written: Many[ShardEntries],
-        parts: Many[Part],
-    ) -> None:
-        super().__init__()
-        self._sides = [AsSingleton(one) for one in (run, layout, dataset, graph)]
-        self._sides += [AsIter(many) for many in (kept, written, parts)]
-
-    def expand(self, summary: One[Summary]) -> One[int]:
-        return summary | "Commit" >> beam.Map(_publish, *self._sides)
+    return summary | "Commit" >> Map(_publish, run, dataset, graph, AsIter(kept), AsIter(written), AsIter(parts))
 
 
 def _publish(
     summary: Summary,
     run: Run,
-    layout: Layout,
     dataset: DatasetPlan,
     graph: ExportedGraph,
     kept: Iterable[ShardEntries],
@@ -61,18 +50,8 @@ def _publish(
             return _finish(run, current)
         summary.files.check(run.settings)
         run.advance("Publishing")
-        manifest = make_manifest(
-            summary,
-            version=run.version,
-            run=run.name,
-            settings=run.settings,
-            layout=layout.kind,
-            dataset=dataset,
-            graph=graph,
-            entries=[entry for block in (*kept, *written) for entry in block],
-            left_out_parts=dict(parts),
-            previous=run.previous,
-        )
+        entries = [entry for block in (*kept, *written) for entry in block]
+        manifest = make_manifest(run, summary, dataset, graph, entries, list(parts))
         if run.previous and _same_content(manifest, run):
             return _finish(run, run.previous)
         return _finish(run, _commit(manifest, summary, run))

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from beam_pipeline.errors import BuildError, UsageError
 from beam_pipeline.filesystems import open_folder
-from beam_pipeline.filesystems.clients import Clients
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format import versions
 from beam_pipeline.pipeline.flow import BlockSizes
 from beam_pipeline.settings import Settings, resolve

@@ -1,42 +1,32 @@
 """Dealing new images into the splits of --split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.pipeline.elements import Labelled
-from beam_pipeline.pipeline.flow import Flow, Many, One, Partitions
+from beam_pipeline.pipeline.elements import Labelled, Many, NewAndRest, One
+from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.planning import splits
 from beam_pipeline.planning.splits import Cell, CellCounts, Quotas, SplitCounts
 
 Shares = tuple[tuple[str, float], ...]
 
 
-@dataclass(frozen=True)
-class AssignSplits:
+def AssignSplits(inputs: NewAndRest, flow: Flow, partitions: One[Partitions], shares: Shares) -> Many[Labelled]:
     """Takes the new images, with identical files in one block, and the rest. Returns the new ones with a split."""
-
-    partitions: One[Partitions]
-    shares: Shares
-
-    def expand(self, inputs: tuple[Many[Labelled], Many[Labelled]], flow: Flow) -> Many[Labelled]:
-        new, _ = inputs
-        counts = inputs | "CountClasses" >> flow.Count(SplitCounts, SplitCounts.add)
-        quotas = counts | "SetQuotas" >> flow.Map(_quotas, self.shares, self.partitions)
-        ranks = new | "CountCells" >> flow.Count(CellCounts, CellCounts.add, quotas) | "Rank" >> flow.Map(_ranks)
-        cells = new | "ByCell" >> flow.Regroup(Labelled, _by_cell, self.partitions, quotas)
-        dealt = cells | "Deal" >> flow.Map(_deal, quotas, ranks)
-        return (dealt, new | "AlreadyDecided" >> flow.Map(_decided)) | flow.Merge(Labelled)
+    new, _ = inputs
+    counts = inputs | "CountClasses" >> flow.Count(SplitCounts, SplitCounts.add)
+    quotas = counts | "SetQuotas" >> flow.Map(_quotas, shares, partitions)
+    cell_counts = new | "CountCells" >> flow.Count(CellCounts, CellCounts.add, quotas)
+    ranks = cell_counts | "Rank" >> flow.Map(CellCounts.first_ranks)
+    cells = new | "ByCell" >> flow.Regroup(Labelled, _by_cell, partitions, quotas)
+    dealt = cells | "Deal" >> flow.Map(_deal, quotas, ranks)
+    return (dealt, new | "AlreadyDecided" >> flow.Map(_decided)) | flow.Merge(Labelled)
 
 
 def _quotas(counts: SplitCounts, shares: Shares, partitions: Partitions) -> Quotas:
     """Cells grow with the input once there is one for each key, so that their ranks stay a small side input."""
     sizes = partitions.sizes
     return splits.quotas(counts, shares, max(sizes.samples, counts.undecided.total() // sizes.most_keys))
-
-
-def _ranks(cells: CellCounts) -> dict[Cell, int]:
-    return splits.first_ranks(cells.sizes)
 
 
 def _by_cell(samples: Labelled, quotas: Quotas) -> Iterator[tuple[int, Sample]]:

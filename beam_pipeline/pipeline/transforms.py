@@ -1,18 +1,20 @@
 """The Beam transforms that the stages are made of, and the coder of their elements."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 from apache_beam.transforms.window import GlobalWindows
-from apache_beam.typehints.decorators import IOTypeHints
 
 from beam_pipeline.pipeline import elements
 from beam_pipeline.pipeline.elements import Block, Task
-from beam_pipeline.pipeline.flow import Flow, One, Partitions, per_input
+from beam_pipeline.pipeline.flow import Flow, Partitions, per_input
 from beam_pipeline.tally import Tally
+
+P = ParamSpec("P")
 
 
 class _PackingCoder(beam.coders.Coder):
@@ -42,23 +44,18 @@ for _kind in vars(elements).values():
         beam.coders.registry.register_coder(_kind, _PackingCoder)
 
 
-class Stage(beam.PTransform):
-    """The base of the graph's composite transforms."""
-
-    def default_type_hints(self) -> IOTypeHints:
-        """Beam would take the annotations of `expand` for one element type. It checks the steps within."""
-        return IOTypeHints.empty()
-
-
-class _SharedStage(Stage):
-    """Runs a stage of preparing.py on Beam."""
-
-    def __init__(self, stage: Any) -> None:
-        super().__init__(type(stage).__name__)
-        self._stage = stage
+class _Stage(beam.PTransform):
+    def __init__(self, name: str, expand: Callable[[Any], Any]) -> None:
+        super().__init__(name)
+        self._expand = expand
 
     def expand(self, inputs: Any) -> Any:
-        return self._stage.expand(inputs, BEAM)
+        return self._expand(inputs)
+
+
+def stage(function: Callable[Concatenate[Any, P], Any]) -> Callable[P, beam.PTransform]:
+    """Like `beam.ptransform_fn`, which would add the first argument to the name: `inputs | Name(arguments)`."""
+    return lambda *args, **named: _Stage(function.__name__, lambda inputs: function(inputs, *args, **named))
 
 
 def Map(function: Callable[..., Any], *sides: Any) -> Any:
@@ -74,26 +71,18 @@ def _side_inputs(sides: Iterable[Any]) -> list[Any]:
     return [AsSingleton(side) if isinstance(side, beam.PCollection) else side for side in sides]
 
 
-class Merge(Stage):
-    """A tuple of collections in; one of `kind` out. Use it in place of `Flatten`.
-
-    Beam's Java fuser, and so Flink, refuses a Flatten one of whose inputs also feeds a step with a side input
-    (apache/beam#34647). A step that changes nothing gives the Flatten inputs of its own.
-    """
-
-    def __init__(self, kind: type) -> None:
-        super().__init__()
-        self._kind = kind
-
-    def expand(self, inputs: tuple[Any, ...]) -> Any:
-        return [
-            elements | f"Input{number}" >> beam.Map(lambda same: same).with_output_types(self._kind)
-            for number, elements in enumerate(inputs)
-        ] | beam.Flatten()
+@stage
+def Merge(inputs: tuple[Any, ...], kind: type) -> Any:
+    """Use it in place of `Flatten`."""
+    return _each(inputs, lambda same: same, "Input", lambda function: beam.Map(function).with_output_types(kind))
 
 
 def _each(inputs: Any, functions: Any, name: str, step: Callable[[Any], Any]) -> Any:
-    """Applies a step to each input, and joins the results. As in `Merge`, the Flatten has inputs of its own."""
+    """Applies a step to each input, and joins the results.
+
+    Beam's Java fuser, and so Flink, refuses a Flatten one of whose inputs also feeds a step with a side input
+    (apache/beam#34647). The steps give the Flatten inputs of its own.
+    """
     first, *others = (
         blocks | f"{name}{number or ''}" >> step(function)
         for number, (blocks, function) in enumerate(per_input(inputs, functions))
@@ -101,29 +90,19 @@ def _each(inputs: Any, functions: Any, name: str, step: Callable[[Any], Any]) ->
     return [first, *others] | beam.Flatten() if others else first
 
 
-class Regroup(Stage):
-    """A shuffle. Blocks in; out, a block of `kind` for each partition, in which all items of one hash have met.
+@stage
+def Regroup(inputs: Any, kind: type, keyed: Any, partitions: Any, *sides: Any, blocks_a_key: int = 1) -> Any:
+    """A shuffle. Blocks in; out, a block of `kind` for each of the `Partitions`, in which all items of a hash have met.
 
     `keyed(block, *sides)` yields (hash, item) pairs. An item that it does not yield crosses nothing, and is dropped.
     """
 
-    def __init__(
-        self, kind: type, keyed: Any, partitions: Partitions | One[Partitions], *sides: Any, blocks_a_key: int = 1
-    ) -> None:
-        super().__init__()
-        self._kind, self._keyed, self._sides, self._blocks_a_key = kind, keyed, (partitions, *sides), blocks_a_key
+    def send(keyed: Any) -> Any:
+        step = beam.ParDo(Sender(kind, keyed, blocks_a_key), *_side_inputs((partitions, *sides)))
+        return step.with_output_types(tuple[int, kind])  # type: ignore[valid-type]
 
-    def expand(self, inputs: Any) -> Any:
-        kind = self._kind
-
-        def send(keyed: Any) -> Any:
-            step = beam.ParDo(Sender(kind, keyed, self._blocks_a_key), *_side_inputs(self._sides))
-            return step.with_output_types(tuple[int, kind])  # type: ignore[valid-type]
-
-        def join(group: Any) -> Any:
-            return kind(item for block in group[1] for item in block)
-
-        return _each(inputs, self._keyed, "Send", send) | beam.GroupByKey() | beam.Map(join).with_output_types(kind)
+    join = beam.Map(lambda group: kind(item for block in group[1] for item in block)).with_output_types(kind)
+    return _each(inputs, keyed, "Send", send) | beam.GroupByKey() | "Join" >> join
 
 
 class Sender(beam.DoFn):
@@ -154,22 +133,18 @@ class Sender(beam.DoFn):
         return waiting.items()
 
 
-class Count(Stage):
+@stage
+def Count(inputs: Any, kind: type[Tally], add: Any, *sides: Any) -> Any:
     """Blocks in, one tally of `kind` out. `add(tally, block, *sides)` counts one block.
 
     With no block at all there may be no tally: Beam's default value would triple the steps, and each slows the start.
     """
 
-    def __init__(self, kind: type[Tally], add: Any, *sides: Any) -> None:
-        super().__init__()
-        self._kind, self._add, self._sides = kind, add, sides
+    def count(add: Any) -> Any:
+        return beam.ParDo(_CountBundle(kind, add), *_side_inputs(sides)).with_output_types(kind)
 
-    def expand(self, inputs: Any) -> Any:
-        def count(add: Any) -> Any:
-            return beam.ParDo(_CountBundle(self._kind, add), *_side_inputs(self._sides)).with_output_types(self._kind)
-
-        total = beam.CombineGlobally(_SumTallies(self._kind)).without_defaults().with_output_types(self._kind)
-        return _each(inputs, self._add, "Count", count) | "Sum" >> total
+    total = beam.CombineGlobally(lambda parts: functools.reduce(kind.update, parts, kind())).without_defaults()
+    return _each(inputs, add, "Count", count) | "Sum" >> total.with_output_types(kind)
 
 
 class _CountBundle(beam.DoFn):
@@ -187,26 +162,4 @@ class _CountBundle(beam.DoFn):
         yield GlobalWindows.windowed_value(self._tally)
 
 
-class _SumTallies(beam.CombineFn):
-    def __init__(self, kind: type[Tally]) -> None:
-        super().__init__()
-        self._kind = kind
-
-    def create_accumulator(self) -> Any:
-        return self._kind()
-
-    def add_input(self, total: Any, part: Any) -> Any:
-        total.update(part)
-        return total
-
-    def merge_accumulators(self, parts: Iterable[Any]) -> Any:
-        total = self._kind()
-        for part in parts:
-            total.update(part)
-        return total
-
-    def extract_output(self, total: Any) -> Any:
-        return total
-
-
-BEAM = Flow(_SharedStage, Map, Count, Regroup, Merge)
+BEAM: Flow = Flow(lambda function, *arguments: stage(function)(BEAM, *arguments), Map, Count, Regroup, Merge)

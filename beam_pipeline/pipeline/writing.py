@@ -10,40 +10,36 @@ import tensorflow as tf
 from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline import __version__
-from beam_pipeline.format import completions, names, records, table
-from beam_pipeline.format.features import Features
+from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.reasons import REJECTED
+from beam_pipeline.format.records import Features
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
 from beam_pipeline.format.targets import target_features
 from beam_pipeline.imaging import encoder, examples
 from beam_pipeline.pipeline import workers
-from beam_pipeline.pipeline.elements import Finished, ShardEntries, Task
+from beam_pipeline.pipeline.elements import Finished, Many, One, ShardEntries, Task
 from beam_pipeline.pipeline.exported import float16_renderer
-from beam_pipeline.pipeline.flow import Many, One
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import FlatMap, Stage
+from beam_pipeline.pipeline.transforms import FlatMap, stage
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import ShardPlan, record_order
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import ADJUSTABLE
 
 
-class WriteShards(Stage):
+@stage
+def WriteShards(
+    tasks: Many[Task],
+    run: One[Run],
+    dataset: One[DatasetPlan],
+    plan: One[ShardPlan],
+    graph: One[ExportedGraph] | None = None,
+) -> tuple[Many[Finished], Many[ShardEntries]]:
     """Returns the tasks' samples, each stored or left out, and the shards. `graph` is for float16, which it renders."""
-
-    def __init__(
-        self, run: One[Run], dataset: One[DatasetPlan], plan: One[ShardPlan], graph: One[ExportedGraph] | None = None
-    ) -> None:
-        super().__init__()
-        self._run, self._dataset, self._plan, self._graph = run, dataset, plan, graph
-
-    def expand(self, tasks: Many[Task]) -> tuple[Many[Finished], Many[ShardEntries]]:
-        write = FlatMap(_write, self._run, self._dataset, self._plan, self._graph)
-        written = tasks | "Write" >> write.with_output_types(Finished, shards=ShardEntries).with_outputs(
-            "shards", main="samples"
-        )
-        return written.samples, written.shards
+    write = FlatMap(_write, run, dataset, plan, graph).with_output_types(Finished, shards=ShardEntries)
+    written = tasks | "Write" >> write.with_outputs("shards", main="samples")
+    return written.samples, written.shards
 
 
 def _write(task: Task, run: Run, dataset: DatasetPlan, plan: ShardPlan, graph: ExportedGraph | None) -> Iterator[Any]:
@@ -60,7 +56,7 @@ class _Writer:
     def __init__(self, task: Task, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None) -> None:
         """`total` is the number of images of all tasks."""
         self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
-        old, self.vocabulary = task.old, dataset.vocabulary()
+        old, self.class_ids = task.old, {name: number for number, name in enumerate(dataset.classes)}
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
         self.samples = sorted(samples, key=record_order)
         self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
@@ -123,10 +119,11 @@ class _Writer:
         return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, render)))
 
     def _record(self, image: encoder.Encoded) -> Record:
-        if image.sample.left_out:
-            return Record(image.sample, b"")
-        features = records.image_features(image.sample, image.data, image.format, self.run.settings.channels)
-        return Record(image.sample, examples.to_record(features | self._targets(image.sample)))
+        sample, data, format_name = image
+        if sample.left_out:
+            return Record(sample, b"")
+        features = examples.image_features(sample, data, format_name, self.run.settings.channels)
+        return Record(sample, examples.to_record(features | self._targets(sample)))
 
     def _targets(self, sample: Sample) -> Features:
-        return target_features(sample.targets, self.vocabulary, sample.geometry)
+        return target_features(sample.targets, self.class_ids, sample.geometry)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from beam_pipeline.format.placement import Placement
-from beam_pipeline.format.samples import Change, Sample
+from beam_pipeline.format.samples import Change, Placement, Sample
 
 ADDED, PREVIOUS = Change("added"), Change("previous")
 # These depend on other files, so each run decides them again. The header is known.

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.format.placement import Geometry, Placement
-from beam_pipeline.format.samples import Sample
-from beam_pipeline.format.targets import Vocabulary
+from beam_pipeline.format.samples import Geometry, Placement, Sample
 from beam_pipeline.imaging.geometry import kept_shares
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.placement import Histogram, place
@@ -21,13 +19,11 @@ from beam_pipeline.tally import Tally
 
 @dataclass(frozen=True)
 class DatasetPlan:
-    """The classes in the order of their ids, and the buckets. An update only adds classes."""
+    """The classes in the order of their ids, the buckets, and what the top folders are. An update only adds classes."""
 
     classes: list[str]
     buckets: list[Shape]
-
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary({name: number for number, name in enumerate(self.classes)})
+    layout: str = "classes"
 
 
 @dataclass
@@ -48,12 +44,12 @@ class ImageCounts(Tally):
         self.train_sizes.update(sample.size for sample in new if sample.split == "train")
         self.files.add(samples)
 
-    def plan(self, settings: Settings, previous: Overview | None = None) -> DatasetPlan:
+    def plan(self, settings: Settings, previous: Overview | None = None, layout: str = "classes") -> DatasetPlan:
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
-            return DatasetPlan(previous.classes + class_order(found - set(previous.classes)), previous.buckets)
+            return DatasetPlan(previous.classes + class_order(found - set(previous.classes)), previous.buckets, layout)
         in_train = Histogram.of({size: self.train_sizes[size] for size in self.sizes}).counts
-        return DatasetPlan(class_order(found), plan_buckets(Histogram.of(self.sizes), settings, in_train))
+        return DatasetPlan(class_order(found), plan_buckets(Histogram.of(self.sizes), settings, in_train), layout)
 
 
 def placed(samples: list[Sample], buckets: Sequence[Shape], settings: Settings) -> list[Sample]:

@@ -40,6 +40,9 @@ class FileCounts(Tally):
     def by_status(self) -> dict[str, int]:
         return {status: self.statuses[status] for status in (WRITTEN, REJECTED, IGNORED)}
 
+    def rejected_share(self) -> float:
+        return self.statuses[REJECTED] / (self.statuses[REJECTED] + self.statuses[WRITTEN])
+
     def check_missing(self, settings: Settings) -> None:
         """Images that were listed, and then could not be read as listed."""
         missing = self.reasons[_MISSING]
@@ -57,7 +60,7 @@ class FileCounts(Tally):
         rejected, images = self.statuses[REJECTED], self.statuses[WRITTEN]
         if not rejected and not images:
             raise BuildError("No image is left to write: all were left out by an option.")
-        if images and rejected / (rejected + images) <= settings.max_rejected:
+        if images and self.rejected_share() <= settings.max_rejected:
             return
         commonest = sorted(self.reasons.keys() - {_MISSING}, key=lambda reason: (-self.reasons[reason], reason))[:4]
         lines = []
@@ -66,7 +69,7 @@ class FileCounts(Tally):
             first = f". The first: {printable(details[0])}" if details[0] else ""
             lines.append(f"  {self.reasons[reason]:,} {reason} ({REASONS[reason]}): {some(paths)}{first}")
         raise BuildError(
-            f"{rejected:,} of {counted(rejected + images, 'image')} ({rejected / (rejected + images):.1%}) "
+            f"{rejected:,} of {counted(rejected + images, 'image')} ({self.rejected_share():.1%}) "
             f"were rejected, and --max-rejected is {settings.max_rejected:g}, so nothing was published.\n"
             + "\n".join(lines)
             + "\n"

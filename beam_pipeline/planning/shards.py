@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.format.targets import Targets
+from beam_pipeline.format.samples import Sample, Targets, stable_hash
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.tally import Smallest, Tally
@@ -123,12 +122,6 @@ class ShardPlan:
         shard = old.entry.shard
         largest = self.merged_up_to.get((shard.split, shard.shape), (0, ""))
         return shard.count < MOST_RECORDS * _SMALL and (shard.bytes, shard.path) <= largest
-
-    def rewrites(self, old: OldShard) -> bool:
-        return old.is_outdated and not self.merges(old)
-
-    def keeps(self, old: OldShard) -> bool:
-        return not old.is_outdated and not self.merges(old)
 
 
 def plan_shards(counts: ShardCounts, buckets: Sequence[Shape], settings: Settings) -> ShardPlan:

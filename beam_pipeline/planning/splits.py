@@ -83,14 +83,13 @@ class CellCounts(Tally):
     def add(self, samples: list[Sample], quotas: Quotas) -> None:
         self.sizes.update(map(quotas.cell, units(samples)))
 
-
-def first_ranks(cell_sizes: Mapping[Cell, int]) -> dict[Cell, int]:
-    seen: Counter[Stratum] = Counter()
-    ranks = {}
-    for cell in sorted(cell_sizes):
-        ranks[cell] = seen[cell[0]]
-        seen[cell[0]] += cell_sizes[cell]
-    return ranks
+    def first_ranks(self) -> dict[Cell, int]:
+        seen: Counter[Stratum] = Counter()
+        ranks = {}
+        for cell in sorted(self.sizes):
+            ranks[cell] = seen[cell[0]]
+            seen[cell[0]] += self.sizes[cell]
+        return ranks
 
 
 def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units: int = CELL_UNITS) -> Quotas:

@@ -11,7 +11,7 @@ from beam_pipeline.format.samples import Sample, listing_hash
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
-from beam_pipeline.settings import Shape
+from beam_pipeline.settings import Shape, split_order
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import valid_utf8
 
@@ -76,6 +76,9 @@ class Summary(Tally):
             if sample.left_out:
                 self._note(self.reasons, sample.left_out.reason, sample)
 
+    def add_all_but_images(self, samples: list[Sample]) -> None:
+        self.add([sample for sample in samples if not sample.is_image])
+
     def _add_image(self, sample: Sample) -> None:
         assert sample.header
         self.sizes[sample.size] += 1
@@ -94,6 +97,12 @@ class Summary(Tally):
             self._note(self.repairs, repair, sample)
         if sample.change:
             self._note(self.changes, sample.change.kind, sample)
+
+    def splits(self) -> list[str]:
+        return sorted({split for split, _ in self.classes if split}, key=split_order)
+
+    def class_counts(self, names: list[str]) -> dict[str, list[int]]:
+        return {split: [self.classes[split, name] for name in names] for split in self.splits()}
 
     def narrow_range(self) -> tuple[float, float]:
         """The least and greatest value in the deep images that use little of their range."""

@@ -255,9 +255,7 @@ def _options() -> tf.data.Options:
     options.deterministic = True
     options.autotune.enabled = False
     options.threading.max_intra_op_parallelism = 1  # whole batches run side by side
-    options.experimental_distribute.auto_shard_policy = (
-        tf.data.experimental.AutoShardPolicy.OFF
-    )  # it is divided already
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF  # already divided
     return options
 
 

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format import targets
-from beam_pipeline.format.features import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.streams import Step
 

@@ -14,8 +14,8 @@ from PIL import Image
 from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format import records
-from beam_pipeline.format.features import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.manifest import Manifest, Shard
+from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.targets import Label
 from beam_pipeline.imaging import examples
 from beam_pipeline.settings import Shape

@@ -9,7 +9,7 @@ from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.planning.buckets import count_thin
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.settings import Settings, split_order
+from beam_pipeline.settings import Settings
 from beam_pipeline.text import counted, some
 
 _MANY_ENLARGED = 0.2
@@ -72,7 +72,7 @@ def _told_apart(names: list[str]) -> str:
 
 
 def _gaps(summary: Summary, classes: list[str], settings: Settings) -> Iterator[str]:
-    splits = sorted({split for split, _ in summary.classes if split}, key=split_order)
+    splits = summary.splits()
     totals = Counter({name: sum(summary.classes[split, name] for split in splits) for name in classes})
     if empty := [name for name in classes if not totals[name]]:
         yield f"No image is in {counted(len(empty), 'class')}: {some(empty)}. Such a class keeps its id."
