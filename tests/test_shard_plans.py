@@ -22,7 +22,7 @@ def test_a_hundred_small_runs_leave_a_few_shards_and_copy_little():
         plan = plan_for(10, 10_000, old)
         assert plan.task_counts == {("train", 0): 1}
         shards = [
-            *(kept.entry.shard for kept in filter(plan.keeps, old)),
+            *(kept.entry.shard for kept in old if not plan.merges(kept)),
             Shard(f"v{version}", "train", BUCKETS[0], plan.images, plan.images * 1000, "", "", version),
         ]
         copied += plan.images - 10
