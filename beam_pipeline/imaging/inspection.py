@@ -37,9 +37,9 @@ def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample
     if root.parallel_requests == 1:
         with _one_at_a_time:
             while len(done) < len(chosen):
-                began, worked = time.perf_counter(), time.thread_time()
+                began, worked = time.perf_counter(), time.process_time()
                 done += map(change, chosen[len(done) : len(done) + _TRIAL_FILES])
-                if time.perf_counter() - began > 4 * (time.thread_time() - worked):
+                if time.perf_counter() - began > 4 * (time.process_time() - worked):
                     break  # mostly waiting, as on a network mount or a cold disk
     with ThreadPoolExecutor(max(root.parallel_requests, _WAITING_THREADS)) as pool:
         return done + list(pool.map(change, chosen[len(done) :]))
