@@ -76,7 +76,7 @@ def test_a_sample_costs_a_shuffle_about_as_much_among_a_hundred_million_as_among
         sender.start_bundle()
         for block in Listed.of(samples, 2000):
             sent += sender.process(block, Partitions(BlockSizes(), total))
-        return sum(len(block.pack()) for _, block in sent) / sum(len(block) for _, block in sent)
+        return sum(len(data) for _, data in sent) / sum(len(Listed.unpack(data)) for _, data in sent)
 
     assert bytes_each(10**8) < 1.5 * bytes_each(35_000)
 
@@ -103,7 +103,8 @@ def test_unchanged_images_cross_only_the_join_with_the_listing_and_the_count_of_
     unchanged = built.rows.keys() - {first}
 
     def recording(sender):
-        for _, block in (sent := process(sender)):
+        for _, data in (sent := list(process(sender))):
+            block = sender._kind.unpack(data)
             paths = (getattr(item, "path", None) for item in block)
             crossed[sender._keyed.__name__, type(block).__name__].update(path for path in paths if path in unchanged)
         return sent

@@ -25,6 +25,7 @@ from beam_pipeline.planning.shards import Edit, OldShard
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+_PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change
 _RAW_DEFLATE = -15  # no header and no checksum
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
@@ -65,26 +66,22 @@ class Block(list[T]):
 
 
 class Samples(Block[Sample]):
+    """Packed as a column for each part, which is faster and smaller than row by row."""
+
     def _plain(self) -> list[Any]:
-        return [
-            (split, bucket, *(part and tuple(part) for part in (geometry, source, header, digests, targets, *rest)))
-            for source, header, digests, targets, (split, bucket, geometry), *rest in self
-        ]
+        if not self:
+            return [()] * (2 + len(_PARTS))
+        source, header, digests, targets, placement, *rest = zip(*self, strict=True)
+        split, bucket, geometry = zip(*placement, strict=True)
+        columns = geometry, source, header, digests, targets, *rest
+        return [split, bucket, *([part and tuple(part) for part in column] for column in columns)]
 
     @classmethod
     def _from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
-        for split, bucket, geometry, source, header, digests, targets, stored, left_out, change in plain:
-            parts = (
-                _make(Source, source),
-                header and _make(Header, header),
-                _make(Digests, digests),
-                _make(Targets, targets),
-                _make(Placement, (split, bucket, geometry and _make(Geometry, geometry))),
-                stored and _make(Stored, stored),
-                left_out and _make(LeftOut, left_out),
-                change and _make(Change, change),
-            )
-            yield _make(Sample, parts)
+        split, bucket, *columns = plain
+        geometry, *parts = ([p and _make(kind, p) for p in ps] for kind, ps in zip(_PARTS, columns, strict=True))
+        placement = [_make(Placement, values) for values in zip(split, bucket, geometry, strict=True)]
+        return (_make(Sample, values) for values in zip(*parts[:4], placement, *parts[4:], strict=True))
 
 
 class Listed(Samples):

@@ -91,22 +91,23 @@ def _each(inputs: Any, functions: Any, name: str, step: Callable[[Any], Any]) ->
 
 
 @stage
-def Regroup(inputs: Any, kind: type, keyed: Any, partitions: Any, *sides: Any, blocks_a_key: int = 1) -> Any:
+def Regroup(
+    inputs: Any, kind: type[Block[Any]], keyed: Any, partitions: Any, *sides: Any, blocks_a_key: int = 1
+) -> Any:
     """A shuffle. Blocks in; out, a block of `kind` for each of the `Partitions`, in which all items of a hash have met.
 
     `keyed(block, *sides)` yields (hash, item) pairs. An item that it does not yield crosses nothing, and is dropped.
     """
 
     def send(keyed: Any) -> Any:
-        step = beam.ParDo(Sender(kind, keyed, blocks_a_key), *_side_inputs((partitions, *sides)))
-        return step.with_output_types(tuple[int, kind])  # type: ignore[valid-type]
+        return beam.ParDo(Sender(kind, keyed, blocks_a_key), *_side_inputs((partitions, *sides)))
 
-    join = beam.Map(lambda group: kind(item for block in group[1] for item in block)).with_output_types(kind)
+    join = beam.Map(lambda group: kind(item for data in group[1] for item in kind.unpack(data))).with_output_types(kind)
     return _each(inputs, keyed, "Send", send) | beam.GroupByKey() | "Join" >> join
 
 
 class Sender(beam.DoFn):
-    """Gathers items by key, since a block of one costs several times its share of a large block."""
+    """Gathers items by key, since small blocks cost more. It packs them, or a runner would unpack each to group it."""
 
     def __init__(self, kind: type, keyed: Callable[..., Iterable[tuple[int, Any]]], blocks_a_key: int = 1) -> None:
         super().__init__()
@@ -116,7 +117,7 @@ class Sender(beam.DoFn):
         self._waiting: dict[int, Block[Any]] = defaultdict(self._kind)
         self._count = 0
 
-    def process(self, block: Any, partitions: Partitions, *sides: Any) -> Iterator[Any]:
+    def process(self, block: Any, partitions: Partitions, *sides: Any) -> Iterator[tuple[int, bytes]]:
         keys, sizes = partitions.count(self._blocks_a_key), partitions.sizes
         for number, item in self._keyed(block, *sides):
             self._waiting[number % keys].append(item)
@@ -127,10 +128,10 @@ class Sender(beam.DoFn):
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._flush())
 
-    def _flush(self) -> Iterable[tuple[int, Block[Any]]]:
+    def _flush(self) -> Iterator[tuple[int, bytes]]:
         waiting = self._waiting
         self.start_bundle()
-        return waiting.items()
+        return ((key, block.pack()) for key, block in waiting.items())
 
 
 @stage
