@@ -158,6 +158,11 @@ class Suite:
         }
         in_turn("Read small images", reads, self._rounds)
 
+    def control_plane(self):
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("control_plane.py")], env=os.environ | QUIET, check=True
+        )
+
 
 def main():
     names = [name for name in vars(Suite) if not name.startswith("_")]
