@@ -77,6 +77,11 @@ class Cluster:
         (forker,) = children(self.pool.pid)
         return children(forker)
 
+    def writing_worker(self, output):
+        """One with a file open in `output`. Any other may be idle, left over from a job that was restarted."""
+        links = ((pid, link) for pid in self.workers() for link in Path(f"/proc/{pid}/fd").iterdir())
+        return next((pid for pid, link in links if link.readlink().is_relative_to(output)), None)
+
     def get(self, path):
         return json.loads(servers.forward(self.port, "GET", f"/v1/{path}")[2])
 

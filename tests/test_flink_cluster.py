@@ -102,7 +102,7 @@ def test_a_kill_in_mid_write_costs_only_unfinished_shards(cluster, many_shards, 
         servers.wait_for(lambda: len(list(remote.output.glob("work/*.done"))) >= 8, 300)
         finished = kit.finished_shards(remote.output)
         if victim == "worker":
-            os.kill(cluster.workers()[0], signal.SIGKILL)
+            os.kill(servers.wait_for(lambda: cluster.writing_worker(remote.output)), signal.SIGKILL)
         else:
             cluster.replace_task_manager()
         assert 0 < len(list(remote.output.glob("shards/*.tfrecord"))) < len(many_shards.shard_bytes)
