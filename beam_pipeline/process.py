@@ -1,6 +1,7 @@
 """Changing what belongs to the caller's whole process, for no longer than a call needs it."""
 
 import contextlib
+import gc
 import logging
 import os
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 _LIBRARY_PREFIXES = ("TF_", "TF2_", "TPU_ML_", "HDF5_", "ENABLE_RUNTIME_")
+GC_THRESHOLDS = 200_000, 20, 100  # the stack and the samples are millions of objects with few cycles; saves seconds
 
 
 def shared_by_threads(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
@@ -34,10 +36,12 @@ def shared_by_threads(change: Callable[[], Iterator[None]]) -> Callable[[], Abst
 
 @shared_by_threads
 def left_as_found() -> Iterator[None]:
-    """Takes back the variables that TensorFlow sets as it loads, and the log handler that Beam adds."""
+    """Collects garbage rarely. Then takes that back, with TensorFlow's variables and the log handler that Beam adds."""
     environment, root = _library_variables(), logging.getLogger()
-    handlers, level = list(root.handlers), root.level
+    handlers, level, thresholds = list(root.handlers), root.level, gc.get_threshold()
+    gc.set_threshold(*GC_THRESHOLDS)
     yield
+    gc.set_threshold(*thresholds)
     for name in _library_variables().keys() - environment.keys():
         del os.environ[name]
     os.environ.update(environment)

@@ -7,13 +7,13 @@ import sys
 import kit
 
 STATE = """
-import logging, os, sys
+import gc, logging, os, sys
 from PIL import Image, ImageFile, PngImagePlugin
 
 def state():
     root = logging.getLogger()
     pillow = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK
-    return dict(os.environ), list(root.handlers), root.level, root.manager.disable, pillow
+    return dict(os.environ), list(root.handlers), root.level, root.manager.disable, pillow, gc.get_threshold()
 """
 
 

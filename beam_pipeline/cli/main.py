@@ -14,13 +14,13 @@ from typing import NoReturn
 
 from beam_pipeline.cli import arguments
 from beam_pipeline.errors import BeamPipelineError, UsageError
+from beam_pipeline.process import GC_THRESHOLDS
 
 
 def run() -> NoReturn:
     """The console script."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
-    # The stack makes millions of objects as it loads, and a build few cycles. Collecting rarely saves seconds.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
     status = main(sys.argv[1:], own_process=True)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(BrokenPipeError):

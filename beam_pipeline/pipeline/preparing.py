@@ -22,12 +22,11 @@ class Prepared(NamedTuple):
 
 
 def prepare(listed: Many[Listed], previous: Many[Listed], run: One[Run], request: Request, flow: Flow) -> Prepared:
-    settings = request.settings
     inspected, partitions = (listed, previous) | flow.Stage(ReadHeaders, run)
     new, rest, layout = inspected | flow.Stage(AssignLabels, run)
-    if settings.compares_files:
+    if request.settings.compares_files:
         new = (new, rest) | flow.Stage(FindDuplicates, run, partitions, request.sizes)
-    if settings.split:
-        new = (new, rest) | flow.Stage(AssignSplits, partitions, settings.split)
-    new, dataset = (new, rest) | flow.Stage(PlanBuckets, run, layout, settings)
+    if request.settings.split:
+        new = (new, rest) | flow.Stage(AssignSplits, partitions, request.settings.split)
+    new, dataset = (new, rest) | flow.Stage(PlanBuckets, run, layout, request.settings)
     return Prepared(new, rest, dataset, partitions)
