@@ -15,8 +15,8 @@ from beam_pipeline import build
 from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import versions
-from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.pipeline import duplicates, transforms
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.pipeline import duplicates, headers, transforms
 from beam_pipeline.pipeline.elements import Labelled, Listed, OldShards, Placed
 from beam_pipeline.pipeline.flow import BlockSizes, Partitions
 from beam_pipeline.pipeline.graph import Build
@@ -72,7 +72,7 @@ def test_a_sample_costs_a_shuffle_about_as_much_among_a_hundred_million_as_among
     samples = [Sample(source) for source in synthetic.listed(200_000)]
 
     def bytes_each(total):
-        sender, sent = transforms.Sender(Listed, lambda block: ((stable_hash(s.path), s) for s in block)), []
+        sender, sent = transforms.Sender(Listed, headers._by_path), []
         sender.start_bundle()
         for block in Listed.of(samples, 2000):
             sent += sender.process(block, Partitions(BlockSizes(), total))

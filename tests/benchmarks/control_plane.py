@@ -12,9 +12,10 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 import synthetic
 
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline.elements import Listed
 from beam_pipeline.pipeline.flow import BlockSizes, Partitions
+from beam_pipeline.pipeline.headers import _by_path
 from beam_pipeline.pipeline.manifests import make_manifest
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
@@ -32,7 +33,7 @@ SENT = 400_000
 
 def shuffle_cost(samples, total, bundle):
     """Bytes and microseconds a sample, from the sender to the receiver, when the whole job has `total` samples."""
-    sender = Sender(Listed, lambda block: ((stable_hash(sample.path), sample) for sample in block))
+    sender = Sender(Listed, _by_path)
     size, started = 0, time.process_time()
     for part in Listed.of(samples, bundle):
         sender.start_bundle()
@@ -59,9 +60,9 @@ def shuffles():
             print(f"{f'{name}, bundles of {bundle:,}':34}" + "".join(f"{size:10.0f}{us:6.0f}" for size, us in costs))
 
 
-def peak_mb(work):
+def peak_mb(work, *arguments):
     tracemalloc.start()
-    work()
+    work(*arguments)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
@@ -84,25 +85,23 @@ def commits():
     run = Run(Request(None, None, {}, settings), "")
     summary.add(images := list(synthetic.stored_images(1000)))
     dataset = DatasetPlan([f"n{number:08d}" for number in range(1000)], synthetic.BUCKETS)
+    graph = ExportedGraph("t", Moments([0] * 3, [1] * 3), {})
+
+    def commit(shards):
+        data = make_manifest(run, summary, dataset, graph, [old.entry for old in shards], []).to_bytes()
+        return len(data), Manifest.parse(data, "")
+
     for count in (1000, 100_000):
-        shards, counts, made = list(synthetic.old_shards(count)), ShardCounts(), []
+        shards, counts = list(synthetic.old_shards(count)), ShardCounts()
         counts.add_shards(shards, settings)
         counts.add_images(images, settings)
-
-        def commit(shards=shards, made=made):
-            graph, entries = ExportedGraph("t", Moments([0] * 3, [1] * 3), {}), [old.entry for old in shards]
-            data = make_manifest(run, summary, dataset, graph, entries, []).to_bytes()
-            made[:] = len(data), Manifest.parse(data, "")
-
         started = time.process_time()
-        commit()
-        seconds, sides = (
-            time.process_time() - started,
-            (made[1].overview(), plan_shards(counts, dataset.buckets, settings)),
-        )
+        size, manifest = commit(shards)
+        seconds = time.process_time() - started
+        sides = manifest.overview(), plan_shards(counts, dataset.buckets, settings)
         print(
             f"{count:>12,}: {len(pickle.dumps(sides)) / 1e3:.0f} kB with 1,000 classes; "
-            f"{made[0] / 1e6:.1f} MB, {seconds:.1f} s, {peak_mb(commit):.0f} MB of memory"
+            f"{size / 1e6:.1f} MB, {seconds:.1f} s, {peak_mb(commit, shards):.0f} MB of memory"
         )
 
 
