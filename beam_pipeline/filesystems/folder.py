@@ -37,6 +37,14 @@ class Entry(NamedTuple):
     identity: tuple[int, int] | None = None  # device and inode of a local folder
 
 
+class Share(NamedTuple):
+    """Some of a large folder's children, for another worker to list: by name on a disk, by range in an object store."""
+
+    names: tuple[str, ...] = ()
+    after: str = ""
+    until: str = ""  # included; empty for the folder's end
+
+
 @dataclass(frozen=True)
 class Folder(abc.ABC):
     """Names are relative to `root` and use "/". A written file appears whole or not at all."""
@@ -117,9 +125,18 @@ class Folder(abc.ABC):
         """The identities of the root and the folders above it."""
         return frozenset()
 
-    @abc.abstractmethod
     def entries(self, prefix: str = "") -> Iterator[Entry]:
         """Streams one folder's children, none if it is absent. `prefix` is empty or ends in "/"."""
+        return (found for found in self.divided(prefix, None, lambda: False) if isinstance(found, Entry))
+
+    @abc.abstractmethod
+    def divided(
+        self, prefix: str, share: Share | None, may_divide: Callable[[], bool], size: int = 2000
+    ) -> Iterator[Entry | Share]:
+        """The `entries` of a folder, or of one share of it.
+
+        Past `size` entries, and once `may_divide` agrees, shares may stand for the rest. Each child is in one of them.
+        """
 
     @abc.abstractmethod
     def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes: ...

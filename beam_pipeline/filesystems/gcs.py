@@ -75,8 +75,10 @@ class GcsFolder(ObjectFolder):
     def _blob(self, name: str, expect: Stamp | None = None) -> Any:
         return _client(self.clients).bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
 
-    def _page(self, prefix: str, token: str | None) -> Page:
-        listing = _client(self.clients).list_blobs(self.bucket, prefix=prefix, delimiter="/", page_token=token)
+    def _page(self, prefix: str, after: str, token: str | None) -> Page:
+        listing = _client(self.clients).list_blobs(
+            self.bucket, prefix=prefix, delimiter="/", page_token=token, start_offset=after or None
+        )
         page = next(listing.pages)
         blobs = list(page)
         encoded = [blob for blob in blobs if blob.content_encoding == "gzip"]

@@ -5,38 +5,54 @@ import errno
 import os
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
+from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
 
 DRAFTS = "work/"  # inside the folder, so that publishing is a rename on one file system
 
 
 class LocalFolder(Folder):
-    def entries(self, prefix: str = "") -> Iterator[Entry]:
+    def divided(
+        self, prefix: str, share: Share | None, may_divide: Callable[[], bool], size: int = 2000
+    ) -> Iterator[Entry | Share]:
+        """Only one worker can read a folder's names. Looking each up takes far longer, and is what shares divide."""
+        if share:
+            yield from filter(None, (self._entry(prefix, name) for name in share.names))
+            return
+        names: list[str] = []
         try:
             with self._retrying("list", prefix, lambda: os.scandir(self.url(prefix))) as children:
-                for child in children:
-                    if entry := self._entry(prefix, child):
+                for count, child in enumerate(children):
+                    if count >= size and may_divide() and not child.is_dir(follow_symlinks=False):
+                        names.append(child.name)
+                    elif entry := self._entry(prefix, child.name):
                         yield entry
+                    if len(names) == size:
+                        yield Share(tuple(names))
+                        names.clear()
         except Missing:
             return
         except OSError as error:
             raise self._fault("list", prefix, error) from error
+        if names:
+            yield Share(tuple(names))
 
-    def _entry(self, prefix: str, child: os.DirEntry[str]) -> Entry | None:
-        is_link = child.is_symlink()
+    def _entry(self, prefix: str, name: str) -> Entry | None:
+        path, is_link = self.url(prefix + name), False
         try:
-            status = self._retrying("look up", prefix + child.name, child.stat)
+            status = self._retrying("look up", prefix + name, lambda: os.lstat(path))
+            if is_link := stat.S_ISLNK(status.st_mode):
+                status = self._retrying("look up", prefix + name, lambda: os.stat(path))
         except Missing:
-            return Entry(child.name, "broken_link", is_link=True) if is_link else None
+            return Entry(name, "broken_link", is_link=True) if is_link else None
         if stat.S_ISREG(status.st_mode):
-            return Entry(child.name, "file", Stamp(status.st_size, status.st_mtime_ns), is_link)
+            return Entry(name, "file", Stamp(status.st_size, status.st_mtime_ns), is_link)
         if stat.S_ISDIR(status.st_mode):
-            return Entry(child.name, "folder", is_link=is_link, identity=(status.st_dev, status.st_ino))
-        return Entry(child.name, "special", is_link=is_link)
+            return Entry(name, "folder", is_link=is_link, identity=(status.st_dev, status.st_ino))
+        return Entry(name, "special", is_link=is_link)
 
     def remove_empty_folders(self, prefix: str) -> None:
         for folder, _, _ in os.walk(self.url(prefix), topdown=False):

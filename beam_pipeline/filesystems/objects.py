@@ -2,16 +2,22 @@
 
 import abc
 import contextlib
+import itertools
+import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from beam_pipeline.errors import StorageError
-from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Stamp
+from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
 from beam_pipeline.text import quoted
+
+_SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which a folder of a few pages would not repay
+_MOST_RANGES = 48
+_CARRIES = 3
 
 
 @dataclass(frozen=True)
@@ -62,20 +68,31 @@ class ObjectFolder(Folder):
     def key(self, name: str) -> str:
         return self.url(name).split("/", 3)[3]
 
-    def entries(self, prefix: str = "") -> Iterator[Entry]:
-        start, token = self.key(prefix), None
+    def divided(
+        self, prefix: str, share: Share | None, may_divide: Callable[[], bool], size: int = 2000
+    ) -> Iterator[Entry | Share]:
+        """A page must wait for the one before it, but ranges of names can be listed side by side."""
+        start, token, count = self.key(prefix), None, 0
+        _, after, until = share = share or Share()
         while True:
             try:
-                page = self._retrying("list", prefix, partial(self._page, start, token))
+                page = self._retrying("list", prefix, partial(self._page, start, after and start + after, token))
             except Missing as error:  # a prefix that is absent is merely empty
                 raise self._no_bucket() from error
-            for key, stamp in page.objects:
-                # Consoles and Hadoop mark a folder with an empty object.
-                if key != start and not key.endswith("_$folder$"):
-                    yield Entry(key[len(start) :], "file", stamp)
-            for child in page.prefixes:
-                yield Entry(child[len(start) : -1], "folder")
-            if not (token := page.next_token):
+            files = {key[len(start) :]: stamp for key, stamp in page.objects}
+            folders = [child[len(start) :] for child in page.prefixes]
+            for name in filter(partial(_is_within, share), [*files, *folders]):
+                if name not in files:
+                    yield Entry(name[:-1], "folder")
+                elif not name.endswith("_$folder$"):  # Hadoop marks a folder with an empty object
+                    yield Entry(name, "file", files[name])
+            names, count = list(files), count + len(files)
+            if not (token := page.next_token) or (until and names and names[-1] >= until):
+                return
+            # Some stores list in no order, and others put a folder elsewhere than S3 does.
+            is_plain = len(names) > 1 and not folders and names == sorted(names) and names[0] > after
+            if count >= _SIZES_BEFORE_DIVIDING * size and is_plain and may_divide():
+                yield from _ranges(names, until)
                 return
 
     def _draft(self) -> contextlib.AbstractContextManager[BinaryIO]:
@@ -96,4 +113,24 @@ class ObjectFolder(Folder):
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool: ...
 
     @abc.abstractmethod
-    def _page(self, prefix: str, token: str | None) -> Page: ...
+    def _page(self, prefix: str, after: str, token: str | None) -> Page:
+        """With `after`, the listing starts at that key or just past it."""
+
+
+def _is_within(share: Share, name: str) -> bool:
+    """Never for the empty name, by which consoles mark a folder."""
+    return share.after < name and (not share.until or name <= share.until)
+
+
+def _ranges(page: list[str], until: str) -> list[Share]:
+    """Divides the names that follow a page. A poor guess of them costs time, and loses none.
+
+    Names mostly count upwards, so the cuts lie where a counter would carry: past 0041999 at 0042, 0043, ... 005, 006.
+    """
+    last, shared = page[-1], len(os.path.commonprefix(page))  # noqa: RUF071  # by letters, as is meant
+    alphabet = {letter for name in page for letter in name[shared : shared + 2] if letter.isalnum()}
+    places = range(max(0, shared - _CARRIES), min(shared + 1, len(last)))
+    cuts = {last[:place] + letter for place in places for letter in alphabet if letter > last[place]}
+    within = sorted(cut for cut in cuts if not until or cut < until)
+    bounds = [last, *within[:: len(within) // _MOST_RANGES + 1], until]
+    return [Share((), *pair) for pair in itertools.pairwise(bounds)]

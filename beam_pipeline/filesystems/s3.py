@@ -23,8 +23,8 @@ def _status(error: Exception) -> int:
 class S3Folder(ObjectFolder):
     deletes_a_request = 1000  # S3's limit
 
-    def _page(self, prefix: str, token: str | None) -> Page:
-        more = {"ContinuationToken": token} if token else {}
+    def _page(self, prefix: str, after: str, token: str | None) -> Page:
+        more = {"ContinuationToken": token} if token else {"StartAfter": after} if after else {}
         page = _client(self.clients).list_objects_v2(Bucket=self.bucket, Prefix=prefix, Delimiter="/", **more)
         return Page(
             [

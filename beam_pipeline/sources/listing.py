@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_pipeline.errors import BuildError, StorageError, UsageError
-from beam_pipeline.filesystems.folder import Entry, Folder
+from beam_pipeline.filesystems.folder import Entry, Folder, Share
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
@@ -19,11 +19,12 @@ _SYSTEM_NAMES = frozenset(
 
 
 class Visit(NamedTuple):
-    """A folder still to be listed."""
+    """A folder still to be listed, or a share of a large one."""
 
     prefix: str
     ancestors: frozenset[tuple[int, int]]
     ignored: str | None = None  # the reason, if nothing in it is input
+    share: Share | None = None
 
 
 def check_input(root: Folder) -> None:
@@ -43,30 +44,46 @@ def start(root: Folder) -> Visit:
     return Visit("", root.ancestry())
 
 
-def scan(root: Folder, visit: Visit) -> Iterator[Sample | Visit]:
-    """Yields a sample for each file in one folder, and a visit for each subfolder."""
+def scan(root: Folder, visit: Visit, share_size: int | None = None) -> Iterator[Sample | Visit]:
+    """Yields a sample for each file in one folder, and a visit for each subfolder.
+
+    With a `share_size`, it also yields visits that stand for the files of a large folder.
+    """
     try:
-        if not root.holds(names.MARKER, visit.prefix):  # else a dataset, perhaps the one being written
-            yield from _scan(root, visit)
+        if visit.share or not root.holds(names.MARKER, visit.prefix):  # else a dataset, perhaps the one being written
+            yield from _scan(root, visit, share_size)
     except StorageError:
         if not visit.ignored:
             raise
         yield _left_out(visit.prefix, IGNORED, visit.ignored, "The folder cannot be listed")
 
 
-def walk(root: Folder, visit: Visit) -> Iterator[Sample]:
+def descend(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample | Visit]:
+    """Like `scan`, but goes into the subfolders itself, so that the only visits it yields are shares."""
     waiting = [visit]
     while waiting:
-        for found in scan(root, waiting.pop()):
-            if isinstance(found, Visit):
+        for found in scan(root, waiting.pop(), share_size):
+            if isinstance(found, Visit) and not found.share:
                 waiting.append(found)
             else:
                 yield found
 
 
-def _scan(root: Folder, visit: Visit) -> Iterator[Sample | Visit]:
-    is_bare, has_files = True, False
-    for entry in root.entries(visit.prefix):
+def walk(root: Folder, visit: Visit) -> Iterator[Sample]:
+    return (found for found in descend(root, visit, None) if isinstance(found, Sample))
+
+
+def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample | Visit]:
+    is_bare, has_files = not visit.share, False
+
+    def may_divide() -> bool:
+        """Not before an image or a subfolder has been seen, since no share could tell that the folder has none."""
+        return bool(share_size) and not is_bare
+
+    for entry in root.divided(visit.prefix, visit.share, may_divide, share_size or 1):
+        if isinstance(entry, Share):
+            yield visit._replace(share=entry)
+            continue
         ignored = visit.ignored or _ignored_name(entry.name)
         found = _found(visit, entry, ignored)
         if not ignored:
