@@ -18,16 +18,18 @@ from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
 FLOWERS, CAMERA = 35_000, 1_800
+FIRST_RELEASE = "e2acf26"
 
 
 def contender(*arguments):
     return timed([sys.executable, Path(__file__).with_name("contenders.py"), *arguments], arguments[1])
 
 
-def build(source, output, *options, fresh=True):
+def build(source, output, *options, fresh=True, code=None):
+    """`code` is a folder with another version of the package."""
     if fresh:
         shutil.rmtree(output, ignore_errors=True)
-    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], source)
+    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], source, code)
 
 
 class Suite:
@@ -96,6 +98,16 @@ class Suite:
         draft = {"Pillow pool, with draft()": lambda: contender("pillow_pool", source, self._fresh("peer"), "draft")}
         in_turn(f"Build {CAMERA:,} camera photos", ours | self._peers(source) | draft, self._rounds)
 
+    def start_up(self):
+        source, release = self._data / "flowers", self._fresh("release")
+        release.mkdir()
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE, "beam_pipeline"])
+        subprocess.run(["tar", "-xC", release], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", release], check=True)
+        ours = partial(build, source, self._work / "out", "--resolution", RESOLUTION)
+        contenders = {"beam-pipeline": ours, f"release {FIRST_RELEASE}": partial(ours, code=release)}
+        in_turn("Build the 500 flowers", contenders, self._rounds)
+
     def reading(self):
         dataset = self._work / "flowers-out"
         build(self._flowers, dataset, "--resolution", RESOLUTION, fresh=False)
@@ -152,6 +164,7 @@ class Suite:
         builds = {name: partial(build, source, self._work / f"{source.name}-out") for name, source in sources.items()}
         found = in_turn("Build small images", builds, self._rounds)
         print(f"{(found['350,000'].peak_mb - found['35,000'].peak_mb) * 1000 / (9 * FLOWERS):.2f} kB an added image")
+        print(f"{found['350,000'].main_cpu * 1000 / (10 * FLOWERS):.3f} ms of the main process for each of 350,000")
         reads = {
             name: partial(contender, "read_ours", self._work / f"{sources[name].name}-out", "normalize")
             for name in ("35,000", "350,000")
@@ -177,7 +190,7 @@ def main():
     if not (args.data / "flowers").is_dir():
         parser.error(f"{args.data} has no flowers/ folder; give --data")
     args.work.mkdir(parents=True, exist_ok=True)
-    suite = Suite(args.data, args.work.resolve(), args.rounds)
+    suite = Suite(args.data.resolve(), args.work.resolve(), args.rounds)
     for name in args.only:
         getattr(suite, name)()
 

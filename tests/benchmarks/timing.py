@@ -21,9 +21,11 @@ QUIET = {
 class Timing(NamedTuple):
     seconds: float
     peak_mb: float
+    cores: float  # busy, on average
+    main_cpu: float  # seconds of the first process alone
 
 
-def timed(command, source):
+def timed(command, source, cwd=None):
     """Peak memory is the largest sum of the resident sets of the process and its children."""
     for path in source.rglob("*"):  # every run finds its input cached
         if path.is_file():
@@ -32,7 +34,7 @@ def timed(command, source):
     peak, ended = 0, threading.Event()
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | QUIET)
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | QUIET, cwd=cwd)
 
         def watch():
             nonlocal peak
@@ -40,13 +42,16 @@ def timed(command, source):
                 peak = max(peak, _resident(process.pid))
 
         threading.Thread(target=watch, daemon=True).start()
-        _, status, usage = os.wait4(process.pid, 0)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # its own times can be read until it is reaped
         seconds = time.perf_counter() - started
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        _, status, usage = os.wait4(process.pid, 0)
         ended.set()
         if status:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Timing(seconds, max(peak, usage.ru_maxrss * 1024) / 1e6)
+    cores, main_cpu = (usage.ru_utime + usage.ru_stime) / seconds, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return Timing(seconds, max(peak, usage.ru_maxrss * 1024) / 1e6, cores, main_cpu)
 
 
 def _resident(pid):
@@ -66,12 +71,13 @@ def in_turn(title, contenders, rounds):
         for name, run in contenders.items():
             timings[name].append(run())
     first = next(iter(timings.values()))
-    print(f"\n{title}\n{'':44}{'seconds':>8}{'range':>14}{'ratio':>8}{'peak MB':>9}")
+    print(f"\n{title}\n{'':44}{'seconds':>8}{'range':>14}{'ratio':>8}{'peak MB':>9}{'cores':>7}{'main CPU':>10}")
     medians = {}
     for name, runs in timings.items():
         seconds = [run.seconds for run in runs]
         ratio = statistics.median(run.seconds / ours.seconds for run, ours in zip(runs, first, strict=True))
-        medians[name] = median = Timing(statistics.median(seconds), statistics.median(run.peak_mb for run in runs))
+        medians[name] = median = Timing(*map(statistics.median, zip(*runs, strict=True)))
         spread = f"{min(seconds):.1f}-{max(seconds):.1f}"
-        print(f"{name:44}{median.seconds:8.1f}{spread:>14}{ratio:8.2f}{median.peak_mb:9.0f}", flush=True)
+        usage = f"{median.peak_mb:9.0f}{median.cores:7.2f}{median.main_cpu:10.1f}"
+        print(f"{name:44}{median.seconds:8.1f}{spread:>14}{ratio:8.2f}{usage}", flush=True)
     return medians
