@@ -4,6 +4,7 @@ Its outputs read `image/encoded` alone, so the exported graph needs only the byt
 columns, which have a row for each shard: the writers have decoded every image already, and have summed its pixels.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,15 +28,10 @@ def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dic
     def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
         mean, std = _analyze_pixels(inputs, settings)
         buckets = _planned_buckets(inputs)
+        path = _pixel_path(settings)
 
-        def one(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            file = pixels.read_header(data)
-            geometry, bucket = pixels.choose_geometry(file, buckets, settings)
-            decoded = pixels.decode(file, geometry)
-            upright = pixels.orient(decoded, geometry)
-            fitted = pixels.fit(upright, geometry, settings)
-            normalized = pixels.normalize_rows(pixels.as_rows(fitted), mean, std)
-            return tf.reshape(normalized, [-1]), tf.shape(fitted, tf.int64), bucket
+        def one(data: tf.Tensor) -> Any:
+            return path(data, buckets, mean, std)
 
         # An output cannot have unknown dense dimensions, so pixels are flat and ragged, with their shape beside them.
         flat = tf.RaggedTensorSpec([None], tf.float32, ragged_rank=0)
@@ -47,6 +43,25 @@ def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dic
         return {"image": image, "shape": shape, "bucket": bucket, "mean": each * mean, "std": each * std}
 
     return preprocess
+
+
+@functools.lru_cache(maxsize=4)
+def _pixel_path(settings: Settings) -> Any:
+    """A function of its own, traced once. TF Transform traces the `preprocessing_fn` four times."""
+
+    def one(data: tf.Tensor, buckets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        file = pixels.read_header(data)
+        geometry, bucket = pixels.choose_geometry(file, buckets, settings)
+        decoded = pixels.decode(file, geometry)
+        upright = pixels.orient(decoded, geometry)
+        fitted = pixels.fit(upright, geometry, settings)
+        normalized = pixels.normalize_rows(pixels.as_rows(fitted), mean, std)
+        return tf.reshape(normalized, [-1]), tf.shape(fitted, tf.int64), bucket
+
+    data, buckets = tf.TensorSpec([], tf.string), tf.TensorSpec([None, 2], tf.int32)
+    moment = tf.TensorSpec([settings.channels], tf.float32)
+    with tf.init_scope():
+        return tf.function(one, autograph=False).get_concrete_function(data, buckets, moment, moment)
 
 
 def _analyze_pixels(inputs: dict[str, tf.Tensor], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
