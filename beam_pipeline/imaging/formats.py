@@ -84,7 +84,7 @@ def open_image(name: str, stream: BinaryIO, header_only: bool = False) -> Image.
 
 
 @shared_by_threads
-def _strict_pillow() -> Iterator[None]:
+def strict_pillow() -> Iterator[None]:
     """Pillow's settings are the whole process's, and training scripts often tell it to accept cut-off files."""
     found = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
     Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = _PILLOW_PIXELS, False
@@ -102,7 +102,7 @@ def allow_pixels(count: int) -> None:
 @contextlib.contextmanager
 def rejecting_bad_bytes() -> Iterator[None]:
     try:
-        with _strict_pillow():
+        with strict_pillow():
             yield
     except Image.DecompressionBombError as error:
         raise BadImage("too_many_pixels", "A frame is far larger than the header says") from error

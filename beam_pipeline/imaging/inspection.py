@@ -1,5 +1,6 @@
 """Opening many files at once, for their headers and for the digests that tell whether two are identical."""
 
+import functools
 import hashlib
 import threading
 import time
@@ -8,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.samples import Digests, Sample
-from beam_pipeline.imaging import headers
+from beam_pipeline.imaging import formats, headers
 from beam_pipeline.settings import Settings
 
 # Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
 _one_at_a_time = threading.Lock()
-_TRIAL_FILES = 64
+_TRIAL_FILES = 16
+_TRIAL_SECONDS = 0.2  # a shorter wait may only be for a core
 _WAITING_THREADS = 8
 _END_BYTES = 4096
 _BUFFER = 8 << 20
@@ -24,7 +26,8 @@ def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> lis
         sample = headers.probe(root, sample, settings)
         return _with_fingerprint(root, sample) if settings.compares_files else sample
 
-    return _apply(root, samples, inspect)
+    with formats.strict_pillow():  # once for all files
+        return _apply(root, samples, inspect)
 
 
 def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
@@ -36,13 +39,18 @@ def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample
     done: list[Sample] = []
     if root.parallel_requests == 1:
         with _one_at_a_time:
+            began, worked = time.perf_counter(), time.thread_time()
             while len(done) < len(chosen):
-                began, worked = time.perf_counter(), time.process_time()
                 done += map(change, chosen[len(done) : len(done) + _TRIAL_FILES])
-                if time.perf_counter() - began > 4 * (time.process_time() - worked):
+                if time.perf_counter() - began > max(4 * (time.thread_time() - worked), _TRIAL_SECONDS):
                     break  # mostly waiting, as on a network mount or a cold disk
-    with ThreadPoolExecutor(max(root.parallel_requests, _WAITING_THREADS)) as pool:
-        return done + list(pool.map(change, chosen[len(done) :]))
+    return done + list(_pool(max(root.parallel_requests, _WAITING_THREADS)).map(change, chosen[len(done) :]))
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """One for all blocks of a process, since its cloud client has only so many connections."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="headers")
 
 
 def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
