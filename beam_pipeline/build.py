@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from beam_pipeline import process, progress
+from beam_pipeline import machine, process, progress
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import locks, versions
@@ -68,14 +68,12 @@ def make_request(
     """`fields` are those of `Request`."""
     check_options(options)
     runner, clients = flags.check(beam_args), None
-    threads = _threads(workers if workers is not None else runner.workers, runner.is_local)
+    fields |= _parallelism(workers if workers is not None else runner.workers, runner.is_local)
     if "://" in f"{input}{output}":
         from beam_pipeline.pipeline.options import BeamClients, beam_options
 
         clients = BeamClients.of(beam_options(beam_args))
-    return Request.of(
-        input, output, options, clients, beam_args=beam_args, is_local=runner.is_local, threads=threads, **fields
-    )
+    return Request.of(input, output, options, clients, beam_args=beam_args, is_local=runner.is_local, **fields)
 
 
 def carry_out(request: Request, listener: progress.Progress) -> Outcome:
@@ -102,8 +100,7 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
 
             if not request.locked:
                 stack.enter_context(locks.Lease(output, request.launch).released_on(BaseException))
-            stack.enter_context(progress.listening(request.launch, listener))
-            run_locally(request, analyze=previous is None)
+            run_locally(request, listener, is_first=previous is None)
         else:
             from beam_pipeline.pipeline.remote import submit
 
@@ -113,13 +110,13 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
         return Outcome(after, before is None or after.version != before.version, len(damaged))
 
 
-def _threads(workers: int | None, is_local: bool) -> int | None:
+def _parallelism(workers: int | None, is_local: bool) -> dict[str, int | None]:
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise UsageError(f"--workers must be a whole number from 1 to 1024; found {workers!r}.")
     if workers is None and is_local:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return cores + 1  # one is usually waiting for the disk or the interpreter
-    return workers
+        cores = machine.cores()
+        return {"cores": cores, "threads": cores + 1}  # one is usually waiting for the disk or the interpreter
+    return {"cores": workers or 1, "threads": workers}
 
 
 def _is_current(request: Request, previous: Manifest) -> bool:

@@ -1,11 +1,20 @@
-"""How stages that run in the caller's process tell it of their progress, and learn that it has given up."""
+"""How the stages of a local run tell the caller of their progress, and learn that it has given up."""
 
 import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 
 class Cancelled(Exception):
     """The build that this work belongs to has ended."""
+
+
+class Work(NamedTuple):
+    """Work that a stage has just found for later ones."""
+
+    files: int = 0  # to keep track of
+    images: int = 0  # to write or copy
+    bytes: int = 0  # of image files to decode
 
 
 class Progress:
@@ -13,6 +22,9 @@ class Progress:
 
     def advance(self, stage: str, done: int = 0, total: int | None = None) -> None:
         """`done` adds to the stage's count."""
+
+    def foresee(self, work: Work) -> None:
+        """Adds to the work that is known to lie ahead."""
 
 
 _listeners: dict[str, Progress | None] = {}
@@ -27,9 +39,8 @@ def listening(launch: str, listener: Progress) -> Iterator[None]:
         _listeners[launch] = None  # threads that outlive an error or Ctrl-C must stop: the lock is about to go
 
 
-def advance(launch: str, stage: str, done: int = 0, total: int | None = None) -> None:
-    """Does nothing on a remote worker, where nobody listens."""
-    if launch in _listeners:
-        if (listener := _listeners[launch]) is None:
-            raise Cancelled
-        listener.advance(stage, done, total)
+def listener(launch: str) -> Progress:
+    """On a remote worker, where nobody listens, one that does nothing."""
+    if (found := _listeners.get(launch, Progress())) is None:
+        raise Cancelled
+    return found

@@ -13,6 +13,7 @@ from beam_pipeline.format import names
 from beam_pipeline.pipeline import preprocessing
 from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.side_analysis import sum_pixels
 from beam_pipeline.pipeline.tf_transform import metadata_io, tft, tft_beam, tfxio
 from beam_pipeline.pipeline.transforms import Map, stage
 from beam_pipeline.planning.dataset import DatasetPlan
@@ -26,18 +27,23 @@ def AnalyzePixels(
     samples: Many[Finished], run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str
 ) -> One[ExportedGraph]:
     """Takes samples with their channel sums. Returns the exported graph, with the constants that it normalizes by."""
+    return samples | "SumPixels" >> Map(sum_pixels) | AnalyzeSums(run, dataset, settings, temp_dir)
+
+
+@stage
+def AnalyzeSums(
+    sums: Many[PixelSums], run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str
+) -> One[ExportedGraph]:
     schema = tft.DatasetMetadata.from_feature_spec(preprocessing.input_spec(settings)).schema
     columns = tfxio.TFExampleBeamRecord("inmem", schema=schema, telemetry_descriptors=["beam_pipeline"])
-    rows = samples | "SumPixels" >> Map(_row, dataset, settings, columns.ArrowSchema())
+    rows = sums | "AsRows" >> Map(_row, dataset, settings, columns.ArrowSchema())
     with tft_beam.Context(temp_dir=temp_dir):
         analyze = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
         saved_model, metadata = (rows, columns.TensorAdapterConfig()) | analyze
     return saved_model | "Export" >> Map(_export, metadata.deferred_metadata, run)
 
 
-def _row(samples: Finished, dataset: DatasetPlan, settings: Settings, schema: pa.Schema) -> pa.RecordBatch:
-    sums = PixelSums()
-    sums.add(samples)
+def _row(sums: PixelSums, dataset: DatasetPlan, settings: Settings, schema: pa.Schema) -> pa.RecordBatch:
     return preprocessing.analyzer_row(sums, dataset.buckets, settings.channels, schema)
 
 

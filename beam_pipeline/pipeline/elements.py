@@ -5,7 +5,7 @@ import pickle
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import (
@@ -145,3 +145,33 @@ class Task:
     def unpack(cls, data: bytes) -> Self:
         samples, old = pickle.loads(data)
         return cls(Placed.unpack(samples), old)
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A block or task that is still packed. A local run's main process passes these on without looking inside."""
+
+    kind: type[Block[Any] | Task]
+    parts: list[bytes]  # several only for a block, which is all of them joined
+    count: int  # of its items, or a guess
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def sealed(element: Any) -> Any:
+    """Packs an element that has something for each file. Any other is left as it is."""
+    return Sealed(type(element), [element.pack()], len(element)) if isinstance(element, Samples | Task) else element
+
+
+def opened(element: Any) -> Any:
+    if not isinstance(element, Sealed):
+        return element
+    first, *others = (cast(Any, element.kind).unpack(part) for part in element.parts)
+    for block in others:
+        first += block
+    return first
+
+
+def kind_of(element: Any) -> type:
+    return element.kind if isinstance(element, Sealed) else type(element)

@@ -1,12 +1,14 @@
-"""The few transforms that the stages of preparing.py are written in.
+"""The few transforms that the stages are written in, so that no stage imports Beam.
 
-A build runs those stages on Beam, with transforms.py. `plan` runs the same ones in memory, with the transforms here,
-and so never waits for Beam to load.
+A build runs the stages on Beam, with transforms.py. `plan` runs those of preparing.py in memory, with the transforms
+here. Neither `plan` nor a local run's worker processes wait for Beam to load.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Concatenate, ParamSpec, Self
+
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class BlockSizes:
     buffered: int = 25_000  # items that a sender holds at least,
     buffered_a_key: int = 48  # and this many for each key, which is enough to compress
     crowd: int = 8  # files of one block that share a fingerprint, from which on it is taken to tell nothing
+    files_a_process: int = 4000  # of a local run's bookkeeping, which repay starting another process for it
+    seconds_a_process: float = 10.0  # of its pixel work, which repay loading TensorFlow in another
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,8 @@ class Partitions:
         return min(self.items // (self.sizes.samples * blocks_a_key) + 1, self.sizes.most_keys)
 
 
-class Flow(NamedTuple):
+@dataclass(frozen=True)
+class Flow:
     """transforms.py describes each."""
 
     Stage: Callable[..., Any]
@@ -41,6 +46,26 @@ class Flow(NamedTuple):
     Count: Callable[..., Any]
     Regroup: Callable[..., Any]
     Merge: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class BeamFlow(Flow):
+    """With the transforms that only a build needs."""
+
+    FlatMap: Callable[..., Any]
+    Fork: Callable[..., Any]
+    Reshuffle: Callable[..., Any]
+
+
+def on_beam(function: Callable[Concatenate[Any, BeamFlow, P], Any]) -> Callable[P, Any]:
+    """Makes a stage a composite transform: `inputs | Name(arguments)`. Beam is loaded only when that is called."""
+
+    def transform(*args: P.args, **named: P.kwargs) -> Any:
+        from beam_pipeline.pipeline.transforms import BEAM
+
+        return BEAM.Stage(function, *args, **named)
+
+    return transform
 
 
 def per_input(inputs: Any, functions: Any) -> list[tuple[Any, Any]]:

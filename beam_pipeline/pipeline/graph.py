@@ -11,6 +11,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
+from beam_pipeline.pipeline import crew, side_analysis
 from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.listing import ListFiles
 from beam_pipeline.pipeline.measuring import MeasurePixels
@@ -59,6 +60,8 @@ def _analyze(
 ) -> Any:
     if temp_dir is None:
         return run | "KeepExportedGraph" >> beam.Map(lambda run: run.latest_graph).with_output_types(ExportedGraph)
+    if (local := crew.current()) and local.analysis:
+        return samples | side_analysis.AnalyzePixels(run, dataset)
     from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
 
     return samples | AnalyzePixels(run, dataset, settings, temp_dir)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.imaging.inspection import read_headers
 from beam_pipeline.pipeline.elements import Inspected, Listed, Many, One
@@ -44,8 +44,15 @@ def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
 def _inspect(pairs: Listed, run: Run, listed: _KindCounts) -> Inspected:
     run.advance("Reading headers", total=listed.kinds["file"])
     samples = compare(pairs, reopen_left_out=bool(run.previous and run.previous.settings != run.settings))
-    opened = read_headers(run.request.input, list(filter(needs_opening, samples)), run.settings)
-    statuses = Counter(sample.status for sample in opened)
-    run.count("probe", files=len(opened), images=statuses[WRITTEN], rejects=statuses[REJECTED])
+    inspected = Inspected(with_headers(samples, run))
     run.advance("Reading headers", sum(not (sample.is_folder or sample.is_removed) for sample in samples))
-    return Inspected([sample for sample in samples if not needs_opening(sample)] + opened)
+    return inspected
+
+
+def with_headers(samples: list[Sample], run: Run) -> list[Sample]:
+    """Opens each file that has no header yet and is not left out."""
+    opened = read_headers(run.request.input, list(filter(needs_opening, samples)), run.settings)
+    sizes = [sample.source.bytes for sample in opened if sample.is_image]
+    run.count("probe", files=len(opened), images=len(sizes), rejects=sum(s.status == REJECTED for s in opened))
+    run.foresee(images=len(sizes), bytes=sum(sizes))
+    return [sample for sample in samples if not needs_opening(sample)] + opened

@@ -1,49 +1,55 @@
 """Listing the input."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-import apache_beam as beam
-from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline.elements import Block, Listed, Many, One
+from beam_pipeline.pipeline.flow import BeamFlow, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import FlatMap, Merge, stage
 from beam_pipeline.sources import listing
 from beam_pipeline.sources.listing import Visit
 
-# A graph cannot loop. Folders are spread over workers this many times; below that, each worker walks its own.
-_FAN_OUTS = 3
 
-
-@stage
-def ListFiles(run: One[Run]) -> Many[Listed]:
+@on_beam
+def ListFiles(run: One[Run], flow: BeamFlow) -> Many[Listed]:
     """Returns a sample for each file, with its source. There is always a block, if only an empty one."""
-    folders, found = run | "Root" >> beam.Map(lambda run: listing.start(run.request.input)).with_output_types(Visit), []
-    for depth in range(_FAN_OUTS):
-        scan = FlatMap(_scan, run).with_output_types(Listed, folders=Visit).with_outputs("folders", main="files")
-        level = folders | f"ListLevel{depth}" >> scan
-        found.append(level.files)
-        folders = level.folders | f"SpreadLevel{depth + 1}" >> beam.Reshuffle()
-    return (*found, folders | "ListDeeper" >> FlatMap(_walk, run)) | Merge(Listed)
+    visits, found = run | "Root" >> flow.Map(_root), []
+    for depth, level in enumerate(LEVELS[:-1]):
+        files, deeper = visits | f"ListLevel{depth}" >> flow.Fork(level, (Listed, Visit), run)
+        found.append(files)
+        visits = deeper | f"SpreadLevel{depth + 1}" >> flow.Reshuffle()
+    return (*found, visits | "ListTheRest" >> flow.FlatMap(LEVELS[-1], run)) | flow.Merge(Listed)
 
 
-def _scan(visit: Visit, run: Run) -> Iterator[Any]:
+def _root(run: Run) -> Visit:
+    return listing.start(run.request.input)
+
+
+def _scan(visit: Visit, run: Run) -> Iterator[Listed | Visit]:
     if not visit.prefix:
         yield Listed()
-    for block in Block.of(listing.scan(run.request.input, visit), run.request.sizes.samples):
-        yield from (TaggedOutput("folders", found) for found in block if isinstance(found, Visit))
-        yield from _counted([found for found in block if isinstance(found, Sample)], run)
+    yield from _in_blocks(listing.scan(run.request.input, visit, run.request.sizes.samples), run)
+
+
+def _descend(visit: Visit, run: Run) -> Iterator[Listed | Visit]:
+    return _in_blocks(listing.descend(run.request.input, visit, run.request.sizes.samples), run)
 
 
 def _walk(visit: Visit, run: Run) -> Iterator[Listed]:
-    return _counted(listing.walk(run.request.input, visit), run)
+    return (found for found in _in_blocks(listing.walk(run.request.input, visit), run) if isinstance(found, Listed))
 
 
-def _counted(samples: Iterable[Sample], run: Run) -> Iterator[Listed]:
-    for block in Listed.of(samples, run.request.sizes.samples):
-        sizes = [sample.source.bytes for sample in block if not sample.is_folder]
-        run.count("list", files=len(sizes), bytes=sum(sizes))
-        run.advance("Listing files", len(sizes))
-        yield block
+# A graph cannot loop. Three levels of folders are spread over the workers. Below them each worker walks its own, and
+# hands on only the shares of large folders.
+LEVELS = (_scan, _scan, _scan, _descend, _walk)
+
+
+def _in_blocks(found: Iterable[Sample | Visit], run: Run) -> Iterator[Listed | Visit]:
+    for block in Block.of(found, run.request.sizes.samples):
+        yield from (visit for visit in block if isinstance(visit, Visit))
+        if samples := Listed(sample for sample in block if isinstance(sample, Sample)):
+            sizes = [sample.source.bytes for sample in samples if not sample.is_folder]
+            run.count("list", files=len(sizes), bytes=sum(sizes))
+            run.foresee(files=len(sizes))
+            run.advance("Listing files", len(sizes))
+            yield samples

@@ -3,26 +3,27 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.imaging import encoder
 from beam_pipeline.pipeline import workers
 from beam_pipeline.pipeline.elements import Finished, Many, One, Task
+from beam_pipeline.pipeline.flow import BeamFlow, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, stage
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.shards import ShardPlan
 
 
-@stage
-def MeasurePixels(tasks: Many[Task], run: One[Run], plan: One[ShardPlan]) -> Many[Finished]:
+@on_beam
+def MeasurePixels(tasks: Many[Task], flow: BeamFlow, run: One[Run], plan: One[ShardPlan]) -> Many[Finished]:
     """Returns the tasks' samples with their channel sums. In an update, whose constants stay, it returns none."""
-    measured = tasks | "Measure" >> FlatMap(_measure, run, plan)
-    counts = measured | "CountFiles" >> Count(FileCounts, FileCounts.add)
-    return measured | "Check" >> Map(_unless_too_many_are_missing, counts, run)
+    measured = tasks | "Measure" >> flow.FlatMap(_measure, run, plan, on_writers=True)
+    counts = measured | "CountFiles" >> flow.Count(FileCounts, FileCounts.add)
+    return measured | "Check" >> flow.Map(_unless_too_many_are_missing, counts, run)
 
 
 def _measure(task: Task, run: Run, plan: ShardPlan) -> Iterator[Finished]:
     if run.previous:
         return
+    from beam_pipeline.imaging import encoder  # only a process that decodes loads TensorFlow
+
     render, measured = encoder.renderer(run.settings, measure_only=True), Finished()
 
     def measure(chunk: list[Sample]) -> list[Sample]:

@@ -10,6 +10,7 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
+from beam_pipeline.pipeline import crew
 from beam_pipeline.pipeline.elements import One
 from beam_pipeline.pipeline.options import is_template
 from beam_pipeline.pipeline.request import Request
@@ -47,15 +48,16 @@ def _open(name: str, request: Request) -> Run:
 
 def _read(name: str, request: Request) -> Run:
     versions.point_at_newest(request.output)
+    counter = None if crew.current() else _add_to_counter  # nobody can read a local run's, and its clerks have no Beam
     if not (latest := versions.newest(request.output)):
-        return Run(request, name, add_to_counter=_add_to_counter)
+        return Run(request, name, add_to_counter=counter)
     if latest.run == name:  # restarted after its own commit: a rebuild has been done
         request = dataclasses.replace(request, rebuild=False)
     if not request.rebuild:
         check_unchanged(request.settings, latest.settings)
     digests = {path: digest for path, digest in latest.digests.items() if path.startswith(latest.transform + "/")}
     graph = ExportedGraph(latest.transform, Moments(latest.mean, latest.std), digests)
-    return Run(request, name, latest.overview(), graph, _add_to_counter)
+    return Run(request, name, latest.overview(), graph, counter)
 
 
 def _add_to_counter(name: str, amount: int) -> None:

@@ -1,30 +1,25 @@
 """Reading the version that this one builds on."""
 
 from collections.abc import Iterator
-from typing import Any
-
-import apache_beam as beam
-from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline.format import table, versions
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.verify import damaged_shards
 from beam_pipeline.pipeline.elements import Listed, Many, OldShards, One
+from beam_pipeline.pipeline.flow import BeamFlow, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import FlatMap, stage
 from beam_pipeline.planning.changes import PREVIOUS
 from beam_pipeline.planning.shards import OldShard
 
 
-@stage
-def ReadPreviousVersion(run: One[Run]) -> tuple[Many[Listed], Many[OldShards]]:
+@on_beam
+def ReadPreviousVersion(run: One[Run], flow: BeamFlow) -> tuple[Many[Listed], Many[OldShards]]:
     """Returns its samples, marked as PREVIOUS, and its shards. A first build and a rebuild have neither."""
-    read = beam.FlatMap(_read_manifest).with_output_types(str, shards=OldShards)
-    found = run | "ReadManifest" >> read.with_outputs("shards", main="parts")
-    return found.parts | "SpreadParts" >> beam.Reshuffle() | "ReadParts" >> FlatMap(_read_part, run), found.shards
+    parts, shards = run | "ReadManifest" >> flow.Fork(_read_manifest, (str, OldShards))
+    return parts | "SpreadParts" >> flow.Reshuffle() | "ReadParts" >> flow.FlatMap(_read_part, run), shards
 
 
-def _read_manifest(run: Run) -> Iterator[Any]:
+def _read_manifest(run: Run) -> Iterator[str | OldShards]:
     if not run.previous:
         return
     output = run.request.output
@@ -32,7 +27,7 @@ def _read_manifest(run: Run) -> Iterator[Any]:
         manifest = versions.load(output, run.previous.version if versions.kept_versions(output) else None)
     damaged = damaged_shards(output, manifest)
     shards = (OldShard(ShardEntry(s, manifest.digests[s.table]), s.path in damaged) for s in manifest.shards)
-    yield from (TaggedOutput("shards", block) for block in OldShards.of(shards, run.request.sizes.samples))
+    yield from OldShards.of(shards, run.request.sizes.samples)
     yield from manifest.files
 
 

@@ -4,26 +4,24 @@ import dataclasses
 import hashlib
 from collections.abc import Iterable
 
-from apache_beam.pvalue import AsIter
-
 from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.format.table import Part
+from beam_pipeline.pipeline import crew
 from beam_pipeline.pipeline.elements import Many, One, ShardEntries
+from beam_pipeline.pipeline.flow import BeamFlow, on_beam
 from beam_pipeline.pipeline.manifests import make_manifest
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Map, stage
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.report.page import render_report
-from beam_pipeline.report.thumbnails import sample_thumbnails
 from beam_pipeline.report.warnings import build_warnings
 
 
-@stage
+@on_beam
 def Publish(
     summary: One[Summary],
+    flow: BeamFlow,
     run: One[Run],
     dataset: One[DatasetPlan],
     graph: One[ExportedGraph],
@@ -32,7 +30,9 @@ def Publish(
     parts: Many[Part],
 ) -> One[int]:
     """Returns the number of the version that is current afterwards."""
-    return summary | "Commit" >> Map(_publish, run, dataset, graph, AsIter(kept), AsIter(written), AsIter(parts))
+    from apache_beam.pvalue import AsIter
+
+    return summary | "Commit" >> flow.Map(_publish, run, dataset, graph, AsIter(kept), AsIter(written), AsIter(parts))
 
 
 def _publish(
@@ -68,7 +68,7 @@ def _same_content(new: Manifest, run: Run) -> bool:
 def _commit(manifest: Manifest, summary: Summary, run: Run) -> Manifest:
     output = run.request.output
     manifest = dataclasses.replace(manifest, warnings=build_warnings(summary, manifest))
-    page = render_report(manifest, summary, sample_thumbnails(output, manifest), run.previous).encode()
+    page = crew.with_tensorflow(_report, manifest, summary, run)
     digest = hashlib.sha256(page).hexdigest()
     report = names.report(run.version, digest)
     output.write(report, page)
@@ -76,6 +76,13 @@ def _commit(manifest: Manifest, summary: Summary, run: Run) -> Manifest:
         run.lease.renew()
     manifest = dataclasses.replace(manifest, report=report, digests=manifest.digests | {report: digest})
     return versions.publish(output, manifest)
+
+
+def _report(manifest: Manifest, summary: Summary, run: Run) -> bytes:
+    from beam_pipeline.report.page import render_report
+    from beam_pipeline.report.thumbnails import sample_thumbnails
+
+    return render_report(manifest, summary, sample_thumbnails(run.request.output, manifest), run.previous).encode()
 
 
 def _finish(run: Run, current: Overview) -> int:

@@ -33,7 +33,8 @@ class Request:
 
     beam_args: Sequence[str] = ()
     is_local: bool = False  # the graph runs in the caller's process
-    threads: int | None = None  # for pixels, in each process. None gives one to each shard that is being written
+    threads: int | None = None  # for pixels. None gives one to each shard that is being written
+    cores: int = 1  # that a local run may keep busy
     wait: bool = True
     transform_temp: str | None = None
     sizes: BlockSizes = field(default_factory=BlockSizes)

@@ -50,7 +50,7 @@ class Run:
 
     def advance(self, stage: str, done: int = 0, total: int | None = None) -> None:
         """Reports progress, which also keeps the lease alive."""
-        progress.advance(self.request.launch, stage, done, total)
+        progress.listener(self.request.launch).advance(stage, done, total)
         if self.lease and time.monotonic() - _renewed.setdefault(self.name, -_RENEWAL_SECONDS) >= _RENEWAL_SECONDS:
             try:
                 self.lease.renew()
@@ -58,6 +58,10 @@ class Run:
                 if not self.committed():
                     raise
             _renewed[self.name] = time.monotonic()
+
+    def foresee(self, **amounts: int) -> None:
+        """Lets a local run start processes in time. `amounts` are those of `progress.Work`."""
+        progress.listener(self.request.launch).foresee(progress.Work(**amounts))
 
     def count(self, stage: str, **amounts: int) -> None:
         """Adds to Beam counters such as `write_images`."""

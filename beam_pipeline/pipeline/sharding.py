@@ -1,27 +1,23 @@
 """Sending each new image to its shard, and deciding what becomes of each old shard."""
 
 from collections.abc import Iterator
-from typing import Any
-
-import apache_beam as beam
-from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline.format import table
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Labelled, Many, OldShards, One, Placed, ShardEntries, ShardNotes, Task
-from beam_pipeline.pipeline.flow import Partitions
+from beam_pipeline.pipeline.flow import BeamFlow, Partitions, on_beam
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, Merge, Regroup, stage
 from beam_pipeline.planning import shards
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.planning.shards import Edit, OldShard, ShardCounts, ShardPlan
 
 
-@stage
+@on_beam
 def AssignShards(
     inputs: tuple[Many[Placed], Many[Labelled], Many[OldShards]],
+    flow: BeamFlow,
     run: One[Run],
     dataset: One[DatasetPlan],
     request: Request,
@@ -32,17 +28,16 @@ def AssignShards(
     its small shard is merged. The writer of an outdated shard finds its images in the files table.
     """
     (new, rest, previous), settings, all_keys = inputs, request.settings, Partitions(request.sizes)
-    notes = (previous, new, rest) | "ByOldShard" >> Regroup(ShardNotes, (_shards, _edits, _edits), all_keys)
-    old = notes | "AttachEdits" >> beam.Map(_with_edits)
+    notes = (previous, new, rest) | "ByOldShard" >> flow.Regroup(ShardNotes, (_shards, _edits, _edits), all_keys)
+    old = notes | "AttachEdits" >> flow.Map(_with_edits)
 
-    count = Count(ShardCounts, (ShardCounts.add_images, ShardCounts.add_shards), settings)
-    plan = (new, old) | "CountWork" >> count | "Plan" >> Map(_plan, dataset, run)
+    count = flow.Count(ShardCounts, (ShardCounts.add_images, ShardCounts.add_shards), settings)
+    plan = (new, old) | "CountWork" >> count | "Plan" >> flow.Map(_plan, dataset, run)
 
-    sort = FlatMap(_sort_out, plan, run).with_output_types(ShardEntries, rewritten=Task, merged=Placed)
-    fates = old | "SortOutOldShards" >> sort.with_outputs("rewritten", "merged", main="kept")
-    arriving = (new, fates.merged) | "ByTask" >> Regroup(Placed, _by_task, all_keys, plan)
-    tasks = (arriving | "MakeTasks" >> FlatMap(_tasks, plan), fates.rewritten) | Merge(Task)
-    return tasks, fates.kept, plan
+    kept, rewritten, merged = old | "SortOutOldShards" >> flow.Fork(_sort_out, (ShardEntries, Task, Placed), plan, run)
+    arriving = (new, merged) | "ByTask" >> flow.Regroup(Placed, _by_task, all_keys, plan)
+    tasks = (arriving | "MakeTasks" >> flow.FlatMap(_tasks, plan), rewritten) | flow.Merge(Task)
+    return tasks, kept, plan
 
 
 def _shards(block: OldShards) -> Iterator[tuple[int, OldShard]]:
@@ -58,16 +53,18 @@ def _with_edits(notes: ShardNotes) -> OldShards:
 
 
 def _plan(counts: ShardCounts, dataset: DatasetPlan, run: Run) -> ShardPlan:
-    return shards.plan_shards(counts, dataset.buckets, run.settings)
+    plan = shards.plan_shards(counts, dataset.buckets, run.settings)
+    run.foresee(images=plan.images - counts.images.total())  # those that are copied
+    return plan
 
 
-def _sort_out(block: OldShards, plan: ShardPlan, run: Run) -> Iterator[Any]:
+def _sort_out(block: OldShards, plan: ShardPlan, run: Run) -> Iterator[ShardEntries | Task | Placed]:
     yield ShardEntries(old.entry for old in block if not (old.is_outdated or plan.merges(old)))
     for old in block:
         if plan.merges(old):
-            yield TaggedOutput("merged", Placed(old.edited(table.read_part(run.request.output, old.entry.shard.table))))
+            yield Placed(old.edited(table.read_part(run.request.output, old.entry.shard.table)))
         elif old.is_outdated:
-            yield TaggedOutput("rewritten", Task(Placed(), old))
+            yield Task(Placed(), old)
 
 
 def _by_task(samples: Placed, plan: ShardPlan) -> Iterator[tuple[int, Sample]]:

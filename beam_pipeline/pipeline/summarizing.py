@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from beam_pipeline.format import table
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Many, One, Placed, ShardEntries
-from beam_pipeline.pipeline.flow import Partitions
+from beam_pipeline.pipeline.flow import BeamFlow, Partitions, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Count, FlatMap, Map, Regroup, stage
 from beam_pipeline.planning.duplicates import Copy, copies
 from beam_pipeline.planning.summary import Summary
 
 _PART_BLOCKS = 25  # a part of the table holds at most about this many blocks of rows
 
 
-@stage
+@on_beam
 def Summarize(
     inputs: tuple[Many[Finished], Many[ShardEntries], Many[Placed], Many[Labelled]],
+    flow: BeamFlow,
     run: One[Run],
     partitions: One[Partitions],
 ) -> tuple[One[Summary], Many[table.Part]]:
@@ -26,12 +26,13 @@ def Summarize(
     of the table, which costs less than carrying them here.
     """
     written, kept_shards, new, rest = inputs
-    kept = kept_shards | "ReadKeptShards" >> FlatMap(_samples_of, run)
-    identical = (written, kept) | "ByDigest" >> Regroup(Copies, _by_digest, partitions)
+    kept = kept_shards | "ReadKeptShards" >> flow.FlatMap(_samples_of, run)
+    identical = (written, kept) | "ByDigest" >> flow.Regroup(Copies, _by_digest, partitions)
     adders = Summary.add_copies, Summary.add, Summary.add, Summary.add_all_but_images, Summary.add_all_but_images
-    summary = (identical, written, kept, new, rest) | "CountAll" >> Count(Summary, adders)
-    by_part = Regroup(Finished, _left_out_by_path, partitions, blocks_a_key=_PART_BLOCKS)
-    return summary, (written, new, rest) | "ByPart" >> by_part | "WriteTable" >> Map(_write_part, run)
+    summary = (identical, written, kept, new, rest) | "CountAll" >> flow.Count(Summary, adders)
+    by_part = flow.Regroup(Finished, _left_out_by_path, partitions, blocks_a_key=_PART_BLOCKS)
+    write = flow.Map(_write_part, run, on_writers=True)  # they have loaded what Parquet needs
+    return summary, (written, new, rest) | "ByPart" >> by_part | "WriteTable" >> write
 
 
 def _samples_of(entries: ShardEntries, run: Run) -> Iterator[Finished]:

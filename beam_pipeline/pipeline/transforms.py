@@ -1,33 +1,40 @@
 """The Beam transforms that the stages are made of, and the coder of their elements."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+import inspect
+import pickle
+import typing
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Concatenate, ParamSpec
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
-from apache_beam.transforms.window import GlobalWindows
+from apache_beam.typehints import TypeCheckError, typehints
 
-from beam_pipeline.pipeline import elements
-from beam_pipeline.pipeline.elements import Block, Task
-from beam_pipeline.pipeline.flow import Flow, Partitions, per_input
+from beam_pipeline.pipeline import crew, elements
+from beam_pipeline.pipeline.bundling import RunStep
+from beam_pipeline.pipeline.elements import Block, Sealed, Task, opened
+from beam_pipeline.pipeline.flow import BeamFlow, per_input
+from beam_pipeline.pipeline.steps import Counter, Mapper, Sender, Step
 from beam_pipeline.tally import Tally
 
 P = ParamSpec("P")
+_OPEN, _SEALED = b"o", b"s"
+_PACKED_BYTES = 40  # about, for a sample
 
 
 class _PackingCoder(beam.coders.Coder):
     def __init__(self, kind: type[Block[Any] | Task]) -> None:
         self._kind = kind
 
-    def encode(self, element: Block[Any] | Task) -> bytes:
-        return element.pack()
+    def encode(self, element: Block[Any] | Task | Sealed) -> bytes:
+        return _SEALED + pickle.dumps(element) if isinstance(element, Sealed) else _OPEN + element.pack()
 
-    def decode(self, encoded: bytes) -> Block[Any] | Task:
-        return self._kind.unpack(encoded)
+    def decode(self, encoded: bytes) -> Any:
+        return pickle.loads(encoded[1:]) if encoded.startswith(_SEALED) else self._kind.unpack(encoded[1:])
 
-    def estimate_size(self, element: Block[Any] | Task) -> int:
+    def estimate_size(self, element: Block[Any] | Task | Sealed) -> int:
         """Runners ask after every step, and would otherwise encode the element to find out."""
         return 100 * len(element)
 
@@ -58,13 +65,55 @@ def stage(function: Callable[Concatenate[Any, P], Any]) -> Callable[P, beam.PTra
     return lambda *args, **named: _Stage(function.__name__, lambda inputs: function(inputs, *args, **named))
 
 
-def Map(function: Callable[..., Any], *sides: Any) -> Any:
-    """`beam.Map`, with each `One` as a side input."""
-    return beam.Map(function, *_side_inputs(sides))
+def Map(function: Callable[..., Any], *sides: Any, on_writers: bool = False) -> Any:
+    """`beam.Map`, with each `One` as a side input.
+
+    A local run spreads the blocks of a collection over its clerks or, with `on_writers`, over the processes that have
+    TensorFlow loaded.
+    """
+    takes, gives = _types(function)
+    if not (isinstance(takes, type) and issubclass(takes, Block | Task)):
+        return beam.Map(function, *_side_inputs(sides))
+    return _ParDo(partial(Mapper, function, False), sides, takes, on_writers=on_writers).with_output_types(gives)
 
 
-def FlatMap(function: Callable[..., Iterable[Any]], *sides: Any) -> Any:
-    return beam.FlatMap(function, *_side_inputs(sides))
+def FlatMap(function: Callable[..., Iterable[Any]], *sides: Any, on_writers: bool = False) -> Any:
+    takes, gives = _types(function)
+    step = _ParDo(partial(Mapper, function, True), sides, takes, on_writers=on_writers)
+    return step.with_output_types(*typing.get_args(gives))
+
+
+@stage
+def Fork(
+    inputs: Any,
+    function: Callable[..., Iterable[Any]],
+    kinds: tuple[type, ...],
+    *sides: Any,
+    on_writers: bool = False,
+) -> tuple[Any, ...]:
+    """Like `FlatMap`, but returns a collection for each of the `kinds` that the function yields."""
+    takes, main, tags = _types(function)[0], kinds[0], {kind.__name__: kind for kind in kinds[1:]}
+    step = _ParDo(partial(Mapper, function, True), sides, takes, tags=tuple(tags), on_writers=on_writers)
+    step = step.with_output_types(main, **tags)
+    outputs = inputs | "Run" >> step.with_outputs(*tags, main="main")
+    return outputs.main, *(outputs[tag] for tag in tags)
+
+
+def _types(function: Callable[..., Any]) -> tuple[Any, Any]:
+    """Those of its first parameter and of its result."""
+    hints = typing.get_type_hints(function)
+    return hints.get(next(iter(inspect.signature(function).parameters)), object), hints["return"]
+
+
+class _ParDo(beam.ParDo):
+    def __init__(self, make_step: Callable[[], Step], sides: Iterable[Any], takes: Any = None, **options: Any) -> None:
+        super().__init__(RunStep(make_step, **options), *_side_inputs(sides))
+        self._takes = takes
+
+    def type_check_inputs(self, pvalueish: Any) -> None:
+        """Of the main input only. Beam would try to merge the side inputs' types as schemas, and fail on some."""
+        if self._takes and not typehints.is_consistent_with(pvalueish.element_type, self._takes):
+            raise TypeCheckError(f"{self.label} takes {self._takes}, and is given {pvalueish.element_type}")
 
 
 def _side_inputs(sides: Iterable[Any]) -> list[Any]:
@@ -74,7 +123,12 @@ def _side_inputs(sides: Iterable[Any]) -> list[Any]:
 @stage
 def Merge(inputs: tuple[Any, ...], kind: type) -> Any:
     """Use it in place of `Flatten`."""
-    return _each(inputs, lambda same: same, "Input", lambda function: beam.Map(function).with_output_types(kind))
+    return _each(inputs, _Same(), "Input", lambda same: beam.ParDo(same).with_output_types(kind))
+
+
+class _Same(beam.DoFn):
+    def process(self, element: Any) -> Any:
+        yield element
 
 
 def _each(inputs: Any, functions: Any, name: str, step: Callable[[Any], Any]) -> Any:
@@ -100,38 +154,22 @@ def Regroup(
     """
 
     def send(keyed: Any) -> Any:
-        return beam.ParDo(Sender(kind, keyed, blocks_a_key), *_side_inputs((partitions, *sides)))
+        step = _ParDo(partial(Sender, kind, keyed, blocks_a_key), (partitions, *sides))
+        return step.with_output_types(tuple[int, bytes])
 
-    join = beam.Map(lambda group: kind(item for data in group[1] for item in kind.unpack(data))).with_output_types(kind)
+    join = beam.ParDo(_Join(kind)).with_output_types(kind)
     return _each(inputs, keyed, "Send", send) | beam.GroupByKey() | "Join" >> join
 
 
-class Sender(beam.DoFn):
-    """Gathers items by key, since small blocks cost more. It packs them, or a runner would unpack each to group it."""
-
-    def __init__(self, kind: type, keyed: Callable[..., Iterable[tuple[int, Any]]], blocks_a_key: int = 1) -> None:
+class _Join(beam.DoFn):
+    def __init__(self, kind: type[Block[Any]]) -> None:
         super().__init__()
-        self._kind, self._keyed, self._blocks_a_key = kind, keyed, blocks_a_key
+        self._kind = kind
 
-    def start_bundle(self) -> None:
-        self._waiting: dict[int, Block[Any]] = defaultdict(self._kind)
-        self._count = 0
-
-    def process(self, block: Any, partitions: Partitions, *sides: Any) -> Iterator[tuple[int, bytes]]:
-        keys, sizes = partitions.count(self._blocks_a_key), partitions.sizes
-        for number, item in self._keyed(block, *sides):
-            self._waiting[number % keys].append(item)
-            self._count += 1
-        if self._count >= max(sizes.buffered, sizes.buffered_a_key * len(self._waiting)):
-            yield from self._flush()
-
-    def finish_bundle(self) -> Iterator[Any]:
-        yield from map(GlobalWindows.windowed_value, self._flush())
-
-    def _flush(self) -> Iterator[tuple[int, bytes]]:
-        waiting = self._waiting
-        self.start_bundle()
-        return ((key, block.pack()) for key, block in waiting.items())
+    def process(self, group: Any) -> Any:
+        parts = list(group[1])
+        block = Sealed(self._kind, parts, sum(map(len, parts)) // _PACKED_BYTES)
+        yield block if crew.current() else opened(block)
 
 
 @stage
@@ -142,25 +180,14 @@ def Count(inputs: Any, kind: type[Tally], add: Any, *sides: Any) -> Any:
     """
 
     def count(add: Any) -> Any:
-        return beam.ParDo(_CountBundle(kind, add), *_side_inputs(sides)).with_output_types(kind)
+        return _ParDo(partial(Counter, kind, add), sides).with_output_types(kind)
 
     total = beam.CombineGlobally(lambda parts: functools.reduce(kind.update, parts, kind())).without_defaults()
     return _each(inputs, add, "Count", count) | "Sum" >> total.with_output_types(kind)
 
 
-class _CountBundle(beam.DoFn):
-    def __init__(self, kind: type[Tally], add: Callable[..., None]) -> None:
-        super().__init__()
-        self._kind, self._add = kind, add
-
-    def start_bundle(self) -> None:
-        self._tally = self._kind()
-
-    def process(self, block: Any, *sides: Any) -> None:
-        self._add(self._tally, block, *sides)
-
-    def finish_bundle(self) -> Iterator[Any]:
-        yield GlobalWindows.windowed_value(self._tally)
+def _with_flow(function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    return stage(function)(BEAM, *arguments, **named)
 
 
-BEAM: Flow = Flow(lambda function, *arguments: stage(function)(BEAM, *arguments), Map, Count, Regroup, Merge)
+BEAM: BeamFlow = BeamFlow(_with_flow, Map, Count, Regroup, Merge, FlatMap, Fork, beam.Reshuffle)

@@ -2,31 +2,47 @@
 
 import collections
 import contextlib
+import contextvars
 import functools
 import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from beam_pipeline import machine
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline.request import Request
 
 T = TypeVar("T")
 _CHUNK_IMAGES = 32
 _CHUNK_BYTES = 32 << 20
-_PROCESS_BYTES = 1 << 30  # a chunk that needs more runs alone
+MEMORY_SHARE = 1 / 3  # of the machine's or the container's, for the images that are being worked on
+_processes: contextvars.ContextVar[int | None] = contextvars.ContextVar("processes", default=None)
+
+
+def as_one_of(processes: int, function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a function whose `in_order` is to share the machine with that many processes, its own included."""
+    token = _processes.set(processes)
+    try:
+        return function(*arguments)
+    finally:
+        _processes.reset(token)
 
 
 def in_order(work: Callable[[list[Sample]], list[T]], samples: list[Sample], request: Request) -> Iterator[list[T]]:
-    threads = request.threads or 1
+    threads, processes = request.threads or 1, _processes.get()
+    if processes:  # twice its share, so that the last shards of a build still use the cores that others have left
+        threads = min(threads, math.ceil(2 * threads / processes))
+    # A cluster's worker cannot know how many others its machine has. Dataflow starts one for each core.
+    limit = int(machine.memory() * MEMORY_SHARE / (processes or machine.cores()))
     if request.input.parallel_requests > 1:
         threads = max(2 * threads, 4)  # most of them wait for a download
     # Given no number, the runner decides how many cores are used, by how many writers it runs: on Flink, one a slot.
     pool = _pool(threads) if request.threads else ThreadPoolExecutor(threads, thread_name_prefix="pixels")
 
     def within_budget(chunk: list[Sample]) -> list[T]:
-        with _budget.holding(sum(map(_footprint, chunk))):
+        with _budget.holding(sum(map(_footprint, chunk)), limit):
             return work(chunk)
 
     running: collections.deque[Future[list[T]]] = collections.deque()
@@ -77,9 +93,10 @@ class _Budget:
         self._freed = threading.Condition()
 
     @contextlib.contextmanager
-    def holding(self, size: int) -> Iterator[None]:
+    def holding(self, size: int, limit: int) -> Iterator[None]:
+        """A chunk that needs more than the limit runs alone."""
         with self._freed:
-            self._freed.wait_for(lambda: not self._held or self._held + size <= _PROCESS_BYTES)
+            self._freed.wait_for(lambda: not self._held or self._held + size <= limit)
             self._held += size
         try:
             yield

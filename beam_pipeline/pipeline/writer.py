@@ -1,0 +1,101 @@
+"""The writer of one task's shards. It reads its own images, so only their paths have crossed a shuffle."""
+
+import hashlib
+import importlib.metadata
+import itertools
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from beam_pipeline import __version__
+from beam_pipeline.format import completions, names, table
+from beam_pipeline.format.records import Features
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.shards import OldRecords, Record, write_shards
+from beam_pipeline.format.targets import target_features
+from beam_pipeline.imaging import encoder, examples
+from beam_pipeline.pipeline import workers
+from beam_pipeline.pipeline.elements import Task
+from beam_pipeline.pipeline.exported import float16_renderer
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.shards import record_order
+from beam_pipeline.planning.statistics import ExportedGraph
+from beam_pipeline.settings import ADJUSTABLE
+
+
+class Writer:
+    def __init__(self, task: Task, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None) -> None:
+        """`total` is the number of images of all tasks."""
+        self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
+        old, self.class_ids = task.old, {name: number for number, name in enumerate(dataset.classes)}
+        samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
+        self.samples = sorted(samples, key=record_order)
+        self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
+        split, bucket, _ = samples[0].placement
+        assert split is not None and bucket is not None
+        self.split, self.shape = split, dataset.buckets[bucket]
+
+    def complete(self) -> completions.Completion:
+        digest = self._digest()
+        # A work record may be that of the very shard that is to be restored.
+        if not self.restores and (done := completions.load(self.output, digest, self.samples)):
+            self.run.count("write", reused_shards=len(done.shards))
+            self.run.advance("Writing shards", len(self.samples), self.total)
+        else:
+            done = self._write()
+            completions.save(self.output, digest, done)
+        return done
+
+    def _digest(self) -> str:
+        """Of everything that decides the shard's bytes."""
+        settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
+        libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
+        images = [(*sample.source, sample.geometry.size, *self._targets(sample).values()) for sample in self.samples]
+        inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
+        return hashlib.sha256(repr((inputs, settings, libraries, images)).encode()).hexdigest()[: names.DIGEST_LENGTH]
+
+    def _write(self) -> completions.Completion:
+        left_out: list[Sample] = []
+
+        def good_records() -> Iterator[Record]:
+            for record in self._records():
+                if record.sample.left_out:
+                    left_out.append(record.sample)
+                else:
+                    yield record
+
+        limit = self.run.settings.shard_mb * 1e6
+        shards = list(write_shards(self.output, good_records(), self.split, self.shape, self.since, limit))
+        return completions.Completion(shards, left_out)
+
+    def _records(self) -> Iterator[Record]:
+        """In the order of the samples: copied from an old shard where possible, else from the source."""
+        run, old = self.run, OldRecords(self.output, self.samples)
+        to_decode = [sample for sample in self.samples if not sample.stored]
+        run.count("write", decoded=len(to_decode), source_bytes=sum(sample.source.bytes for sample in to_decode))
+        new = itertools.chain.from_iterable(workers.in_order(self._encode, to_decode, run.request))
+        for done, sample in enumerate(self.samples):
+            if done % 32 == 0:
+                run.advance("Writing shards", min(32, len(self.samples) - done), self.total)
+            if not sample.stored:
+                yield next(new)
+            elif framed := old.get(sample.stored):  # if it has changed all the same, its targets have
+                yield Record(sample, examples.to_record(self._targets(sample), framed) if sample.change else framed)
+            else:
+                yield from self._encode([sample])
+
+    def _encode(self, samples: list[Sample]) -> list[Record]:
+        settings = self.run.settings
+        render = float16_renderer(self.output, self.graph, settings) if self.graph else encoder.renderer(settings)
+        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, render)))
+
+    def _record(self, image: encoder.Encoded) -> Record:
+        sample, data, format_name = image
+        if sample.left_out:
+            return Record(sample, b"")
+        features = examples.image_features(sample, data, format_name, self.run.settings.channels)
+        return Record(sample, examples.to_record(features | self._targets(sample)))
+
+    def _targets(self, sample: Sample) -> Features:
+        return target_features(sample.targets, self.class_ids, sample.geometry)
