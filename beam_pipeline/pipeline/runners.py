@@ -2,22 +2,23 @@
 
 import tempfile
 
-from beam_pipeline.pipeline import crew, side_analysis
-from beam_pipeline.pipeline.head_start import HeadStart
+from beam_pipeline.pipeline import crew
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.progress import Progress
 
 
 def run_locally(request: Request, listener: Progress, is_first: bool) -> None:
-    """`is_first` if there is no previous version to build on. The crew sets to work before Beam is loaded."""
+    """`is_first` if there is no previous version to build on. Each import comes after the work that can do without it."""
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,
         crew.working(request, listener, temp_dir) as local,
     ):
+        from beam_pipeline.pipeline import head_start, side_analysis
+
         if is_first and local.writers:
             side_analysis.begin(local, temp_dir)
         if local.clerks:
-            local.done_ahead = HeadStart(local, is_first).take
+            local.done_ahead = head_start.HeadStart(local, is_first).take
         from beam_pipeline.pipeline.direct import direct_pipeline
         from beam_pipeline.pipeline.graph import Build
 

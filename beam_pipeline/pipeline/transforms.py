@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
-from apache_beam.typehints import TypeCheckError, typehints
+from apache_beam.typehints import TypeCheckError
 
 from beam_pipeline.pipeline import crew, elements
 from beam_pipeline.pipeline.bundling import RunStep
@@ -112,8 +112,9 @@ class _ParDo(beam.ParDo):
 
     def type_check_inputs(self, pvalueish: Any) -> None:
         """Of the main input only. Beam would try to merge the side inputs' types as schemas, and fail on some."""
-        if self._takes and not typehints.is_consistent_with(pvalueish.element_type, self._takes):
-            raise TypeCheckError(f"{self.label} takes {self._takes}, and is given {pvalueish.element_type}")
+        given = pvalueish.element_type
+        if self._takes and isinstance(given, type) and not issubclass(given, self._takes):
+            raise TypeCheckError(f"{self.label} takes {self._takes}, and is given {given}")
 
 
 def _side_inputs(sides: Iterable[Any]) -> list[Any]:

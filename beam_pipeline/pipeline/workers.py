@@ -15,7 +15,7 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline.request import Request
 
 T = TypeVar("T")
-_CHUNK_IMAGES = 32
+_CHUNK_IMAGES = 64
 _CHUNK_BYTES = 32 << 20
 MEMORY_SHARE = 1 / 3  # of the machine's or the container's, for the images that are being worked on
 _processes: contextvars.ContextVar[int | None] = contextvars.ContextVar("processes", default=None)
