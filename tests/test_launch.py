@@ -64,6 +64,25 @@ def test_flink_sh_refuses_what_cannot_work_before_it_starts_anything(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("status", [0, 1])
+def test_setup_uses_uv_from_the_path_and_shows_progress(tmp_path, status):
+    """uv is a stand-in, since a real installation takes minutes. Its first call is slow, or fails."""
+    shutil.copytree(LAUNCH, tmp_path / "launch")
+    for name in ("requirements.txt", "setup.py"):
+        shutil.copy(kit.ROOT / name, tmp_path)
+    kit.put(tmp_path, ".venv/bin/python", b"#!/bin/sh\n").chmod(0o755)
+    uv = f'#!/bin/sh\n[ -e calls ] || sleep {0 if status else 12}\necho "$*" | tee -a calls\nexit {status}'
+    kit.put(tmp_path, "bin/uv", uv.encode()).chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    first, second = (
+        subprocess.run([tmp_path / "launch/setup.sh"], env=env, capture_output=True, text=True) for _ in range(2)
+    )
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert (first.returncode, second.returncode, first.stdout, len(calls)) == (status, status, "", 2)
+    assert calls[0] == "pip install --python .venv/bin/python --compile-bytecode --no-deps -r requirements.txt"
+    assert calls[1] == calls[0] if status else "packages are in .venv" in first.stderr and not second.stderr
+
+
 def test_the_published_job_server_is_preferred_and_fetched_once(tmp_path):
     """Maven is a stand-in that has the jar. The cluster tests use the real one."""
     shutil.copytree(LAUNCH, tmp_path / "launch")
