@@ -16,6 +16,7 @@ from beam_pipeline import BuildError, StorageError, UsageError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import locks, versions
+from beam_pipeline.sources import listing
 
 
 @pytest.fixture(scope="module", params=["s3", "gs"])
@@ -46,6 +47,22 @@ def download(url, folder):
     for name, _ in remote.walk(""):
         kit.put(folder, name, remote.read(name))
     return folder
+
+
+def test_a_large_prefix_is_listed_in_ranges_that_lose_and_repeat_nothing(store):
+    root = open_folder(f"{store.url}/ranges")
+    later = ["a/0003-x/deep.jpg", "a/0004/deep.jpg", "a/0004.jpg", "a/001", "a/zebra.jpg", "a/é.jpg"]
+    names = [*(f"a/{number:07d}.jpg" for number in range(2300)), *later]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: root.write(name, b"x"), names))
+
+    first = list(listing.scan(root, listing.Visit("a/", frozenset()), share_size=300))
+    shares = [found for found in first if isinstance(found, listing.Visit)]
+    store.requests.clear()
+    parts = [[sample.path for sample in listing.walk(root, share)] for share in shares]
+    paths = [found.path for found in first if found not in shares] + [path for part in parts for path in part]
+    assert sorted(paths) == sorted(names)
+    assert len(first) - len(shares) == 1000 and max(map(len, parts)) <= 1000 and len(store.requests) < 60
 
 
 def test_build_update_verify_and_prune(store, tmp_path, capsys):
