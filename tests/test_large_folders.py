@@ -63,26 +63,40 @@ class Paged(S3Folder):
 
     keys: tuple[str, ...] = ()
     page_size: int = 4
+    is_a_tree: bool = False  # as SeaweedFS is, which orders a folder by its name without the slash
 
     def holds(self, name, prefix=""):
         return False
 
     def _page(self, prefix, after, token):
-        later = (key[len(prefix) :] for key in self.keys[bisect.bisect(self.keys, after) :] if key.startswith(prefix))
+        first = 0 if self.is_a_tree else bisect.bisect(self.keys, after)
+        later = (key[len(prefix) :] for key in self.keys[first:] if key.startswith(prefix))
         children = list(dict.fromkeys(prefix + "".join(name.partition("/")[:2]) for name in later))
+        if self.is_a_tree:
+            children = sorted((key for key in children if key.rstrip("/") > after), key=lambda key: key.rstrip("/"))
         end = int(token or 0) + self.page_size
         page = children[end - self.page_size : end]
         files, folders = ([key for key in page if key.endswith("/") == kind] for kind in (False, True))
         return Page([(key, Stamp(1)) for key in files], folders, str(end) if end < len(children) else None)
 
 
-def paged(names, page_size):
-    return Paged("s3://bucket", Clients(), tuple(sorted(names)), page_size)
+def paged(names, page_size, is_a_tree=False):
+    return Paged("s3://bucket", Clients(), tuple(sorted(names)), page_size, is_a_tree)
 
 
 @given(st.sets(st.from_regex(r"\A[019a-]{1,4}(\.jpg|\.jpg|\.jpg|é\.png|/1\.jpg|)\Z"), min_size=30, max_size=120))
 def test_ranges_hold_every_name_once(names):
     assert_same_as_one_walk(root := paged(names, 4), in_shares(root, 1))
+
+
+@pytest.mark.parametrize("is_a_tree", [False, True])
+@pytest.mark.parametrize("pattern", ["{:04d}.jpg", "im-{:04d}.jpg", "{:04d}-1.jpg"])
+def test_a_folder_may_be_named_as_any_start_of_a_file_name(pattern, is_a_tree):
+    files = [pattern.format(number) for number in range(0, 3000, 7)]
+    folders = {name[:end] for name in files[::40] for end in range(1, len(name))}
+    root = paged([*files, *(f"{folder}/1.jpg" for folder in folders)], 10, is_a_tree)
+    assert_same_as_one_walk(root, parts := in_shares(root, 3))
+    assert max(map(len, parts)) < len(files) / 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """S3 on a real SeaweedFS server, and GCS on an emulator, each behind a proxy that watches and can fail."""
 
 import gzip
+import itertools
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -51,18 +52,25 @@ def download(url, folder):
 
 def test_a_large_prefix_is_listed_in_ranges_that_lose_and_repeat_nothing(store):
     root = open_folder(f"{store.url}/ranges")
-    later = ["a/0003-x/deep.jpg", "a/0004/deep.jpg", "a/0004.jpg", "a/001", "a/zebra.jpg", "a/é.jpg"]
-    names = [*(f"a/{number:07d}.jpg" for number in range(2300)), *later]
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: root.write(name, b"x"), names))
 
-    first = list(listing.scan(root, listing.Visit("a/", frozenset()), share_size=300))
-    shares = [found for found in first if isinstance(found, listing.Visit)]
+    def add(names):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda name: root.write(name, b"x"), names))
+        return names
+
+    def parts():
+        first = list(listing.scan(root, listing.Visit("a/", frozenset()), share_size=300))
+        visits = [found for found in first if isinstance(found, listing.Visit)]
+        walked = [[sample.path for sample in listing.walk(root, visit)] for visit in visits]
+        return [[found.path for found in first if found not in visits], *walked]
+
+    names = add([*(f"a/{number:07d}.jpg" for number in range(2300)), "a/0004.jpg", "a/001", "a/zebra.jpg", "a/é.jpg"])
     store.requests.clear()
-    parts = [[sample.path for sample in listing.walk(root, share)] for share in shares]
-    paths = [found.path for found in first if found not in shares] + [path for part in parts for path in part]
-    assert sorted(paths) == sorted(names)
-    assert len(first) - len(shares) == 1000 and max(map(len, parts)) <= 1000 and len(store.requests) < 60
+    assert sorted(itertools.chain(*(found := parts()))) == sorted(names)
+    assert max(map(len, found)) == 1000 and len(store.requests) < 60
+
+    names += add([f"a/{folder}/deep.jpg" for folder in ("0001", "0002", "0002100", "0003-x", "0004")])
+    assert sorted(itertools.chain(*parts())) == sorted(names)
 
 
 def test_build_update_verify_and_prune(store, tmp_path, capsys):

@@ -77,7 +77,7 @@ class GcsFolder(ObjectFolder):
 
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         listing = _client(self.clients).list_blobs(
-            self.bucket, prefix=prefix, delimiter="/", page_token=token, start_offset=after or None
+            self.bucket, prefix=prefix, delimiter="/", page_token=token, start_offset=after or None, page_size=1000
         )
         page = next(listing.pages)
         blobs = list(page)

@@ -18,6 +18,8 @@ from beam_pipeline.text import quoted
 _SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which a folder of a few pages would not repay
 _MOST_RANGES = 48
 _CARRIES = 3
+# Ends each cut, so that none is a folder's name. Stores differ on which side of such a cut the folder lies.
+_LAST_LETTER = "\U0010fffd"
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,15 @@ class ObjectFolder(Folder):
         """A page must wait for the one before it, but ranges of names can be listed side by side."""
         start, token, count = self.key(prefix), None, 0
         _, after, until = share = share or Share()
+        folders: list[str] = []
         while True:
             try:
                 page = self._retrying("list", prefix, partial(self._page, start, after and start + after, token))
             except Missing as error:  # a prefix that is absent is merely empty
                 raise self._no_bucket() from error
             files = {key[len(start) :]: stamp for key, stamp in page.objects}
-            folders = [child[len(start) :] for child in page.prefixes]
-            for name in filter(partial(_is_within, share), [*files, *folders]):
+            repeated, folders = set(folders), [child[len(start) :] for child in page.prefixes]  # as some stores do
+            for name in filter(partial(_is_within, share), [*files, *(f for f in folders if f not in repeated)]):
                 if name not in files:
                     yield Entry(name[:-1], "folder")
                 elif not name.endswith("_$folder$"):  # Hadoop marks a folder with an empty object
@@ -125,12 +128,12 @@ def _is_within(share: Share, name: str) -> bool:
 def _ranges(page: list[str], until: str) -> list[Share]:
     """Divides the names that follow a page. A poor guess of them costs time, and loses none.
 
-    Names mostly count upwards, so the cuts lie where a counter would carry: past 0041999 at 0042, 0043, ... 005, 006.
+    Names mostly count upwards, so cuts lie where a counter would carry: from 0041999, past 0042, 0043, ... 005, 006.
     """
     last, shared = page[-1], len(os.path.commonprefix(page))  # noqa: RUF071  # by letters, as is meant
     alphabet = {letter for name in page for letter in name[shared : shared + 2] if letter.isalnum()}
     places = range(max(0, shared - _CARRIES), min(shared + 1, len(last)))
-    cuts = {last[:place] + letter for place in places for letter in alphabet if letter > last[place]}
-    within = sorted(cut for cut in cuts if not until or cut < until)
+    cuts = {last[:place] + letter + _LAST_LETTER for place in places for letter in alphabet}
+    within = sorted(cut for cut in cuts if last < cut and (not until or cut < until))
     bounds = [last, *within[:: len(within) // _MOST_RANGES + 1], until]
     return [Share((), *pair) for pair in itertools.pairwise(bounds)]
