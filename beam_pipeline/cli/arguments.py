@@ -101,7 +101,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     _add_settings(build)
     run = build.add_argument_group("this run")
-    run.add_argument("--workers", type=int, metavar="N", help="local parallelism (default: all cores)")
+    run.add_argument("--workers", type=int, metavar="N", help="cores that a local run uses (default: all)")
     run.add_argument("--rebuild", action="store_true", help="plan buckets, ids, splits and statistics afresh")
     run.add_argument("--allow-removals", action="store_true", help="go on if over half the images have left the input")
     run.add_argument("--no-wait", dest="wait", action="store_false", help="return once a remote job is submitted")

@@ -23,6 +23,7 @@ from beam_pipeline.progress import Progress, Work
 T = TypeVar("T")
 # The memory of each kind of process, without the images in it.
 _MAIN_BYTES, _CLERK_BYTES, _WRITER_BYTES = 500 << 20, 200 << 20, 700 << 20
+_CLERKS_SHARE = 1 / 3  # of the memory that is left for processes
 # Writing an image: the part that holds the interpreter, and the part that threads can share.
 _PYTHON_SECONDS, _PIXEL_SECONDS, _PIXEL_SECONDS_A_BYTE = 0.2e-3, 0.15e-3, 30e-9
 _INTERPRETER_LOAD = 0.5  # threads start to queue for it past this
@@ -45,20 +46,24 @@ class Size(NamedTuple):
     writers: int
 
 
-def size_for(work: Work, request: Request, memory: int, least: Size = Size(0, 0)) -> Size:  # noqa: B008
-    """None where the main process does as well alone. `least` are wanted for any work, if cores and memory allow."""
+def size_for(work: Work, request: Request, memory: int, least: Size) -> Size:
+    """One process of a kind would do no more than the main one can, so there is none unless `least` asks for it."""
     cores, sizes = request.cores, request.sizes
     python = work.images * _PYTHON_SECONDS
     seconds = python + work.images * _PIXEL_SECONDS + work.bytes * _PIXEL_SECONDS_A_BYTE
-    needed = math.ceil(cores * max(python / (seconds or 1) / _INTERPRETER_LOAD, 1 / _MOST_CORES_A_WRITER))
-    writers = min(needed, cores, int(seconds / sizes.seconds_a_process) + 1)
-    clerks = min(cores, work.files // sizes.files_a_process + 1)
+    to_fill_cores = math.ceil(cores * max(python / (seconds or 1) / _INTERPRETER_LOAD, 1 / _MOST_CORES_A_WRITER))
+    writers = min(to_fill_cores, int(seconds / sizes.seconds_a_process) + 1)
+    clerks = work.files // sizes.files_a_process + 1
+    room = max(0, memory * (1 - workers.MEMORY_SHARE) - _MAIN_BYTES) if cores > 1 else 0
 
-    room = 0 if cores == 1 else int(memory * (1 - workers.MEMORY_SHARE)) - _MAIN_BYTES
-    writers = max(0, min(writers, (room - clerks * _CLERK_BYTES // 2) // _WRITER_BYTES))
-    writers = writers if writers > 1 else min(least.writers, max(0, room // _WRITER_BYTES))
-    clerks = max(0, min(clerks, (room - writers * _WRITER_BYTES) // _CLERK_BYTES))
-    return Size(clerks if clerks > 1 else min(least.clerks, clerks), writers)
+    def allowed(wanted: int, least: int, most: float) -> int:
+        count = min(wanted, cores, int(most))
+        return count if count > 1 else min(count, least)
+
+    return Size(
+        allowed(clerks, least.clerks, room * _CLERKS_SHARE / _CLERK_BYTES),
+        allowed(writers, least.writers, room * (1 - _CLERKS_SHARE) / _WRITER_BYTES),
+    )
 
 
 class Crew(Progress):

@@ -62,13 +62,11 @@ class Pool:
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if not self._processes:
             return self._threads.submit(function, *arguments)
-        self._for_any.put(job := _Job(Future(), function, arguments))
-        return job.future
+        return self._put(self._for_any, _Job(Future(), function, arguments))
 
     def submit_to_first(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """These jobs run one after another in the same process, beside its other jobs."""
-        self._for_first.put(job := _Job(Future(), function, arguments))
-        return job.future
+        return self._put(self._for_first, _Job(Future(), function, arguments))
 
     def close(self) -> None:
         """Ends every process, whatever it is doing. Jobs that are left fail."""
@@ -82,11 +80,20 @@ class Pool:
         for process in self._processes:
             process.communicate()
 
+    def _put(self, jobs: _Jobs, job: _Job) -> Future[Any]:
+        with self._changing:
+            if self._is_closed:
+                job.future.cancel()
+            else:
+                jobs.put(job)
+        return job.future
+
     def _start(self, queues: list[_Jobs]) -> None:
         ours, theirs = zip(*(Pipe() for _ in queues), strict=True)
         descriptors = [end.fileno() for end in theirs]
         words = [sys.executable, "-P", "-c", _PROGRAM, self._launch, self._module, *map(str, descriptors)]
         variables = {**os.environ, **self._variables, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        variables["PYTHONUTF8"] = str(sys.flags.utf8_mode)  # so that a file has the same name in every process
         try:
             process = subprocess.Popen(words, stdin=subprocess.PIPE, pass_fds=descriptors, env=variables)
         except OSError as error:

@@ -8,7 +8,7 @@ from beam_pipeline.progress import Progress
 
 
 def run_locally(request: Request, listener: Progress, is_first: bool) -> None:
-    """`is_first` if there is no previous version to build on. Each import comes after the work that can do without it."""
+    """`is_first` if there is no previous version. Work that can do without an import is started before it."""
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,
         crew.working(request, listener, temp_dir) as local,
