@@ -1,4 +1,4 @@
-"""With tiny blocks, a few hundred files take the paths of a hundred million: many keys, many flushes, many parts."""
+"""With tiny blocks, a few hundred files take the paths of a hundred million: many keys, parts and processes."""
 
 import shutil
 
@@ -10,12 +10,14 @@ from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.pipeline.flow import BlockSizes
 from beam_pipeline.progress import Progress
 
-TINY = BlockSizes(samples=3, most_keys=11, buffered=7, buffered_a_key=1, crowd=3)
+TINY = BlockSizes(
+    samples=3, most_keys=11, buffered=7, buffered_a_key=1, crowd=3, files_a_process=10, seconds_a_process=0.001
+)
 SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")
 
 
 def build_in_tiny_blocks(built, **options):
-    carry_out(make_request(built.input, built.output, options, sizes=TINY), Progress())
+    carry_out(make_request(built.input, built.output, options, workers=2, sizes=TINY), Progress())
 
 
 def first_files(root):

@@ -24,7 +24,7 @@ ORDER = [
     "plan",
     "cli",
 ]
-SHARED = ["errors", "text", "settings", "tally", "process", "progress"]  # these import no package
+SHARED = ["errors", "text", "settings", "tally", "process", "progress", "machine"]  # these import no package
 BEAM = ("apache_beam", "tensorflow_transform", "tfx_bsl")
 FORBIDDEN = {
     "filesystems": (*BEAM, "tensorflow", "PIL"),
@@ -69,6 +69,12 @@ def test_the_layout():
 def test_planning_runs_on_numpy_alone():
     modules = [f"beam_pipeline.planning.{path.stem}" for path in (PACKAGE / "planning").glob("[a-z]*.py")]
     result = run_without([*BEAM, "tensorflow", "PIL", "pyarrow"], f"import {', '.join(modules)}")
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_clerk_can_run_the_stages_without_beam_or_tensorflow():
+    modules = [f"beam_pipeline.pipeline.{name}" for name in {*STAGES, "head_start"} - {"opening", "analysis"}]
+    result = run_without([*BEAM, "tensorflow"], f"import {', '.join(modules)}")
     assert result.returncode == 0, result.stderr
 
 

@@ -19,7 +19,7 @@ from beam_pipeline.pipeline.headers import _by_path
 from beam_pipeline.pipeline.manifests import make_manifest
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.transforms import Sender
+from beam_pipeline.pipeline.steps import Sender
 from beam_pipeline.planning.changes import PREVIOUS, compare
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import ShardCounts, plan_shards
@@ -40,7 +40,7 @@ def shuffle_cost(samples, total, bundle):
         sent = [
             pair for block in Listed.of(part, 2000) for pair in sender.process(block, Partitions(BlockSizes(), total))
         ]
-        for _, packed in sent + [windowed.value for windowed in sender.finish_bundle()]:
+        for _, packed in sent + list(sender.finish_bundle()):
             size += len(packed)
             Listed.unpack(packed)
     return size / len(samples), (time.process_time() - started) / len(samples) * 1e6
