@@ -10,7 +10,7 @@ from PIL import Image
 
 from beam_pipeline import BuildError, UsageError, build
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.pipeline import writing
+from beam_pipeline.pipeline import writer
 
 FIXED = ("buckets", "mean", "std", "transform", "settings")
 
@@ -140,7 +140,7 @@ def test_losing_most_of_the_input_needs_confirming_and_a_vanished_class_keeps_it
 
 def test_files_that_move_during_a_run_wait_for_the_next(small, monkeypatch):
     changing, vanishing, _ = (kit.put(small.input, f"cat/{name}.jpg") for name in ("changing", "vanishing", "still"))
-    start = writing._Writer.__init__
+    start = writer.Writer.__init__
 
     def meddling(*arguments):
         kit.put(small.input, "cat/changing.jpg", size=(20, 20))
@@ -148,7 +148,7 @@ def test_files_that_move_during_a_run_wait_for_the_next(small, monkeypatch):
         start(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing._Writer, "__init__", meddling)
+        patch.setattr(writer.Writer, "__init__", meddling)
         build(small.input, small.output, max_rejected=0.1)
     assert small.manifest["reasons"] == {"changed_during_run": 2} and len(small.records) == 25
     build(small.input, small.output)
