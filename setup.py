@@ -20,6 +20,7 @@ setup(
         "tensorflow-transform>=1.21,<1.22",
         "numpy>=2,<3",
         "pyarrow>=18",
+        "pandas>=2.2.2,<3",  # in a notebook Beam always loads its DataFrame API, which fails on pandas 3
         "pillow>=13,<14",
         "pillow-heif>=1.9,<2",
         "google-crc32c>=1.5,<2",

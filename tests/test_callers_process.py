@@ -47,6 +47,23 @@ assert tf.keras.models.load_model(sys.argv[3]).output_shape == (None, 3)
     assert (len(built.records), built.rows["a/half.jpg"]["status"]) == (4, "rejected")
 
 
+def test_build_in_a_jupyter_kernel(tmp_path):
+    jupyter = kit.ROOT / ".tools/jupyter"
+    kit.installed(jupyter.exists(), "Jupyter")
+    built = kit.Built(kit.make_classes(tmp_path / "images", {"a": 2, "b": 2}), tmp_path / "out")
+    code = """
+os.environ.update(PYTHONPATH=sys.argv[1], JUPYTER_PATH=sys.argv[1] + "/share/jupyter", HOME=sys.argv[2])
+sys.path.insert(0, sys.argv[1])
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+cell = new_code_cell(f"import beam_pipeline; beam_pipeline.build({sys.argv[3]!r}, {sys.argv[4]!r})")
+NotebookClient(new_notebook(cells=[cell])).execute()
+print(cell.outputs[-1]["data"]["text/plain"])
+"""
+    assert run(code, jupyter, tmp_path, built.input, built.output).stdout == "BuildResult(version=1, published=True)\n"
+    assert len(built.records) == 4
+
+
 def test_the_transform_in_a_pipeline_keeps_keras(tmp_path):
     code = """
 import apache_beam as beam, tensorflow as tf
