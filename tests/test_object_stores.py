@@ -86,7 +86,8 @@ def test_build_update_verify_and_prune(store, tmp_path, capsys):
 
     store.requests.clear()
     store.faults.update({"many/007.jpg": 2, "versions/1.json": 1})
-    build(source.root, output, resolution=64)
+    first = kit.command("build", source.root, output, "--resolution=64", "--workers=2")  # so with worker processes
+    assert first.returncode == 0, first.stderr
     build(local.input, local.output, resolution=64)
     remote = kit.Built(local.input, download(output, tmp_path / "first"))
     assert remote.shard_bytes == local.shard_bytes and remote.rows.keys() == local.rows.keys()

@@ -1,7 +1,7 @@
 """The processes of one local run: how many the job repays, and which of them gets what.
 
-Clerks list, read headers and keep the books; they load neither Beam nor TensorFlow. Writers load TensorFlow and write
-shards. The main process runs the Beam graph, and hands the work of each step to one or the other.
+Clerks list, read headers and keep the books; they load no TensorFlow, and Beam only for an object store. Writers load
+TensorFlow and write shards. The main process runs the Beam graph, and hands each step's work to one or the other.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline import machine, progress
+from beam_pipeline.filesystems.objects import ObjectFolder
 from beam_pipeline.pipeline import workers
 from beam_pipeline.pipeline.pools import Pool
 from beam_pipeline.pipeline.request import Request
@@ -23,6 +24,7 @@ from beam_pipeline.progress import Progress, Work
 T = TypeVar("T")
 # The memory of each kind of process, without the images in it.
 _MAIN_BYTES, _CLERK_BYTES, _WRITER_BYTES = 500 << 20, 200 << 20, 700 << 20
+_STORE_BYTES = 200 << 20  # that a clerk needs beyond that for an object store's libraries
 _CLERKS_SHARE = 1 / 3  # of the memory that is left for processes
 # Writing an image: the part that holds the interpreter, and the part that threads can share.
 _PYTHON_SECONDS, _PIXEL_SECONDS, _PIXEL_SECONDS_A_BYTE = 0.2e-3, 0.15e-3, 30e-9
@@ -54,6 +56,7 @@ def size_for(work: Work, request: Request, memory: int, least: Size) -> Size:
     to_fill_cores = math.ceil(cores * max(python / (seconds or 1) / _INTERPRETER_LOAD, 1 / _MOST_CORES_A_WRITER))
     writers = min(to_fill_cores, int(seconds / sizes.seconds_a_process) + 1)
     clerks = work.files // sizes.files_a_process + 1
+    clerk_bytes = _CLERK_BYTES + _STORE_BYTES * bool(_store_modules(request))
     room = max(0, memory * (1 - workers.MEMORY_SHARE) - _MAIN_BYTES) if cores > 1 else 0
 
     def allowed(wanted: int, least: int, most: float) -> int:
@@ -61,9 +64,15 @@ def size_for(work: Work, request: Request, memory: int, least: Size) -> Size:
         return count if count > 1 else min(count, least)
 
     return Size(
-        allowed(clerks, least.clerks, room * _CLERKS_SHARE / _CLERK_BYTES),
+        allowed(clerks, least.clerks, room * _CLERKS_SHARE / clerk_bytes),
         allowed(writers, least.writers, room * (1 - _CLERKS_SHARE) / _WRITER_BYTES),
     )
+
+
+def _store_modules(request: Request) -> list[str]:
+    """Those of the object stores in use, and of their clients. They load the store's SDK, and Beam for its options."""
+    stores = [folder for folder in (request.input, request.output) if isinstance(folder, ObjectFolder)]
+    return [type(part).__module__ for store in stores for part in (store, store.clients)]
 
 
 class Crew(Progress):
@@ -77,8 +86,10 @@ class Crew(Progress):
         requests = max(request.input.parallel_requests, request.output.parallel_requests)
         variables = _ONE_THREAD | {"TMPDIR": temp_dir}  # so that a killed process leaves no file behind
         shards = min(_SHARDS_AT_A_TIME, request.threads or 1)
-        self.clerks = Pool(request.launch, f"{__package__}.head_start", requests, requests, variables)
-        self.writers = Pool(request.launch, f"{__package__}.writer", shards, shards, variables | _WRITER_VARIABLES)
+        # These are loaded before any job, since threads that import parts of one library at the same time can fail.
+        clerk, writer = ([f"{__package__}.{name}", *_store_modules(request)] for name in ("head_start", "writer"))
+        self.clerks = Pool(request.launch, clerk, requests, requests, variables)
+        self.writers = Pool(request.launch, writer, shards, shards, variables | _WRITER_VARIABLES)
         self.analysis: Future[None] | None = None  # if side_analysis.py has begun one
         # The results of a step for an element, if head_start.py has them already.
         self.done_ahead: Callable[[Any], list[Any] | None] = lambda element: None

@@ -1,4 +1,4 @@
-"""A worker process of pools.py. Its arguments are the launch, a module to load, and a pipe for each job at a time."""
+"""A worker process of pools.py. Its arguments are the launch, modules to load, and a pipe for each job at a time."""
 
 import gc
 import importlib
@@ -30,12 +30,13 @@ class _Forwarder(progress.Progress):
 
 
 def main() -> NoReturn:
-    launch, module, *descriptors = sys.argv[1:]
+    launch, modules, *descriptors = sys.argv[1:]
     threading.excepthook = _fail
     watcher = threading.Thread(target=_end_with_parent, daemon=True)
     watcher.start()
     gc.disable()
-    importlib.import_module(module)
+    for module in modules.split(","):
+        importlib.import_module(module)
     gc.freeze()  # what has been loaded stays, and need not be looked through again
     gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, TypeVar
@@ -40,11 +40,13 @@ _Jobs = queue.SimpleQueue[_Job | None]
 class Pool:
     """Runs jobs in its processes or, for as long as it has none, on threads of this one.
 
-    A process loads `module` before it takes a job, and then runs `jobs_each` at a time.
+    A process loads `modules` before it takes a job, and then runs `jobs_each` at a time.
     """
 
-    def __init__(self, launch: str, module: str, threads: int, jobs_each: int, variables: Mapping[str, str]) -> None:
-        self._launch, self._module, self._jobs_each, self._variables = launch, module, jobs_each, variables
+    def __init__(
+        self, launch: str, modules: Sequence[str], threads: int, jobs_each: int, variables: Mapping[str, str]
+    ) -> None:
+        self._launch, self._modules, self._jobs_each, self._variables = launch, ",".join(modules), jobs_each, variables
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="stage")
         self._processes: list[subprocess.Popen[bytes]] = []
         self._fed: list[_Jobs] = []  # a queue for each thread that feeds a pipe
@@ -91,7 +93,7 @@ class Pool:
     def _start(self, queues: list[_Jobs]) -> None:
         ours, theirs = zip(*(Pipe() for _ in queues), strict=True)
         descriptors = [end.fileno() for end in theirs]
-        words = [sys.executable, "-P", "-c", _PROGRAM, self._launch, self._module, *map(str, descriptors)]
+        words = [sys.executable, "-P", "-c", _PROGRAM, self._launch, self._modules, *map(str, descriptors)]
         variables = {**os.environ, **self._variables, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         variables["PYTHONUTF8"] = str(sys.flags.utf8_mode)  # so that a file has the same name in every process
         try:
