@@ -70,7 +70,8 @@ def make_request(
     runner, clients = flags.check(beam_args), None
     fields |= _parallelism(workers if workers is not None else runner.workers, runner.is_local)
     if "://" in f"{input}{output}":
-        from beam_pipeline.pipeline.options import BeamClients, beam_options
+        with process.interrupt_deferred():
+            from beam_pipeline.pipeline.options import BeamClients, beam_options
 
         clients = BeamClients.of(beam_options(beam_args))
     return Request.of(input, output, options, clients, beam_args=beam_args, is_local=runner.is_local, **fields)

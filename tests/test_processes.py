@@ -106,6 +106,22 @@ def test_no_worker_outlives_the_command(calm, tmp_path, how):
     assert not (built.output / "manifest.json").exists()
 
 
+@pytest.mark.parametrize("library", ["numpy", "apache_beam"])
+def test_ctrl_c_while_a_library_loads_is_not_lost(calm, tmp_path, library):
+    script = f"""
+import contextlib, signal, sys, beam_pipeline
+def press(event, arguments):
+    if event == "import" and arguments[0] == {library!r}:
+        with contextlib.suppress(KeyboardInterrupt):  # as code that probes for an optional module may
+            signal.raise_signal(signal.SIGINT)
+sys.addaudithook(press)
+beam_pipeline.build({str(calm.input)!r}, {str(tmp_path / "out")!r}, workers=2)
+"""
+    with servers.running(sys.executable, "-c", script, stderr=subprocess.PIPE) as process:
+        assert process.communicate(timeout=200)[1].endswith("KeyboardInterrupt\n")
+    assert not (tmp_path / "out/manifest.json").exists()
+
+
 def test_a_script_without_a_guard_is_interrupted_and_builds_again(calm, tmp_path):
     """As in a notebook, the process lives on after the interrupt."""
     built = kit.Built(calm.input, tmp_path / "out")

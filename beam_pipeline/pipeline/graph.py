@@ -8,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
+from beam_pipeline import process
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
@@ -62,7 +63,8 @@ def _analyze(
         return run | "KeepExportedGraph" >> beam.Map(lambda run: run.latest_graph).with_output_types(ExportedGraph)
     if (local := crew.current()) and local.analysis:
         return samples | side_analysis.AnalyzePixels(run, dataset)
-    from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
+    with process.interrupt_deferred():
+        from beam_pipeline.pipeline.analysis import AnalyzePixels  # TF Transform is slow to load
 
     return samples | AnalyzePixels(run, dataset, settings, temp_dir)
 

@@ -2,6 +2,7 @@
 
 import tempfile
 
+from beam_pipeline import process
 from beam_pipeline.pipeline import crew
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.progress import Progress
@@ -13,14 +14,16 @@ def run_locally(request: Request, listener: Progress, is_first: bool) -> None:
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,
         crew.working(request, listener, temp_dir) as local,
     ):
-        from beam_pipeline.pipeline import head_start, side_analysis
+        with process.interrupt_deferred():
+            from beam_pipeline.pipeline import head_start, side_analysis
 
         if is_first and local.writers:
             side_analysis.begin(local, temp_dir)
         if local.clerks:
             local.done_ahead = head_start.HeadStart(local, is_first).take
-        from beam_pipeline.pipeline.direct import direct_pipeline
-        from beam_pipeline.pipeline.graph import Build
+        with process.interrupt_deferred():
+            from beam_pipeline.pipeline.direct import direct_pipeline
+            from beam_pipeline.pipeline.graph import Build
 
         with direct_pipeline(request.beam_args) as pipeline:
             _ = pipeline | Build(request, temp_dir if is_first else None)
