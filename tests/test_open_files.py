@@ -1,5 +1,6 @@
 """What the reader takes from the operating system, on a dataset with many buckets and shards."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -30,7 +31,11 @@ def many(tmp_path_factory):
 
 
 def open_shards():
-    return sum(os.path.realpath(link).endswith(".tfrecord") for link in Path("/proc/self/fd").iterdir())
+    count = 0
+    for link in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed since it was listed
+            count += os.readlink(link).endswith(".tfrecord")
+    return count
 
 
 def bytes_read():

@@ -35,11 +35,13 @@ def building(built, **options):
 
 
 def children(process, module=""):
-    found = []
-    for task in Path(f"/proc/{process.pid}/task").iterdir():
-        with contextlib.suppress(OSError):
-            found += (task / "children").read_text().split()
-    return [int(pid) for pid in found if module in Path(f"/proc/{pid}/cmdline").read_text()]
+    def read(path):
+        with contextlib.suppress(OSError):  # a thread or a process may end at any time
+            return Path(path).read_text()
+        return ""
+
+    found = [pid for task in Path(f"/proc/{process.pid}/task").iterdir() for pid in read(task / "children").split()]
+    return [int(pid) for pid in found if module in read(f"/proc/{pid}/cmdline")]
 
 
 def wait_for_a_shard(built):
