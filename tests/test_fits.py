@@ -44,9 +44,7 @@ def test_the_reader_equals_the_exported_graph_and_preprocess(case):
     data, images, records = built.open(), built.images(), built.records
     graph = tft.TFTransformOutput(str(built.output / built.manifest["transform"])).transform_features_layer()
     sources = {path: (built.input / path).read_bytes() for path in images}
-    outputs = graph(
-        {"image/encoded": tf.constant([b"\6" * ("turned" in path) + data for path, data in sources.items()])}
-    )
+    outputs = graph({"image/encoded": tf.constant(list(sources.values()))})
     tolerance = 2e-3 if settings["encoding"] == "float16" else 1e-4
     assert len(images) == 15
     for number, (path, image) in enumerate(images.items()):

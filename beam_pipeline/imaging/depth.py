@@ -59,7 +59,7 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
         step = 2 ** (bits - 8)
         result, levels = image, (min(lows) * step, (max(highs) + 1) * step - 1, (max(highs) - min(lows)) / 255)
         if key := image.info.get("transparency"):
-            image.info["transparency"] = tuple(level >> 8 for level in key)
+            result.putalpha(Image.fromarray((_all_bits(name, data, image, bits) != key).any(2)).convert("L"))
     result.info["icc_profile"] = image.info.get("icc_profile")
     return Reduced(result, tuple(map(float, levels)))
 

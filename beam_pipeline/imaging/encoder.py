@@ -17,6 +17,7 @@ from beam_pipeline.imaging import pixels
 from beam_pipeline.imaging.encodings import SOURCE, encoding_of
 from beam_pipeline.imaging.formats import BadImage
 from beam_pipeline.imaging.geometry import kept_shares
+from beam_pipeline.imaging.graph_bytes import bare_bytes
 from beam_pipeline.imaging.repair import Repaired, has_hidden_fault, needs_no_repair, repair
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import quoted
@@ -134,7 +135,7 @@ def _traced(settings: Settings) -> Any:
             lambda: tf.constant(b""),
             lambda: tf.io.encode_jpeg(image, quality=settings.jpeg_quality),
             lambda: tf.io.encode_png(image, compression=_PNG_LEVEL),
-            lambda: _raw_bytes(image),
+            lambda: bare_bytes(image),
         ]
         return tf.switch_case(code, encoders), pixels.channel_sums(image)
 
@@ -146,9 +147,3 @@ def _traced(settings: Settings) -> Any:
     data, shares = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.float32)
     with tf.device("/cpu:0"):
         return tf.function(several, autograph=False).get_concrete_function(data, size, number, number, shares, size)
-
-
-def _raw_bytes(image: tf.Tensor) -> tf.Tensor:
-    """A serialized tensor ends with its bare bytes; no op gives them more directly."""
-    size = tf.size(image)
-    return tf.strings.substr(tf.io.serialize_tensor(image), -size, size)

@@ -5,12 +5,21 @@
 RAW_HEADER_BYTES = 64
 RAW_DIGITS = 12
 RAW_SIDES_AT = [4, 17, 43, 30]  # the source's height and width, then the pixels'
+RAW_START, RAW_END = b"P6 #", b"     255\n"
+RAW_END_AT = RAW_HEADER_BYTES - len(RAW_END)
+RAW_BEFORE_NUMBERS = [RAW_START, b" ", b"\n", b" "]
 
 
 def raw_rgb(source_size: tuple[int, int], height: int, width: int, pixels: bytes) -> bytes:
-    return b"P6 #%12d %12d\n%12d %12d     255\n" % (*source_size, width, height) + pixels
+    numbers = zip(RAW_BEFORE_NUMBERS, (*source_size, width, height), strict=True)
+    return b"".join([*(b"%b%*d" % (before, RAW_DIGITS, number) for before, number in numbers), RAW_END, pixels])
 
 
 def oriented(data: bytes, orientation: int) -> bytes:
     """A first byte of 2 to 8, with which no image format starts, is the EXIF orientation of what follows."""
     return data if orientation == 1 else bytes([orientation]) + data
+
+
+def settled(data: bytes) -> bytes:
+    """Repaired bytes with an orientation byte in any case, which tells the exported graph to read no metadata."""
+    return data if data[0] <= 8 else b"\1" + data

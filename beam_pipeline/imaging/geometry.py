@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from beam_pipeline.settings import MAX_BUCKETS, Settings
 
 _MARGIN = 1e-6
+_HUGE_SIDE = 2048
 
 
 class Candidates(NamedTuple):
@@ -51,6 +52,12 @@ def kept_shares(xp: Any, size: Any, stored: Any, settings: Settings) -> Any:
         return xp.ones_like(size)
     reduction = size / stored
     return xp.minimum(reduction[..., :1], reduction[..., 1:]) / reduction
+
+
+def coarsening(xp: Any, shorter_side: Any, settings: Settings) -> Any:
+    """The whole factor by which a repair averages a huge image down, to save memory. It stays above any bucket."""
+    longest = max(map(max, settings.shapes or [(settings.resolution,)]))
+    return xp.where(shorter_side >= _HUGE_SIDE, xp.maximum(shorter_side // (4 * longest), 1), 1)
 
 
 def _shrunk(xp: Any, height: Any, width: Any, scale: Any) -> tuple[Any, Any]:

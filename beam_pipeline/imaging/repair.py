@@ -3,16 +3,17 @@
 import io
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from beam_pipeline.imaging import depth, envelope, formats, headers, png_metadata
 from beam_pipeline.imaging.bitfields import read_bitfields
 from beam_pipeline.imaging.formats import BadImage
+from beam_pipeline.imaging.geometry import coarsening
 from beam_pipeline.imaging.netpbm import read_netpbm
 from beam_pipeline.imaging.profiles import to_srgb
 from beam_pipeline.settings import Settings
 
-_HUGE_SIDE = 2048
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -70,9 +71,11 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     if lenient:
         found += ("lenient_decode",)
     repairs = tuple(dict.fromkeys(name for name in repairs + found if name != "transparency" or was_transparent))
-    # The way into the graph makes several copies. A huge image is first averaged down, but never below a bucket's side.
-    size, longest = (image.height, image.width), max(map(max, settings.shapes or [(settings.resolution,)]))
-    if (factor := min(size) // (4 * longest)) > 1 and min(size) >= _HUGE_SIDE:
+    # The way into the graph makes several copies, so a huge image is first averaged down.
+    # Not a PNG whose pixels needed no change: the exported graph takes that as it is, and both must agree.
+    is_unchanged = header.format == "png" and not lenient and left <= {"large_metadata", "first_frame"}
+    size = image.height, image.width
+    if not is_unchanged and (factor := int(coarsening(np, min(size), settings))) > 1:
         image = image.reduce(factor)
     pixels = envelope.raw_rgb(size, image.height, image.width, image.tobytes())
     return Repaired(envelope.oriented(pixels, header.orientation), repairs, levels, header.orientation)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format.records import ENCODED
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.imaging import pixels
+from beam_pipeline.imaging import envelope, pixels
 from beam_pipeline.imaging.encoder import Renderer
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import Settings
@@ -27,7 +27,8 @@ def float16_renderer(output: Folder, graph: ExportedGraph, settings: Settings) -
 
     def render(inputs: list[bytes], samples: list[Sample]) -> tuple[list[bytes], list[list[int]]]:
         stored, sums = [], []
-        for flat, sample in zip(layer({ENCODED.name: tf.constant(inputs)})["image"], samples, strict=True):
+        images = layer({ENCODED.name: tf.constant(list(map(envelope.settled, inputs)))})["image"]
+        for flat, sample in zip(images, samples, strict=True):
             size = sample.geometry.size
             stored.append(flat.numpy().astype(np.dtype("<f2")).tobytes())
             restored = pixels.restore_rows(tf.reshape(flat, [size[0], -1]), mean, std)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from beam_pipeline.format.records import ENCODED
-from beam_pipeline.imaging import pixels
+from beam_pipeline.imaging import graph_repair, pixels
 from beam_pipeline.pipeline.tf_transform import tft
 from beam_pipeline.planning.statistics import FLAT_STD, Moments, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums
@@ -50,7 +50,7 @@ def _pixel_path(settings: Settings) -> Any:
     """A function of its own, traced once. TF Transform traces the `preprocessing_fn` four times."""
 
     def one(data: tf.Tensor, buckets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        file = pixels.read_header(data)
+        file = pixels.read_header(graph_repair.repair_in_transform(data, settings))
         geometry, bucket = pixels.choose_geometry(file, buckets, settings)
         decoded = pixels.decode(file, geometry)
         upright = pixels.orient(decoded, geometry)
