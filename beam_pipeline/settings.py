@@ -15,6 +15,7 @@ Shape = tuple[int, int]
 MAX_BUCKETS = 64
 MAX_RESOLUTION = 4096
 MAX_SIDE = 4 * MAX_RESOLUTION
+MAX_MEGAPIXELS = 700  # of RGB, just under the 2 GB that one tensor string holds
 MIN_CROP_AREA = 0.8
 
 CHOICES = {
@@ -44,7 +45,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "multiple": (int, 1, MAX_RESOLUTION),
     "jpeg_quality": (int, 1, 100),
     "max_rejected": (float, 0, 1),
-    "max_megapixels": (float, 1e-6, 700),  # 700 MP of RGB is just under the 2 GB that one tensor string holds
+    "max_megapixels": (float, 1e-6, MAX_MEGAPIXELS),
     "max_file_mb": (float, 1e-6, 2000),
     "shard_mb": (float, 1e-3, 2000),
 }

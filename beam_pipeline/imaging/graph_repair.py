@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.imaging import envelope, graph_metadata, graph_png, pixels
+from beam_pipeline.imaging import envelope, graph_metadata, graph_png
 from beam_pipeline.imaging.graph_bytes import MOST_LINKS, Bytes, from_first, is_among
 from beam_pipeline.settings import Settings
 
@@ -31,39 +31,14 @@ _PACKED_PROFILE_BYTES = 16 << 10  # sRGB takes 3 kB, and more could inflate to g
 
 class _Header(NamedTuple):
     fault: tf.Tensor  # why the file cannot be served; empty if it can
+    sides: tf.Tensor  # in either order
     exif: tf.Tensor
     profile: tf.Tensor  # empty if there is none, or if the dataset ignores profiles
     needs_flattening: tf.Tensor
 
 
 def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> tf.Tensor:
-    """Takes and gives a scalar string. `name` starts an error's message."""
-
-    def unless(fault: tf.Tensor, file: tf.Tensor) -> tf.Tensor:
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=[name + " " + fault])]):
-            return tf.identity(file)
-
-    file, orientation, header = _inspect(data, settings)
-    file = unless(header.fault, file)
-    count = tf.reduce_prod(tf.cast(pixels.read_header(file).upright_size, tf.float64))
-    too_many = f"has more pixels than the dataset's --max-megapixels, {settings.max_megapixels:g}."
-    file = unless(tf.where(count > settings.max_megapixels * 1e6, too_many, ""), file)
-    return _enveloped(file, orientation, header, settings)
-
-
-def repair_in_transform(data: tf.Tensor, settings: Settings) -> tf.Tensor:
-    """`repair` for TF Transform's graph, which cannot know the --max-megapixels of later builds.
-
-    Nor can it hold an Assert, since TF Transform would run that stateful op while it analyzes. So it fails by
-    parsing the message as a number.
-    """
-    file, orientation, header = _inspect(data, settings)
-    zero = tf.strings.to_number(tf.where(tf.equal(header.fault, ""), "0", "\nThe image " + header.fault), tf.int32)
-    return _enveloped(tf.strings.substr(file, zero, -1), orientation, header, settings)
-
-
-def _inspect(data: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor, _Header]:
-    """The bare file, its orientation and its header.
+    """Takes and gives a scalar string. `name` starts an error's message.
 
     A first byte of 1 to 8 is the orientation, and stands for all metadata: EXIF and colour profile then do not count.
     """
@@ -74,19 +49,21 @@ def _inspect(data: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor,
     header = tf.switch_case(kind, [partial(read, file, settings) for read in (_other, _jpeg, _png)])
     orientation = tf.where(is_given, given, graph_metadata.orientation(header.exif))
 
+    too_large = f"has more than {settings.max_megapixels:g} megapixels (--max-megapixels)."
     unclear = "has a damaged EXIF block, so its orientation is unclear. " + _ADVICE
-    fault = _first(header.fault, (tf.equal(orientation, graph_metadata.UNCLEAR), unclear))
+    fault = _first(
+        header.fault,
+        (tf.reduce_prod(tf.cast(header.sides, tf.float64)) > settings.max_megapixels * 1e6, too_large),
+        (tf.equal(orientation, graph_metadata.UNCLEAR), unclear),
+    )
     if settings.convert_icc:
         is_foreign = ~is_given & tf.not_equal(header.profile, b"") & ~graph_metadata.is_srgb(header.profile)
         foreign = "has a colour profile other than sRGB, which a graph cannot convert as --convert-icc did. "
         fault = _first(fault, (is_foreign, foreign + _ADVICE))
-    return file.data, orientation, header._replace(fault=fault)
-
-
-def _enveloped(file: tf.Tensor, orientation: tf.Tensor, header: _Header, settings: Settings) -> tf.Tensor:
-    data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(file, settings), lambda: file)
-    starts = [envelope.oriented(b"", max(number, 1)) for number in range(9)]
-    return tf.gather(starts, orientation) + data
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=[name + " " + fault])]):
+        checked, orientation = tf.identity_n([file.data, orientation])
+    data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(checked, settings), lambda: checked)
+    return tf.gather([envelope.oriented(b"", number) for number in range(1, 9)], orientation - 1) + data
 
 
 def _first(fault: Any, *others: tuple[tf.Tensor, str]) -> tf.Tensor:
@@ -101,7 +78,8 @@ def _other(file: Bytes, _: Settings) -> _Header:
     fits = tf.equal(file.text(places, list(map(len, starts))), starts)
     fault = tf.where(file.size > 0, tf.gather(faults, tf.argmax(fits)), "is empty.")
     is_repaired = file.has(0, envelope.RAW_START) & file.has(envelope.RAW_END_AT, envelope.RAW_END)
-    return _Header(tf.where(is_repaired, "", fault), tf.constant(b""), tf.constant(b""), tf.constant(False))
+    nothing = tf.constant(b"")
+    return _Header(tf.where(is_repaired, "", fault), tf.zeros([2], tf.int64), nothing, nothing, tf.constant(False))
 
 
 def _jpeg(file: Bytes, settings: Settings) -> _Header:
@@ -119,6 +97,7 @@ def _jpeg(file: Bytes, settings: Settings) -> _Header:
         return tf.strings.reduce_join(file.text(places + 4 + skipped, tf.where(is_part, lengths - 2 - skipped, 0)))
 
     is_frame = (markers >= 0xFFC0) & (markers <= 0xFFCF) & ~is_among(markers, [0xFFC4, 0xFFC8, 0xFFCC])
+    frame = places[tf.argmax(is_frame)]
     scan = file.values[places[-1] :]
     fault = _first(
         "",
@@ -128,12 +107,12 @@ def _jpeg(file: Bytes, settings: Settings) -> _Header:
             "is a JPEG without its end marker, so it may be truncated. " + _ADVICE,
         ),
         (
-            tf.reduce_any(is_frame & tf.equal(file.number(places + 9, 1), 4)),
+            file.has(frame + 9, b"\4"),
             "is a CMYK JPEG, which TensorFlow would not convert as training did. " + _ADVICE,
         ),
     )
     profile = joined(_APP2, b"ICC_PROFILE\0", 14) if settings.convert_icc else tf.constant(b"")
-    return _Header(fault, joined(_APP1, b"Exif\0\0", 6), profile, tf.constant(False))
+    return _Header(fault, file.number(frame + [5, 7], 2), joined(_APP1, b"Exif\0\0", 6), profile, tf.constant(False))
 
 
 def _png(file: Bytes, settings: Settings) -> _Header:
@@ -163,7 +142,8 @@ def _png(file: Bytes, settings: Settings) -> _Header:
             "is a PNG with an invalid tRNS chunk, so its transparency is unclear. " + _ADVICE,
         ),
     )
-    return _Header(fault, exif, profile, graph_png.is_deep_or_has_alpha(file) | tf.reduce_any(is_key))
+    sides = file.number(places[0] + [8, 12], 4)
+    return _Header(fault, sides, exif, profile, graph_png.is_deep_or_has_alpha(file) | tf.reduce_any(is_key))
 
 
 def _inflated(body: Bytes) -> tf.Tensor:

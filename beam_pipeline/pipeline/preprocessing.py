@@ -4,6 +4,7 @@ Its outputs read `image/encoded` alone, so the exported graph needs only the byt
 columns, which have a row for each shard: the writers have decoded every image already, and have summed its pixels.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from beam_pipeline.imaging import graph_repair, pixels
 from beam_pipeline.pipeline.tf_transform import tft
 from beam_pipeline.planning.statistics import FLAT_STD, Moments, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums
-from beam_pipeline.settings import MAX_BUCKETS, Settings, Shape
+from beam_pipeline.settings import MAX_BUCKETS, MAX_MEGAPIXELS, Settings, Shape
 
 TRAIN_SUMS, OTHER_SUMS, BUCKETS = "train_sums", "other_sums", "buckets"
 _HALF = 2**32  # a sum is split into a high and a low half, so that adding is exact and int64 cannot overflow
@@ -27,8 +28,10 @@ def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dic
     @tf.autograph.experimental.do_not_convert
     def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
         mean, std = _analyze_pixels(inputs, settings)
-        buckets = _planned_buckets(inputs)
-        path = _pixel_path(settings)
+        buckets, is_analyzed = _planned_buckets(inputs)
+        path = _pixel_path(settings)  # traced at the first chance, while a local run still writes shards
+        if not is_analyzed:
+            path = _no_pixels
 
         def one(data: tf.Tensor) -> Any:
             return path(data, buckets, mean, std)
@@ -48,9 +51,10 @@ def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dic
 @functools.lru_cache(maxsize=4)
 def _pixel_path(settings: Settings) -> Any:
     """A function of its own, traced once. TF Transform traces the `preprocessing_fn` four times."""
+    unlimited = dataclasses.replace(settings, max_megapixels=MAX_MEGAPIXELS)  # a later build may raise the limit
 
     def one(data: tf.Tensor, buckets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        file = pixels.read_header(graph_repair.repair_in_transform(data, settings))
+        file = pixels.read_header(graph_repair.repair(data, unlimited))
         geometry, bucket = pixels.choose_geometry(file, buckets, settings)
         decoded = pixels.decode(file, geometry)
         upright = pixels.orient(decoded, geometry)
@@ -62,6 +66,16 @@ def _pixel_path(settings: Settings) -> Any:
     moment = tf.TensorSpec([settings.channels], tf.float32)
     with tf.init_scope():
         return tf.function(one, autograph=False).get_concrete_function(data, buckets, moment, moment)
+
+
+def _no_pixels(data: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """Has the path's output types, and fails if it is run.
+
+    It takes the path's place in the graph that TF Transform saves and loads only to feed its analyzers, which read no
+    output. That spares a second, and lets the path assert: TF Transform would run a stateful op even there.
+    """
+    never = tf.strings.to_number("The graph was traced before its analysis: " + data, tf.int64)
+    return tf.zeros([never]), tf.fill([3], never), never
 
 
 def _analyze_pixels(inputs: dict[str, tf.Tensor], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
@@ -78,10 +92,14 @@ def _exact_sum(halves: tf.Tensor) -> tf.Tensor:
     return high * _HALF + low
 
 
-def _planned_buckets(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same."""
-    shapes = tf.cast(tft.max(inputs[BUCKETS], reduce_instance_dims=False), tf.int32)
-    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)]
+def _planned_buckets(inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, bool]:
+    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same.
+
+    Also tells whether this tracing has the analyzer's result, which is then a constant.
+    """
+    found = tft.max(inputs[BUCKETS], reduce_instance_dims=False)
+    shapes = tf.cast(found, tf.int32)
+    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)], tf.get_static_value(found) is not None
 
 
 def constants(exported: str) -> Moments:
