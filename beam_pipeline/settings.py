@@ -18,8 +18,9 @@ MAX_SIDE = 4 * MAX_RESOLUTION
 MAX_MEGAPIXELS = 700  # of RGB, just under the 2 GB that one tensor string holds
 MIN_CROP_AREA = 0.8
 
+WASTE_KINDS = {"pad": "padding", "crop": "cut away", "stretch": "distortion", "letterbox": "padding"}  # by fit
 CHOICES = {
-    "fit": ("pad", "crop", "stretch"),
+    "fit": tuple(WASTE_KINDS),
     "color": ("rgb", "gray"),
     "normalize": ("standard", "unit", "symmetric", "imagenet"),
     "encoding": ("auto", "jpeg", "png", "raw", "float16"),
@@ -57,7 +58,7 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    fit: str = "pad"  # the one fit that loses no part of an image
+    fit: str = "pad"  # the one fit that neither loses a part of an image nor enlarges it
     resolution: int = 512
     buckets: int | None = None  # None: the fewest whose waste is within a point of 16's
     multiple: int = 16  # the patch size of common vision transformers
@@ -85,6 +86,11 @@ class Settings:
     @property
     def channels(self) -> int:
         return 3 if self.color == "rgb" else 1
+
+    @property
+    def pads(self) -> bool:
+        """Whether an image may be smaller than its bucket."""
+        return self.fit in ("pad", "letterbox")
 
     @property
     def compares_files(self) -> bool:
@@ -144,7 +150,7 @@ def check_unchanged(settings: Settings, stored: Settings) -> None:
 
 
 def covering_shapes(resolution: int, multiple: int) -> list[Shape]:
-    """The buckets that crop and stretch may choose from: 80 to 100% of the budget, sides of at most 4N."""
+    """The buckets that all fits but `pad` choose from: 80 to 100% of the budget, sides of at most 4N."""
     budget, sides = resolution**2, range(multiple, 4 * resolution + 1, multiple)
     return [
         (height, width)

@@ -13,7 +13,10 @@ from beam_pipeline.text import printable, quoted
 
 # For each setting: its value's name, and its help.
 _SETTINGS = {
-    "fit": (None, "pad keeps all of an image; crop and stretch fill the bucket"),
+    "fit": (
+        None,
+        "pad keeps an image's size, and letterbox scales it to the bucket and pads the rest; crop and stretch fill it",
+    ),
     "resolution": ("N", "pixel budget of N x N an image"),
     "buckets": ("K", "most shapes to plan (default: auto, the fewest whose waste is within a point of 16's)"),
     "multiple": ("M", "planned sides are multiples of M"),

@@ -8,10 +8,10 @@ from typing import Any
 from beam_pipeline.build import Outcome
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.settings import WASTE_KINDS
 from beam_pipeline.text import byte_size, counted, printable
 
 _CLASSES_SHOWN = 30
-_WASTE = {"pad": "padding", "crop": "cut away", "stretch": "distortion"}
 
 
 def outcome(result: Outcome, output: str, seconds: float) -> str:
@@ -115,7 +115,7 @@ def _contents(
 
 
 def _buckets(count: int, waste: float, shrunk: int, fit: str) -> str:
-    return f"  Buckets   {count}, with {waste:.1%} waste ({_WASTE[fit]}){_shrunk(shrunk)}"
+    return f"  Buckets   {count}, with {waste:.1%} waste ({WASTE_KINDS[fit]}){_shrunk(shrunk)}"
 
 
 def _shrunk(count: int) -> str:

@@ -55,6 +55,7 @@ class Overview:
     listing: str = ""
     classes: list[str]
     buckets: list[Shape]
+    image_sizes: list[Shape | None] = field(default_factory=list)
     mean: list[float]
     std: list[float]
     waste: float = 0.0
@@ -85,6 +86,12 @@ class Manifest(Overview):
     @property
     def splits(self) -> list[str]:
         return sorted({shard.split for shard in self.shards}, key=split_order)
+
+    def only_size(self, bucket: Shape) -> Shape | None:
+        """The stored size of a bucket's images, if they are known to have the same."""
+        if self.image_sizes:
+            return self.image_sizes[self.buckets.index(bucket)]
+        return bucket if not self.settings.pads or self.waste == self.fitted["waste"] == 0 else None
 
     def paths(self) -> Iterator[str]:
         """Every file that this version needs."""
@@ -123,6 +130,7 @@ class Manifest(Overview):
         typed = {
             "settings": Settings.from_json(stored["settings"]),
             "buckets": [tuple(shape) for shape in stored["buckets"]],
+            "image_sizes": [size and tuple(size) for size in stored.get("image_sizes", ())],
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],
         }
         manifest = cls(**_known(cls, stored | typed))

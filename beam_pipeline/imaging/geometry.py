@@ -36,6 +36,11 @@ def candidates(xp: Any, height: Any, width: Any, buckets: Any, rank: Any, settin
         # Among fixed shapes of one aspect, take the nearest in size.
         area, own_area = bucket_height * bucket_width, height * width
         cost = mismatch * (1 + 1e-9 * xp.abs(area - own_area) / (area + own_area) + 1e-13 * rank)
+        if settings.fit == "letterbox":
+            scale = xp.minimum(bucket_height / height, bucket_width / width)
+            return Candidates(
+                cost, *(xp.maximum(xp.floor(side * scale + 0.5 + _MARGIN), 1.0) for side in (height, width))
+            )
         return Candidates(cost, bucket_height + xp.zeros_like(height), bucket_width + xp.zeros_like(width))
 
     full_height, full_width = within_budget(xp, height, width, settings)

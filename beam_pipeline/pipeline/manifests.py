@@ -8,7 +8,7 @@ from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan
-from beam_pipeline.planning.placement import Histogram, measure
+from beam_pipeline.planning.placement import Histogram, measure, only_sizes
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 
@@ -18,14 +18,16 @@ def make_manifest(
 ) -> Manifest:
     """`parts` are those of the table that belong to no shard. The warnings and the report are added at the commit."""
     settings, version, previous = run.settings, run.version, run.previous
-    usage = measure(Histogram.of(summary.sizes), dataset.buckets, settings)
+    histogram = Histogram.of(summary.sizes)
+    usage = measure(histogram, dataset.buckets, settings)
     counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
     waste = {"waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit}
     fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured}
     tables = dict(parts) | {entry.shard.table: entry.table_sha256 for entry in entries}
     return Manifest(
-        # A release that knows only format 1 would add darker images, or a second class of the same name.
-        format=2 if settings.value_range or summary.totals["respelled"] else 1,
+        # A release that knows only format 1 would add darker images or a second class of the same name.
+        # It does not know `letterbox`, and this way says to upgrade.
+        format=2 if settings.value_range or summary.totals["respelled"] or settings.fit == "letterbox" else 1,
         version=version,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         run=run.name,
@@ -34,6 +36,7 @@ def make_manifest(
         listing=listing_digest(summary.totals["listing"]),
         classes=dataset.classes,
         buckets=dataset.buckets,
+        image_sizes=only_sizes(histogram, dataset.buckets, settings),
         mean=graph.constants.mean,
         std=graph.constants.std,
         waste=usage.waste,

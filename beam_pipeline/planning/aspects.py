@@ -1,4 +1,6 @@
-"""Buckets for `crop` and `stretch`: the aspect ratios that cut away the least.
+"""Buckets for `crop`, `stretch` and `letterbox`: the aspect ratios that cut away the least.
+
+The share of an image that `crop` cuts away is also the share of the bucket that `letterbox` pads.
 
 Aspects lie on a line and each image takes its nearest bucket, so dynamic programming over the
 sorted candidates finds the best plan exactly.

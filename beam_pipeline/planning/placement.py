@@ -64,15 +64,22 @@ def budgeted(sizes: Floats, settings: Settings) -> Floats:
     return np.stack(geometry.within_budget(np, sizes[:, 0], sizes[:, 1], settings), 1)
 
 
+def only_sizes(histogram: Histogram, buckets: Sequence[Shape], settings: Settings) -> list[Shape | None]:
+    """For each bucket, the stored size of its images if they all have the same."""
+    bucket, stored = place(histogram.sizes, buckets, settings)
+    found = (np.unique(stored[bucket == position], axis=0).tolist() for position in range(len(buckets)))
+    return [tuple(sizes[0]) if len(sizes) == 1 else None for sizes in found]
+
+
 def measure(histogram: Histogram, buckets: Sequence[Shape], settings: Settings) -> Usage:
-    """Waste is padding over all bucket pixels for `pad`; otherwise the mean share that a crop cuts away."""
+    """Waste is padding over all bucket pixels for a fit that pads; otherwise the mean share that a crop cuts away."""
     sizes, counts = histogram
     bucket, stored = place(sizes, buckets, settings)
     shapes = np.array(buckets, np.float64)[bucket]
-    if settings.fit == "pad":
+    if settings.pads:
         whole = counts * shapes.prod(1)
         lost = whole - counts * stored.prod(1)
-        shrunk = counts[(stored < budgeted(sizes, settings)).any(1)].sum()
+        shrunk = counts[(stored < budgeted(sizes, settings)).any(1)].sum() if settings.fit == "pad" else 0
     else:
         scales = shapes / sizes
         whole, lost, shrunk = counts, counts * (1 - scales.min(1) / scales.max(1)), 0

@@ -166,7 +166,7 @@ class ImageDataset:
         if size is not None:
             row_size = tf.reshape(tf.cast(size, tf.int32), [-1, 2]) * [1, channels]
             rows = tf.where(real_pixels(row_size, shape[-3], shape[-2] * channels), rows, 0.0)
-        elif self._manifest.settings.fit == "pad":
+        elif self._manifest.settings.pads:
             raise UsageError("These images are padded, so normalize() needs batch['size'] to keep the padding at 0.")
         return tf.ensure_shape(tf.reshape(tf.cast(rows, dtype), shape), image.shape)
 

@@ -78,7 +78,7 @@ class Decoder:
 
         def one(item: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             rows = self._rows(*item)
-            if self.manifest.settings.fit != "pad":
+            if not self.manifest.settings.pads:
                 return rows
             return tf.pad(rows, [[0, height - item[1][0]], [0, (width - item[1][1]) * channels]])
 

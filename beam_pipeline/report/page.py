@@ -11,7 +11,7 @@ from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import figures
 from beam_pipeline.report.thumbnails import Thumbnail
-from beam_pipeline.settings import Shape
+from beam_pipeline.settings import WASTE_KINDS, Shape
 
 _CLASSES_SHOWN = 60
 
@@ -51,6 +51,7 @@ def render_report(
         side=figures.SIDE,
         classes=_classes_to_show(manifest),
         words=reasons,
+        waste_kind=WASTE_KINDS[manifest.settings.fit],
     )
 
 
