@@ -13,13 +13,14 @@ from beam_pipeline.pipeline.flow import IN_MEMORY
 from beam_pipeline.pipeline.preparing import prepare
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.planning import baselines
+from beam_pipeline.planning import baselines, fits
 from beam_pipeline.planning.buckets import plans_up_to
 from beam_pipeline.planning.duplicates import copies
+from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
-from beam_pipeline.settings import Settings, resolve
+from beam_pipeline.settings import CHOICES, Settings, resolve
 from beam_pipeline.sources import listing
 
 BUCKET_COUNTS = (1, 2, 4, 8, 16, 32)
@@ -56,7 +57,8 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "bucket_waste": usage.bucket_waste,
         "estimated_bytes": sum(estimated_bytes(sample, settings) for sample in samples if sample.is_image),
         "warnings": refusal + content_warnings(summary, classes, usage, settings),
-        "alternatives": _alternatives(histogram, settings),
+        "class_mixing": class_mixing(summary.train_classes)._asdict(),
+        "alternatives": _alternatives(histogram, settings) | _other_fits(summary, histogram, usage.waste, settings),
     }
 
 
@@ -71,3 +73,9 @@ def _alternatives(histogram: Histogram, settings: Settings) -> dict[str, Any]:
         "padded_batch": baselines.padded_batch_waste(histogram, planned),
         "square_crop": baselines.square_crop_waste(histogram),
     }
+
+
+def _other_fits(summary: Summary, histogram: Histogram, waste: float, settings: Settings) -> dict[str, Any]:
+    trials = fits.try_fits(CHOICES["fit"], histogram, histogram.counted_in(summary.train_sizes), settings)
+    better = fits.much_better(trials, settings.fit, waste)
+    return {"fits": [trial._asdict() for trial in trials], "better_fit": better and better.fit}

@@ -74,8 +74,23 @@ def plan(found: Mapping[str, Any]) -> str:
             *_classes(found["classes"], found["class_counts"]),
             *_table(("Bucket", "Height x width", "Images", "Waste"), buckets),
             *_table(("Waste", "With"), choices, ragged_end=True),
+            *_fits(others["fits"], settings["fit"], others["better_fit"]),
         ]
     )
+
+
+def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) -> list[str]:
+    rows, advice = [], []
+    for trial in trials:
+        fit, enlarged = trial["fit"], f"{trial['enlarged']:.0%}"
+        words = f"--fit {fit}, as {WASTE_KINDS[fit]}{_shrunk(trial['shrunk_to_fit'])}" + " (this plan)" * (
+            fit == chosen
+        )
+        rows.append((f"{trial['waste']:.1%}", str(trial["buckets"]), f"{trial['pixels']:,}", enlarged, words))
+        if fit == better:
+            but = f" It would enlarge {enlarged} of the images, and fewer at a lower --resolution."
+            advice = [f"  --fit {fit} would waste much less than {chosen}." + but * (enlarged != "0%")]
+    return _table(("Waste", "Buckets", "Pixels an image", "Enlarged", "With"), rows, ragged_end=True) + advice
 
 
 def _overview(manifest: Manifest, output: str) -> list[str]:

@@ -24,6 +24,10 @@ class Bytes:
             weights = tf.where(little_endian, weights[::-1], weights)
         return tf.reduce_sum(tf.cast(tf.gather(self.values, places), tf.int64) * weights, -1)
 
+    def fields(self, at: Any, offsets: list[int], width: int, little_endian: tf.Tensor | None = None) -> tf.Tensor:
+        """The numbers at these offsets from each place, along a new last axis."""
+        return self.number(tf.expand_dims(at, -1) + tf.constant(offsets, tf.int64), width, little_endian)
+
     def text(self, at: Any, length: Any) -> tf.Tensor:
         at = tf.minimum(tf.convert_to_tensor(at, tf.int64), self.size)
         return tf.strings.substr(self.data, at, tf.maximum(tf.zeros_like(at) + length, 0))

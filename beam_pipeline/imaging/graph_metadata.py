@@ -27,8 +27,8 @@ def orientation(block: tf.Tensor) -> tf.Tensor:
     start = tiff.number(tf.constant(4, tf.int64), 4, little)
     count = tf.minimum(tiff.number(start, 2, little), (tiff.size - start - 2) // 12)
     entries = start + 2 + 12 * tf.range(tf.where(is_among(tiff.text(0, 4), _TIFF_STARTS), tf.maximum(count, 0), 0))
-    tag, kind, short = tf.unstack(tiff.number(entries + [[0], [2], [8]], 2, little))
-    values, long = tf.unstack(tiff.number(entries + [[4], [8]], 4, little))
+    tag, kind, short = tf.unstack(tiff.fields(entries, [0, 2, 8], 2, little), axis=1)
+    values, long = tf.unstack(tiff.fields(entries, [4, 8], 4, little), axis=1)
 
     is_orientation = tf.equal(tag, _ORIENTATION_TAG)
     is_first = is_orientation & tf.equal(tf.cumsum(tf.cast(is_orientation, tf.int32)), 1)

@@ -84,13 +84,13 @@ def _other(file: Bytes, _: Settings) -> _Header:
 
 def _jpeg(file: Bytes, settings: Settings) -> _Header:
     def step(place: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        marker, length = tf.unstack(file.number(place + [0, 2], 2))
+        marker, length = tf.unstack(file.fields(place, [0, 2], 2))
         is_junk = (marker <= 0xFF00) | tf.equal(marker, 0xFFFF)
         stands_alone = (marker >= 0xFFD0) & (marker <= 0xFFD9)
         return place + tf.where(~is_junk, tf.where(~stands_alone, length, 0) + 2, 1), tf.equal(marker, _START_OF_SCAN)
 
     places = file.chain(2, step)
-    markers, lengths = tf.unstack(file.number(places + [[0], [2]], 2))
+    markers, lengths = tf.unstack(file.fields(places, [0, 2], 2), axis=1)
 
     def joined(marker: int, label: bytes, skipped: int) -> tf.Tensor:
         is_part = tf.equal(markers, marker) & file.has(places + 4, label)
@@ -112,7 +112,7 @@ def _jpeg(file: Bytes, settings: Settings) -> _Header:
         ),
     )
     profile = joined(_APP2, b"ICC_PROFILE\0", 14) if settings.convert_icc else tf.constant(b"")
-    return _Header(fault, file.number(frame + [5, 7], 2), joined(_APP1, b"Exif\0\0", 6), profile, tf.constant(False))
+    return _Header(fault, file.fields(frame, [5, 7], 2), joined(_APP1, b"Exif\0\0", 6), profile, tf.constant(False))
 
 
 def _png(file: Bytes, settings: Settings) -> _Header:
@@ -142,7 +142,7 @@ def _png(file: Bytes, settings: Settings) -> _Header:
             "is a PNG with an invalid tRNS chunk, so its transparency is unclear. " + _ADVICE,
         ),
     )
-    sides = file.number(places[0] + [8, 12], 4)
+    sides = file.fields(places[0], [8, 12], 4)
     return _Header(fault, sides, exif, profile, graph_png.is_deep_or_has_alpha(file) | tf.reduce_any(is_key))
 
 

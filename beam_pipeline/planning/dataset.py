@@ -48,8 +48,9 @@ class ImageCounts(Tally):
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
             return DatasetPlan(previous.classes + class_order(found - set(previous.classes)), previous.buckets, layout)
-        in_train = Histogram.of({size: self.train_sizes[size] for size in self.sizes}).counts
-        return DatasetPlan(class_order(found), plan_buckets(Histogram.of(self.sizes), settings, in_train), layout)
+        histogram = Histogram.of(self.sizes)
+        buckets = plan_buckets(histogram, settings, histogram.counted_in(self.train_sizes))
+        return DatasetPlan(class_order(found), buckets, layout)
 
 
 def placed(samples: list[Sample], buckets: Sequence[Shape], settings: Settings) -> list[Sample]:

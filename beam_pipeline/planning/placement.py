@@ -25,6 +25,10 @@ class Histogram(NamedTuple):
         order = np.lexsort(sizes.T[::-1])
         return cls(sizes[order], np.fromiter(counts.values(), np.float64, len(counts))[order])
 
+    def counted_in(self, part: Mapping[Shape, int]) -> Floats:
+        """The counts of some of the images, in the order of `sizes`."""
+        return np.array([part.get((height, width), 0) for height, width in self.sizes.tolist()], np.float64)
+
     def thinned(self, limit: int) -> "Histogram":
         """At most `limit` sizes, evenly spaced through the images."""
         if len(self.counts) <= limit:

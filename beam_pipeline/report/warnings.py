@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.planning import fits
 from beam_pipeline.planning.buckets import count_thin
+from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import counted, some
 
-_MANY_ENLARGED = 0.2
 _MANY_SHRUNK = 0.02
 _MANY_NARROW = 0.1
 _MOMENT_DRIFT = 0.1  # of a deviation
@@ -27,7 +28,9 @@ def content_warnings(summary: Summary, classes: list[str], usage: Usage, setting
         *_doubtful_classes(summary, classes),
         *_gaps(summary, classes, settings),
         *_pixels(summary, settings),
+        *_poor_mixing(summary),
         *_fit(summary, usage, settings),
+        *_better_fit(summary, usage, settings),
     ]
 
 
@@ -104,18 +107,43 @@ def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
         )
 
 
+def _poor_mixing(summary: Summary) -> Iterator[str]:
+    if (mixing := class_mixing(summary.train_classes)).is_poor:
+        bar = "half" if mixing.bar == 0.5 else f"{mixing.bar:.0%}"
+        yield (
+            f"Shape gives the class away: {mixing.bucketed:.0%} of train's batches of {USUAL_BATCH} are more than "
+            f"{bar} one class, against {mixing.shuffled:.0%} in a plain shuffle. That skews batch normalization, and a "
+            "model may learn the shape. Train with output_size=(H, W), which mixes the buckets, or build with fewer "
+            "--buckets or a single shape in --shapes."
+        )
+
+
 def _fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
-    thin, thinnest = count_thin(summary.train_buckets.values()), min(summary.train_buckets.values(), default=0)
+    counts = summary.train_buckets().values()
+    thin, thinnest = count_thin(counts), min(counts, default=0)
     # `auto` keeps a thin bucket only to save much waste. Half full, it is as good as any bucket's last batch.
     if thin and (settings.buckets or settings.shapes or thinnest < USUAL_BATCH / 2):
         yield (
-            f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {len(summary.train_buckets)} buckets. "
+            f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {len(counts)} buckets. "
             "Their batches will be short, and remainder='drop' would skip them. Fewer --buckets would fill them."
         )
-    if usage.enlarged > _MANY_ENLARGED * summary.sizes.total():
+    if usage.enlarged > fits.MANY_ENLARGED * summary.sizes.total():
         yield (
             f"{usage.enlarged / summary.sizes.total():.0%} of the images were enlarged, "
             "which adds pixels but no detail. Consider a lower --resolution, or --fit pad."
+        )
+
+
+def _better_fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
+    """Only where the gain is free. `plan` also points to a fit that would enlarge the images."""
+    if usage.waste < fits.MUCH_WASTE:
+        return
+    histogram, others = Histogram.of(summary.sizes), [fit for fit in fits.WHOLE_FITS if fit != settings.fit]
+    trials = fits.try_fits(others, histogram, histogram.counted_in(summary.train_sizes), settings)
+    if (better := fits.much_better(trials, settings.fit, usage.waste)) and better.enlarged <= fits.MANY_ENLARGED:
+        yield (
+            f"--fit {better.fit} would waste {better.waste:.1%} where {settings.fit} wastes {usage.waste:.1%}, "
+            "with nothing cropped or distorted. A built dataset also needs --rebuild."
         )
 
 

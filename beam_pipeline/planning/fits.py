@@ -1,0 +1,45 @@
+"""What each fit would make of the same images."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_pipeline.planning.buckets import plan_buckets
+from beam_pipeline.planning.placement import Floats, Histogram, measure
+from beam_pipeline.settings import Settings, covering_shapes
+
+WHOLE_FITS = ("pad", "letterbox")  # they neither crop nor distort, so less waste costs nothing of the picture
+MUCH_WASTE = 0.05
+MANY_ENLARGED = 0.2
+
+
+class Trial(NamedTuple):
+    fit: str
+    buckets: int
+    waste: float
+    enlarged: float  # a share of the images
+    shrunk_to_fit: int
+    pixels: int  # of the mean image's bucket, which is what a model computes on
+
+
+def try_fits(fits: Iterable[str], histogram: Histogram, in_train: Floats, settings: Settings) -> list[Trial]:
+    """With all other options unchanged. A fit is left out if --multiple leaves it no bucket."""
+    trials = []
+    for fit in fits:
+        if fit == "pad" or settings.shapes or covering_shapes(settings.resolution, settings.multiple):
+            tried = dataclasses.replace(settings, fit=fit)
+            buckets = plan_buckets(histogram, tried, in_train)
+            usage = measure(histogram, buckets, tried)
+            pixels = round(np.average(np.prod(buckets, 1), weights=usage.bucket_counts))
+            enlarged = usage.enlarged / float(histogram.counts.sum())
+            trials.append(Trial(fit, len(buckets), usage.waste, enlarged, usage.shrunk_to_fit, pixels))
+    return trials
+
+
+def much_better(trials: Iterable[Trial], fit: str, waste: float) -> Trial | None:
+    """Another fit that keeps images whole, and wastes at most half of `waste` and five points less."""
+    most = min(waste / 2, waste - MUCH_WASTE)
+    better = [trial for trial in trials if trial.fit != fit and trial.fit in WHOLE_FITS and trial.waste <= most]
+    return min(better, key=lambda trial: (trial.enlarged > MANY_ENLARGED, trial.waste), default=None)
