@@ -36,7 +36,7 @@ def flattened(data: tf.Tensor, settings: Settings) -> tf.Tensor:
     size = tf.shape(image)[:2]
     factor = coarsening(tf, tf.reduce_min(size), settings)
     image = tf.cond(factor > 1, lambda: _averaged(image, factor), lambda: image)
-    numbers = tf.strings.as_string(tf.concat([size, tf.shape(image)[1::-1]], 0), width=envelope.RAW_DIGITS)
+    numbers = tf.strings.as_string(tf.concat([size, tf.gather(tf.shape(image), [1, 0])], 0), width=envelope.RAW_DIGITS)
     header = tf.strings.reduce_join(tf.constant(envelope.RAW_BEFORE_NUMBERS) + numbers)
     return tf.strings.join([header, envelope.RAW_END, bare_bytes(image)])
 
