@@ -32,6 +32,11 @@ def waste_by_hand(counts, buckets, fit):
             height, width = int(height * scale + 1e-6), int(width * scale + 1e-6)
             area = min(h * w for h, w in buckets if h >= height and w >= width)
             lost, whole = lost + count * (area - height * width), whole + count * area
+        elif fit == "letterbox":
+            h, w = max(buckets, key=lambda hw: min(hw[1] / hw[0] * height / width, hw[0] / hw[1] * width / height))
+            scale = min(h / height, w / width)
+            area = int(height * scale + 0.500001) * int(width * scale + 0.500001)
+            lost, whole = lost + count * (h * w - area), whole + count * h * w
         else:
             kept = max(min(w / h * height / width, h / w * width / height) for h, w in buckets)
             lost, whole = lost + count * (1 - kept), whole + count
@@ -40,7 +45,12 @@ def waste_by_hand(counts, buckets, fit):
 
 @pytest.mark.parametrize(
     ("fit", "multiple", "limits"),
-    [("pad", 16, (14.0, 9.2, 4.0)), ("crop", 16, (2.3, 0.9, 0.7)), ("crop", 64, (3.5, 2.7, 2.2))],
+    [
+        ("pad", 16, (14.0, 9.2, 4.0)),
+        ("crop", 16, (2.3, 0.9, 0.7)),
+        ("crop", 64, (3.5, 2.7, 2.2)),
+        ("letterbox", 16, (3, 3, 3)),
+    ],
 )
 def test_waste_on_public_datasets(fit, multiple, limits):
     settings = Settings(fit=fit, multiple=multiple, buckets=16)
@@ -110,7 +120,7 @@ def test_many_strips_get_a_bucket():
     assert (16, 2048) in plan_buckets(Histogram.of({(40, 5200): 500, (200, 200): 500}), Settings())
 
 
-@given(histograms, st.sampled_from(["pad", "crop"]), st.sampled_from([1, 16, 64]), st.integers(1, 6))
+@given(histograms, st.sampled_from(["pad", "crop", "letterbox"]), st.sampled_from([1, 16, 64]), st.integers(1, 6))
 def test_plans_keep_their_bounds(counts, fit, multiple, most):
     settings = Settings(fit=fit, resolution=256, multiple=multiple, buckets=most)
     buckets = plan_buckets(Histogram.of(counts), settings)
@@ -121,6 +131,10 @@ def test_plans_keep_their_bounds(counts, fit, multiple, most):
         assert height * width <= 2 * 256**2 if fit == "pad" else 0.8 <= height * width / 256**2 <= 1
     bucket, stored = place(list(counts), buckets, settings)
     assert (stored >= 1).all() and (stored <= np.array(buckets)[bucket]).all()
+    if fit == "letterbox":  # one side fills the bucket, and the other keeps the aspect to the nearest pixel
+        scales = (np.array(buckets)[bucket] / list(counts)).min(1, keepdims=True)
+        assert (stored == np.array(buckets)[bucket]).any(1).all()
+        assert np.abs(stored - np.maximum(scales * list(counts), 1)).max() <= 0.5 + 1e-5
     if fit == "pad":
         assert (stored <= list(counts)).all() and (stored.prod(1) <= 256**2).all()
         for size, kept, position in zip(counts, stored.tolist(), bucket, strict=True):

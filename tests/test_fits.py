@@ -15,6 +15,7 @@ CASES = {
     "pad png": {"fit": "pad", "encoding": "png", "resolution": 64},
     "crop raw": {"fit": "crop", "encoding": "raw", "resolution": 64, "normalize": "imagenet"},
     "stretch gray": {"fit": "stretch", "encoding": "png", "shapes": "224x224", "color": "gray", "normalize": "unit"},
+    "letterbox png": {"fit": "letterbox", "encoding": "png", "resolution": 64},
     "pad float16": {"fit": "pad", "encoding": "float16", "shapes": "64x64,48x96"},
     "crop float16": {"fit": "crop", "encoding": "float16", "resolution": 64, "color": "gray"},
     "stretch float16": {"fit": "stretch", "encoding": "float16", "resolution": 64, "normalize": "symmetric"},
@@ -87,6 +88,7 @@ def test_shapes_follow_the_settings(case):
     else:
         assert shape == [None, None, None, 1 if settings["color"] == "gray" else 3]
     assert (built.manifest["shrunk_to_fit"] > 0) == (settings["fit"] == "pad")
+    assert built.manifest["format"] == (2 if settings["fit"] == "letterbox" else 1)
 
 
 def test_large_fixed_shapes_as_jpeg(source, tmp_path):
