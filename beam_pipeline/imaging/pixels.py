@@ -3,7 +3,7 @@
 Shard writers, the exported TF Transform graph and `preprocess` all run these. A `Geometry` here holds tensors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -94,6 +94,17 @@ def fit(upright: Upright, geometry: Geometry, settings: Settings) -> tf.Tensor:
 def render(file: ImageFile, geometry: Geometry, settings: Settings) -> tf.Tensor:
     """The path up to where shards store the pixels. Readers normalize."""
     return fit(orient(decode(file, geometry), geometry), geometry, settings)
+
+
+def place_and_render(data: tf.Tensor, buckets: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The pixels that a build would store for repaired bytes, and the position of their bucket."""
+    file = read_header(data)
+    geometry, bucket = choose_geometry(file, buckets, settings)
+    return render(file, geometry, settings), bucket
+
+
+def constants(mean: Sequence[float], std: Sequence[float]) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.constant(mean, tf.float32), tf.constant(std, tf.float32)
 
 
 def normalize_rows(rows: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tf.Tensor:

@@ -14,8 +14,8 @@ from beam_pipeline.imaging.repair import repair
 from beam_pipeline.settings import Settings, Shape
 
 
-def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, Shape]:
-    """The uint8 pixels as they would be stored, and their bucket."""
+def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The uint8 pixels as they would be stored, and the position of their bucket."""
     function = _traced(tuple(buckets), settings)
     try:
         try:
@@ -24,14 +24,12 @@ def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[
             image, bucket = function(repair(data, settings, lenient=True).data)
     except BadImage as bad:
         raise UsageError(f"The image cannot be used ({bad.reason}): {bad.detail or REASONS[bad.reason]}.") from bad
-    return image, buckets[int(bucket)]
+    return image, bucket
 
 
 @functools.lru_cache(maxsize=8)
 def _traced(buckets: tuple[Shape, ...], settings: Settings) -> Any:
     def place_and_render(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        file = pixels.read_header(data)
-        geometry, bucket = pixels.choose_geometry(file, tf.constant(buckets), settings)
-        return pixels.render(file, geometry, settings), bucket
+        return pixels.place_and_render(data, tf.constant(buckets), settings)
 
     return tf.function(place_and_render, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)

@@ -1,20 +1,24 @@
 """A published version, and its batches."""
 
+import functools
 import os
 import secrets
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.errors import DatasetError, UsageError
+from beam_pipeline.errors import UsageError
 from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.imaging import pixels
-from beam_pipeline.reader.decoding import Decoder, real_pixels
-from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, Seeds, whole_number
-from beam_pipeline.reader.streams import Step, Streams, open_file_limit
+from beam_pipeline.reader import distributing, serving
+from beam_pipeline.reader.augmenting import Augment, Augmenter, centre
+from beam_pipeline.reader.decoding import Change, Decoder, real_pixels
+from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, Seeds, batch_sizes, checked_size, whole_number
+from beam_pipeline.reader.streams import Streams, check_present, open_file_limit
+from beam_pipeline.reader.weights import ClassWeight, weights_by_label
+from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted, some
 
 
@@ -37,6 +41,17 @@ def open_dataset(path: str | os.PathLike[str], version: int | None = None) -> "I
         raise versions.absent(root, version, sorted(filter(None, map(names.version_number, found)))) from None
 
 
+class _Groups(NamedTuple):
+    """The images that may share a batch: those of one bucket, or all where buckets are mixed."""
+
+    shards: list[list[Shard]]
+    shapes: list[Shape] | None  # of each group's batches; None for ragged ones
+
+    def schedule(self, batch_size: int | None, batch_pixels: int | None, num_workers: int, remainder: str) -> Schedule:
+        counts = tuple(sum(shard.count for shard in shards) for shards in self.shards)
+        return Schedule(counts, batch_sizes(self.shapes, batch_size, batch_pixels), num_workers, remainder)
+
+
 class ImageDataset:
     """Made by `open_dataset`. docs/training.md describes every member."""
 
@@ -56,24 +71,33 @@ class ImageDataset:
     def count(self, split: str, bucket: int | None = None) -> int:
         return sum(shard.count for shard in self._shards(split, bucket))
 
+    def class_counts(self, split: str = "train") -> list[int]:
+        """The images of each class, in the order of `classes`."""
+        self._shards(split, None)
+        return list(self._manifest.class_counts[split])
+
     def steps(
         self,
         split: str,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         *,
+        batch_pixels: int | None = None,
         remainder: str = "short",
         num_workers: int = 1,
         bucket: int | None = None,
         ragged: bool = False,
+        output_size: Shape | None = None,
     ) -> int:
         """The number of batches in one epoch, which is the same for every worker."""
-        return sum(_schedule(self._groups(split, bucket, ragged), batch_size, num_workers, remainder).steps)
+        groups = self._groups(split, bucket, ragged, checked_size(output_size))
+        return sum(groups.schedule(batch_size, batch_pixels, num_workers, remainder).steps)
 
     def batches(
         self,
         split: str = "train",
-        batch_size: int = 32,
+        batch_size: int | None = None,
         *,
+        batch_pixels: int | None = None,
         shuffle: bool | None = None,
         epoch: int | None = None,
         seed: int = 0,
@@ -85,16 +109,18 @@ class ImageDataset:
         bucket: int | None = None,
         normalize: bool = True,
         ragged: bool = False,
-        augment: Callable[[tf.Tensor], tf.Tensor] | None = None,
+        output_size: Shape | None = None,
+        augment: Augment | None = None,
         mask: bool = False,
         as_supervised: bool = False,
-        class_weight: Mapping[int, float] | None = None,
+        class_weight: ClassWeight | None = None,
         device: str | None = None,
         shuffle_bytes: int = 64 << 20,
     ) -> tf.data.Dataset:
-        """Every image of the split exactly once an epoch, in batches of one bucket each."""
-        groups = self._groups(split, bucket, ragged)
-        schedule = _schedule(groups, batch_size, num_workers, remainder)
+        """Every image of the split exactly once an epoch; by default in batches of 32, each of one bucket."""
+        output_size = checked_size(output_size)
+        groups = self._groups(split, bucket, ragged, output_size)
+        schedule = groups.schedule(batch_size, batch_pixels, num_workers, remainder)
         steps, shuffle = sum(schedule.steps), split == "train" if shuffle is None else shuffle
         worker_index = whole_number("worker_index", worker_index, 0, num_workers - 1)
         start_step, epochs = whole_number("start_step", start_step, 0, steps), whole_number("epochs", epochs, 1)
@@ -107,25 +133,29 @@ class ImageDataset:
                 f"The split {split!r} has no labels, so with as_supervised=True a model would learn nothing from it. "
                 "To predict, leave that out and add .map(lambda batch: batch['image'])."
             )
-        _check_present(self._root, [shard for shards in groups for shard in shards])
+        check_present(self._root, [shard for shards in groups.shards for shard in shards])
 
         buffers = whole_number("shuffle_bytes", shuffle_bytes, 1) if shuffle else 0
-        streams = Streams(self._root, groups, schedule, worker_index, buffers, open_file_limit(self._root))
-        key = f"{self.version}/{whole_number('seed', seed, -(2**64), 2**64)}" if shuffle else ""
+        streams = Streams(self._root, groups.shards, schedule, worker_index, buffers, open_file_limit(self._root))
+        seed = whole_number("seed", seed, -(2**64), 2**64) if shuffle or augment else 0
         decoder = Decoder(
             self._manifest,
-            shapes=None if ragged else [shards[0].shape for shards in groups],
-            batch_size=schedule.batch_size if schedule.fills or remainder == "drop" else None,
+            shapes=groups.shapes,
+            batch_sizes=schedule.sizes if schedule.fills or remainder == "drop" else None,
             normalize=normalize,
-            augment=augment,
+            change=self._augmenter(augment, groups, output_size),
+            seed=seed,
             mask=mask,
         )
-        finish = self._finisher(schedule, as_supervised, class_weight)
-        unconverted = tf.autograph.experimental.do_not_convert
 
-        dataset = _epoch_numbers(shuffle, epoch, epochs).flat_map(unconverted(lambda n: streams.epoch(Seeds(key, n))))
+        @tf.autograph.experimental.do_not_convert
+        def numbered_steps(number: tf.Tensor) -> tf.data.Dataset:
+            seeds = Seeds(f"{self.version}/{seed}", number) if shuffle else Seeds("", tf.zeros_like(number))
+            return tf.data.Dataset.zip(streams.epoch(seeds), tf.data.Dataset.from_tensors(number).repeat())
+
+        dataset = _epoch_numbers(shuffle, epoch, epochs).flat_map(numbered_steps)
         dataset = dataset.skip(start_step)  # before decoding, so that skipped images are only read
-        dataset = _decoded(dataset, decoder, finish)
+        dataset = decoder.decoded(dataset, self._finisher(split, schedule, as_supervised, class_weight))
         length = steps * epochs - start_step
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(_options())
         if device is None:
@@ -134,30 +164,15 @@ class ImageDataset:
         dataset.cardinality = lambda: tf.constant(length, tf.int64)  # the copy forgets it, and no op may follow
         return dataset
 
-    def distribute(self, strategy: tf.distribute.Strategy, split: str, global_batch_size: int, **options: Any) -> Any:
+    def distribute(
+        self, strategy: tf.distribute.Strategy, split: str, global_batch_size: int | None = None, **options: Any
+    ) -> Any:
         """Batches for all replicas: one shape at each step, no empty batch. Takes `batches`' keywords."""
-        replicas = strategy.num_replicas_in_sync
-        if whole_number("global_batch_size", global_batch_size, 1) % replicas:
-            raise UsageError(
-                f"global_batch_size must be a multiple of the {replicas} replicas; found {global_batch_size}."
-            )
-        if taken := options.keys() & {"batch_size", "num_workers", "worker_index", "device"}:
-            raise UsageError(f"The strategy decides {some(sorted(taken))}. Leave that out of distribute().")
-        if replicas > 1 and options.get("remainder", "short") == "short":
-            options["remainder"] = "pad"
-        if replicas == 1 or len(strategy.extended.worker_devices) == replicas:  # one process; Keras learns the length
-            return strategy.experimental_distribute_dataset(self.batches(split, global_batch_size, **options))
-
-        def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            workers, index = context.num_input_pipelines, context.input_pipeline_id
-            own = self.batches(split, global_batch_size // workers, num_workers=workers, worker_index=index, **options)
-            return own if workers == replicas else own.rebatch(global_batch_size // replicas, drop_remainder=True)
-
-        return strategy.distribute_datasets_from_function(for_worker)
+        return distributing.distribute(functools.partial(self.batches, split), strategy, global_batch_size, options)
 
     def normalize(self, image: Any, size: Any = None, dtype: Any = tf.float32) -> Any:
         """The floats of a `normalize=False` batch, computed on the current device. Padding outside `size` is 0."""
-        mean, std = tf.constant(self.mean, tf.float32), tf.constant(self.std, tf.float32)
+        mean, std = pixels.constants(self.mean, self.std)
         if isinstance(image, tf.RaggedTensor):
             return image.with_flat_values(tf.cast(pixels.normalize_rows(image.flat_values, mean, std), dtype))
         image = tf.convert_to_tensor(image)
@@ -170,16 +185,37 @@ class ImageDataset:
             raise UsageError("These images are padded, so normalize() needs batch['size'] to keep the padding at 0.")
         return tf.ensure_shape(tf.reshape(tf.cast(rows, dtype), shape), image.shape)
 
-    def preprocess(self, encoded: bytes | tf.Tensor, pad: bool = False) -> tf.Tensor:
-        """One new image file as training saw it: float32 [h, w, C]. Runs eagerly, and needs Pillow."""
-        from beam_pipeline.imaging.single import fit_one
+    @tf.autograph.experimental.do_not_convert
+    def preprocess(
+        self, encoded: bytes | tf.Tensor, pad: bool = False, *, output_size: Shape | None = None
+    ) -> tf.Tensor:
+        """One new image file as training saw it: float32 [h, w, C]. Any format eagerly; JPEG and PNG in a graph."""
+        inputs = serving.Inputs(self._manifest, pad, True, checked_size(output_size))
+        is_tensor = isinstance(encoded, tf.Tensor) and encoded.dtype == tf.string and not encoded.shape.rank
+        if not (is_tensor or isinstance(encoded, bytes | bytearray | memoryview)):
+            found = (
+                repr(tf.TensorSpec.from_tensor(encoded)) if isinstance(encoded, tf.Tensor) else type(encoded).__name__
+            )
+            raise UsageError(f"preprocess() takes the bytes of one image file; found {found}.")
+        data: Any = encoded if is_tensor else bytes(encoded)
+        if not tf.executing_eagerly():
+            return inputs.of_file(tf.ensure_shape(data, []))
+        from beam_pipeline.imaging.single import fit_one  # it needs Pillow
 
-        data = encoded.numpy() if isinstance(encoded, tf.Tensor) else encoded
-        if not isinstance(data, bytes | bytearray | memoryview):
-            raise UsageError(f"preprocess() takes the bytes of an image file; found {type(data).__name__}.")
-        image, (height, width) = fit_one(bytes(data), self._manifest.buckets, self._manifest.settings)
-        image = self.normalize(image, image.shape[:2])
-        return tf.image.pad_to_bounding_box(image, 0, 0, height, width) if pad else image
+        return inputs.of_stored(*fit_one(data.numpy() if is_tensor else data, self.buckets, self._manifest.settings))[0]
+
+    def export(
+        self,
+        model: Any,
+        path: str | os.PathLike[str],
+        *,
+        normalize: bool = True,
+        mask: bool = False,
+        output_size: Shape | None = None,
+    ) -> None:
+        """Writes a SavedModel from JPEG and PNG bytes to the model's output. The keywords are those of training."""
+        size = checked_size(output_size) or serving.size_that_model_fixes(model, self._manifest)
+        serving.export(model, path, serving.Inputs(self._manifest, True, normalize, size), mask)
 
     def _shards(self, split: str, bucket: int | None) -> list[Shard]:
         if split not in self.splits:
@@ -187,67 +223,49 @@ class ImageDataset:
         shape = None if bucket is None else self.buckets[whole_number("bucket", bucket, 0, len(self.buckets) - 1)]
         return [shard for shard in self._manifest.shards if shard.split == split and shape in (None, shard.shape)]
 
-    def _groups(self, split: str, bucket: int | None, ragged: bool) -> list[list[Shard]]:
+    def _groups(self, split: str, bucket: int | None, ragged: bool, output_size: Shape | None) -> _Groups:
         if not (shards := self._shards(split, bucket)):
             raise UsageError(
                 f"Bucket {bucket} has no image in the split {split!r}. count(split, bucket) tells which do."
             )
-        by_shape = ([shard for shard in shards if shard.shape == shape] for shape in self.buckets)
-        return [shards] if ragged else [group for group in by_shape if group]
+        if ragged and output_size:
+            raise UsageError("Ragged batches keep each image's size. Give ragged=True or output_size=, not both.")
+        if ragged or output_size:
+            return _Groups([shards], [output_size] if output_size else None)
+        shapes = [shape for shape in self.buckets if any(shard.shape == shape for shard in shards)]
+        return _Groups([[shard for shard in shards if shard.shape == shape] for shape in shapes], shapes)
+
+    def _augmenter(self, augment: Augment | None, groups: _Groups, output_size: Shape | None) -> Change | None:
+        if augment is None:
+            return (lambda image, _: centre(image, output_size)) if output_size else None
+        buckets = {shard.shape for shards in groups.shards for shard in shards}
+        own_size, *others = {self._manifest.only_size(bucket) for bucket in buckets}
+        return Augmenter(augment, len(self.mean), None if others else own_size, output_size, groups.shapes is None)
 
     def _finisher(
-        self, schedule: Schedule, as_supervised: bool, class_weight: Mapping[int, float] | None
+        self, split: str, schedule: Schedule, as_supervised: bool, class_weight: ClassWeight | None
     ) -> Callable[[dict[str, Any]], Any]:
-        by_label = [1.0] * (len(self.classes) + 1)  # from -1, unlabelled
-        for label, weight in (class_weight or {}).items():
-            by_label[whole_number("A key of class_weight", label, 0, len(self.classes) - 1) + 1] = float(weight)
+        by_label = None if class_weight is None else weights_by_label(class_weight, self.class_counts(split))
 
         def finish(batch: dict[str, Any]) -> Any:
-            if class_weight is not None:
+            if by_label:
                 batch["weight"] *= tf.gather(by_label, batch["label"] + 1)
             if not as_supervised:
                 return batch
             inputs = (batch["image"], batch["mask"]) if "mask" in batch else batch["image"]
-            if schedule.fills or class_weight is not None:
+            if schedule.fills or by_label:
                 return inputs, batch["label"], batch["weight"] * schedule.weight_scale
             return inputs, batch["label"]
 
         return finish
 
 
-def _schedule(groups: list[list[Shard]], batch_size: int, num_workers: int, remainder: str) -> Schedule:
-    return Schedule(
-        tuple(sum(shard.count for shard in shards) for shards in groups), batch_size, num_workers, remainder
-    )
-
-
 def _epoch_numbers(shuffle: bool, epoch: int | None, epochs: int) -> tf.data.Dataset:
     first = 0 if epoch is None else whole_number("epoch", epoch, 0, MOST_EPOCHS - epochs)
-    if not shuffle:
-        return tf.data.Dataset.range(1).repeat(epochs)
-    if epoch is None:
+    if shuffle and epoch is None:
         numbers = tf.data.Dataset.random(secrets.randbits(30), rerandomize_each_iteration=True)
         return numbers.take(epochs).map(lambda number: number % MOST_EPOCHS)
     return tf.data.Dataset.range(first, first + epochs)
-
-
-def _decoded(steps: tf.data.Dataset, decoder: Decoder, finish: Callable[[dict[str, Any]], Any]) -> tf.data.Dataset:
-    """A graph cannot catch an error, but a dataset can drop one.
-
-    So each step is a dataset of two attempts, of which the second runs only if the first has failed. It names an image
-    that cannot be decoded, or else meets the same error again, such as one of `augment`, and lets it through.
-    """
-    decode = tf.function(lambda step: finish(decoder.batch(step)), autograph=False)
-
-    @tf.autograph.experimental.do_not_convert
-    def attempts(step: Step) -> tf.data.Dataset:
-        first = tf.data.Dataset.from_tensors(step).map(decode).ignore_errors()
-        return first.concatenate(decoder.failing_by_name(step).map(decode)).take(1)
-
-    # Fixed, because autotuning would let decoded batches fill half the machine's memory.
-    # `interleave` also works on twice as many steps ahead.
-    parallel = min((os.cpu_count() or 1) // 3 + 1, 6)
-    return steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
 
 
 def _options() -> tf.data.Options:
@@ -257,22 +275,3 @@ def _options() -> tf.data.Options:
     options.threading.max_intra_op_parallelism = 1  # whole batches run side by side
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF  # already divided
     return options
-
-
-def _check_present(root: str, shards: list[Shard]) -> None:
-    """Fails now, and not an hour into the epoch."""
-
-    def check(shard: Shard) -> None:
-        path = f"{root}/{shard.path}"
-        advice = "Run `beam-pipeline build` again to restore it, or open the current version if this one was pruned."
-        try:
-            size = tf.io.gfile.stat(path).length
-        except tf.errors.NotFoundError:
-            raise DatasetError(f"The shard {quoted(path)} is missing. {advice}") from None
-        if size != shard.bytes:
-            raise DatasetError(
-                f"The shard {quoted(path)} is damaged: it has {size:,} bytes, not {shard.bytes:,}. {advice}"
-            )
-
-    with ThreadPoolExecutor(32 if "://" in root else 1) as pool:
-        list(pool.map(check, shards))

@@ -1,18 +1,20 @@
 """From a batch of records to a batch of pixels."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
-from beam_pipeline.errors import UsageError
 from beam_pipeline.format import targets
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.imaging import pixels
+from beam_pipeline.reader.augmenting import image_seeds
 from beam_pipeline.reader.streams import Step
 
+T = TypeVar("T")
 _TARGETS = {key: feature for kind in targets.KINDS for key, feature in kind.batch_keys.items()}
 _FEATURES = {
     feature.name: tf.io.FixedLenFeature([], tf.as_dtype(feature.kind))
@@ -20,29 +22,61 @@ _FEATURES = {
 }
 
 
+Change = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # from a float32 image and its seed, to the image for the batch
+
+
+class _Image(NamedTuple):
+    """One record's image, or each of a batch's."""
+
+    data: tf.Tensor
+    size: tf.Tensor
+    seed: tf.Tensor
+
+
 @dataclass(frozen=True)
 class Decoder:
     manifest: Manifest
     shapes: Sequence[tuple[int, int]] | None  # of each group; None for ragged batches
-    batch_size: int | None  # None where a batch may be short
+    batch_sizes: Sequence[int] | None  # of each group; None where a batch may be short
     normalize: bool
-    augment: Callable[[tf.Tensor], tf.Tensor] | None
+    change: Change | None
+    seed: int
     mask: bool
 
-    def batch(self, step: Step) -> dict[str, Any]:
+    def decoded(self, steps: tf.data.Dataset, finish: Callable[[dict[str, Any]], Any]) -> tf.data.Dataset:
+        """Takes Steps, each with the number of its epoch. A graph cannot catch an error, but a dataset can drop one.
+
+        So each step is a dataset of two attempts, of which the second runs only if the first has failed. It names an
+        image that cannot be decoded, or else meets the same error again, such as one of `augment`, and lets it through.
+        """
+        decode = tf.function(lambda step, epoch: finish(self._batch(step, epoch)), autograph=False)
+
+        @tf.autograph.experimental.do_not_convert
+        def attempts(step: Step, epoch: tf.Tensor) -> tf.data.Dataset:
+            attempt = tf.autograph.experimental.do_not_convert(lambda same: decode(same, epoch))
+            first = tf.data.Dataset.from_tensors(step).map(attempt).ignore_errors()
+            return first.concatenate(self._failing_by_name(step).map(attempt)).take(1)
+
+        # Fixed, because autotuning would let decoded batches fill half the machine's memory.
+        # `interleave` also works on twice as many steps ahead.
+        parallel = min((os.cpu_count() or 1) // 3 + 1, 6)
+        return steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
+
+    def _batch(self, step: Step, epoch: tf.Tensor) -> dict[str, Any]:
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
-        rows, columns = tf.range(self.batch_size or tf.size(encoded)), _parsed(encoded)
-        if self.batch_size:
+        rows, columns = tf.range(tf.size(encoded)), _parsed(encoded)
+        if self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
+            rows = tf.range(_only(self.batch_sizes) or tf.gather(self.batch_sizes, group))
             columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
-        data, size = columns.pop("data"), columns["size"]
-        image = self._ragged(data, size) if self.shapes is None else self._padded(data, size, self.shapes, group)
-        batch = {"image": image, **columns, "weight": tf.cast(rows < real, tf.float32)}
+        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]))
+        image, size = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
+        batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch
 
-    def failing_by_name(self, step: Step) -> tf.data.Dataset:
+    def _failing_by_name(self, step: Step) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
         columns = _parsed(step.records)
 
@@ -71,47 +105,49 @@ class Decoder:
         return tf.float32 if self.normalize else tf.uint8
 
     def _padded(
-        self, data: tf.Tensor, size: tf.Tensor, shapes: Sequence[tuple[int, int]], group: tf.Tensor
-    ) -> tf.Tensor:
+        self, stored: _Image, shapes: Sequence[tuple[int, int]], group: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         channels = self.manifest.settings.channels
         height, width = tf.unstack(tf.gather(tf.constant(shapes), group))
 
-        def one(item: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            rows = self._rows(*item)
-            if not self.manifest.settings.pads:
-                return rows
-            return tf.pad(rows, [[0, height - item[1][0]], [0, (width - item[1][1]) * channels]])
+        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
+            rows, size = self._rows(image)
+            if self.manifest.settings.pads:
+                rows = tf.pad(rows, [[0, height - size[0]], [0, (width - size[1]) * channels]])
+            return rows, size
 
-        images = tf.map_fn(one, (data, size), fn_output_signature=self._dtype, parallel_iterations=1)
-        static = [self.batch_size, *(shapes[0] if len(shapes) == 1 else (None, None)), channels]
-        return tf.ensure_shape(tf.reshape(images, [-1, height, width, channels]), static)
+        images, size = tf.map_fn(one, stored, fn_output_signature=(self._dtype, tf.int32), parallel_iterations=1)
+        static = [_only(self.batch_sizes or ()), *(_only(shapes) or (None, None)), channels]
+        return tf.ensure_shape(tf.reshape(images, [-1, height, width, channels]), static), size
 
-    def _ragged(self, data: tf.Tensor, size: tf.Tensor) -> tf.RaggedTensor:
-        flat = tf.map_fn(
-            lambda item: tf.reshape(self._rows(*item), [-1]),
-            (data, size),
-            fn_output_signature=tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0),
-            parallel_iterations=1,
-        )
+    def _ragged(self, stored: _Image) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
+            rows, size = self._rows(image)
+            return tf.reshape(rows, [-1]), size
+
+        signature = tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0), tf.int32
+        flat, size = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
         values = tf.reshape(flat.values, [-1, self.manifest.settings.channels])
         heights, widths = tf.unstack(tf.cast(size, tf.int64), axis=1)
-        return tf.RaggedTensor.from_nested_row_lengths(values, [heights, tf.repeat(widths, heights)], validate=False)
+        lengths = [heights, tf.repeat(widths, heights)]
+        return tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False), size
 
-    def _rows(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-        """One image as [h, w x C], the layout in which padding and normalizing are fast."""
-        settings, shape = self.manifest.settings, [size[0], -1]
-        mean, std = tf.constant(self.manifest.mean, tf.float32), tf.constant(self.manifest.std, tf.float32)
-        rows = self._stored(data, size)
+    def _rows(self, image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
+        """One image as [h, w x C], the layout in which padding and normalizing are fast; and its h and w."""
+        settings, size = self.manifest.settings, image.size
+        mean, std = pixels.constants(self.manifest.mean, self.manifest.std)
+        rows = self._stored(image.data, size)
         if settings.encoding == "float16":
-            if self.normalize and not self.augment:
-                return tf.cast(rows, tf.float32)
+            if self.normalize and not self.change:
+                return tf.cast(rows, tf.float32), size
             rows = pixels.restore_rows(rows, mean, std)
-        if self.augment:
-            image = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
-            rows = tf.reshape(_augmented(image, self.augment), shape)
+        if self.change:
+            whole = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
+            changed = self.change(whole, image.seed)
+            rows, size = pixels.as_rows(changed), tf.shape(changed)[:2]
             if not self.normalize:
-                return tf.saturate_cast(tf.round(rows), tf.uint8)
-        return pixels.normalize_rows(rows, mean, std) if self.normalize else rows
+                return tf.saturate_cast(tf.round(rows), tf.uint8), size
+        return pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size
 
     def _stored(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         settings = self.manifest.settings
@@ -120,6 +156,10 @@ class Decoder:
         else:  # this op reads PNG too
             values = tf.io.decode_jpeg(data, settings.channels, dct_method=pixels.DCT_METHOD)
         return tf.reshape(values, [size[0], size[1] * settings.channels])
+
+
+def _only(values: Sequence[T]) -> T | None:
+    return values[0] if len(set(values)) == 1 else None
 
 
 def _parsed(encoded: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -135,14 +175,3 @@ def _parsed(encoded: tf.Tensor) -> dict[str, tf.Tensor]:
 def real_pixels(size: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
     inside_rows, inside_columns = tf.range(height) < size[..., :1], tf.range(width) < size[..., 1:]
     return inside_rows[..., :, None] & inside_columns[..., None, :]
-
-
-def _augmented(image: tf.Tensor, augment: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-    rule = "augment must return an image of the shape that it was given, or the image would not fit its bucket."
-    result = tf.cast(augment(image), tf.float32)
-    if not result.shape.is_compatible_with(image.shape):
-        raise UsageError(f"{rule} It turned {image.shape} into {result.shape}.")
-    given, returned = tf.shape(image), tf.shape(result)
-    same = tf.equal(tf.rank(result), 3) & tf.reduce_all(tf.equal(tf.pad(returned, [[0, 3]])[:3], given))
-    with tf.control_dependencies([tf.Assert(same, [rule, "Given and returned:", given, returned], summarize=8)]):
-        return tf.identity(result)

@@ -7,13 +7,16 @@ The graph has one track and one lane, which loops repeat: a copy for each would 
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from beam_pipeline.errors import DatasetError
 from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader.schedule import Schedule, Seeds, lanes_of, mixed_order, tracks_of
 from beam_pipeline.reader.shares import Share, share_of
+from beam_pipeline.text import quoted
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
@@ -34,6 +37,25 @@ def open_file_limit(root: str) -> int:
         return _OPEN_FILES
     block = os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB", "")
     return max(1, min(_OPEN_FILES, _GCS_BUFFERS_MIB // max(1, int(block) if block.isdecimal() else 64)))
+
+
+def check_present(root: str, shards: list[Shard]) -> None:
+    """Fails now, and not an hour into the epoch."""
+
+    def check(shard: Shard) -> None:
+        path = f"{root}/{shard.path}"
+        advice = "Run `beam-pipeline build` again to restore it, or open the current version if this one was pruned."
+        try:
+            size = tf.io.gfile.stat(path).length
+        except tf.errors.NotFoundError:
+            raise DatasetError(f"The shard {quoted(path)} is missing. {advice}") from None
+        if size != shard.bytes:
+            raise DatasetError(
+                f"The shard {quoted(path)} is damaged: it has {size:,} bytes, not {shard.bytes:,}. {advice}"
+            )
+
+    with ThreadPoolExecutor(32 if "://" in root else 1) as pool:
+        list(pool.map(check, shards))
 
 
 class Streams:
@@ -72,7 +94,7 @@ class Streams:
         return _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
 
     def _steps(self, group: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
-        size, steps = self._schedule.batch_size, _ints(self._schedule.steps)[group]
+        size, steps = _ints(self._schedule.sizes)[group], _ints(self._schedule.steps)[group]
         start, stop = tf.unstack(_ints(self._stretches)[group])
         # A worker with no image in this group still takes a step, and reads one record as filler.
         records = self._records(group, tf.stack([start, tf.maximum(stop, start + 1)]), seeds)

@@ -1,0 +1,133 @@
+"""What happens to one image between decoding and normalizing: a user's `augment`, and `output_size`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.settings import Shape
+
+Augment = Callable[..., tf.Tensor]
+_ROOM_TO_CROP = 256 / 224  # as in the usual ImageNet recipe
+
+
+def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
+    """The largest central window of that aspect, scaled to that size. Whole levels from 0 to 255, as float32."""
+    own, wanted = tf.shape(image)[:2], tf.constant(size, tf.float64)
+    scale = tf.reduce_min(tf.cast(own, tf.float64) / wanted)
+    window = tf.clip_by_value(tf.cast(tf.round(wanted * scale), tf.int32), 1, own)
+    kept = tf.slice(image, tf.concat([(own - window) // 2, [0]], 0), tf.concat([window, [-1]], 0))
+    return tf.ensure_shape(tf.round(tf.image.resize(kept, size, antialias=True)), [*size, image.shape[2]])
+
+
+def image_seeds(seed: int, epoch: tf.Tensor, paths: tf.Tensor) -> tf.Tensor:
+    """int32 [images, 2]. Nothing of an image's batch, step or worker enters its seed."""
+    hashes = tf.strings.to_hash_bucket_fast(tf.strings.join([str(seed), tf.as_string(epoch), paths], "/"), 2**62)
+    return tf.cast(tf.stack([hashes // 2**31, hashes % 2**31], 1), tf.int32)
+
+
+class Augmenter:
+    """Traces `augment` once, and holds it to the shape that the batch needs."""
+
+    def __init__(
+        self, augment: Augment, channels: int, own_size: Shape | None, output_size: Shape | None, ragged: bool
+    ) -> None:
+        """`own_size` is that of every image, where they have one."""
+        self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
+        self._scaled_to: Shape | None = None  # before `augment`
+        try:
+            self._traced = self._trace(own_size)
+        except (TypeError, ValueError) as error:
+            if own_size:
+                raise
+            self._traced = self._trace_at_a_known_size(error)
+        self._check_static_shape()
+
+    def __call__(self, image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        if self._scaled_to:
+            image = centre(image, self._scaled_to)
+        result = self._traced(tf.ensure_shape(image, self._given), seed)
+        given, returned = tf.shape(image), tf.shape(result)
+        first_three = tf.pad(returned, [[0, 3]])[:3]
+
+        def has(sides: Any) -> tf.Tensor:
+            return tf.equal(tf.rank(result), 3) & tf.reduce_all(first_three == tf.concat([sides, given[2:]], 0))
+
+        is_right = has(tf.maximum(first_three[:2], 1) if self._ragged else given[:2])
+        is_output = has(self._output_size) if self._output_size else tf.constant(False)
+        words = [self._rule, "Given and returned:", given, returned]
+        with tf.control_dependencies([tf.Assert(is_right | is_output, words, summarize=8)]):
+            result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
+        if not (size := self._output_size):
+            return result
+        return tf.cond(is_output, lambda: result, lambda: centre(result, size))
+
+    @property
+    def _given(self) -> tf.TensorShape:
+        return self._traced.inputs[0].shape
+
+    @property
+    def _rule(self) -> str:
+        if self._ragged:
+            return f"augment must return one image that is not empty, with {self._channels} channels."
+        if self._output_size:
+            return (
+                f"augment must return an image of output_size, {self._output_size}, or of the shape that it was given."
+            )
+        return (
+            "augment must return an image of the shape that it was given, or the image would not fit its bucket. "
+            "To change the size, give output_size= or ragged=True."
+        )
+
+    def _trace(self, size: Shape | None) -> Any:
+        call = _with_seed(self._augment)
+        function = tf.function(lambda image, seed: tf.cast(call(image, seed), tf.float32), autograph=False)
+        image = tf.TensorSpec([*(size or (None, None)), self._channels], tf.float32)
+        return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32))
+
+    def _trace_at_a_known_size(self, error: Exception) -> Any:
+        """For one that cannot do without, such as Keras's RandomErasing and RandomCrop."""
+        height, width = self._output_size or (224, 224)
+        self._scaled_to = roomy = round(height * _ROOM_TO_CROP) + 1, round(width * _ROOM_TO_CROP) + 1
+        traced = self._trace(roomy)  # any other fault of `augment` is raised here
+        if not self._output_size:
+            raise UsageError(
+                "augment fails on images whose size is not known until they are read, as these are. "
+                "Give output_size=(H, W), which makes it known."
+            ) from error
+        if traced.outputs[0].shape != [*roomy, self._channels]:
+            return traced
+        self._scaled_to = self._output_size  # it keeps the size, and so needs no room
+        return self._trace(self._output_size)
+
+    def _check_static_shape(self) -> None:
+        given, returned = self._given, self._traced.outputs[0].shape
+        if self._ragged:
+            is_right = returned.is_compatible_with([None, None, self._channels])
+        elif self._output_size:
+            could_be_own = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
+            is_right = could_be_own or returned.is_compatible_with([*self._output_size, self._channels])
+        else:
+            is_right = returned.is_compatible_with(given)
+        if not is_right:
+            raise UsageError(f"{self._rule} It turned {given} into {returned}.")
+
+
+def _with_seed(augment: Augment) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """Only a second argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
+    others = list(inspect.signature(augment).parameters.values())[1:]
+    kinds = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    needed = [each for each in others if each.default is each.empty and each.kind not in kinds]
+    if len(needed) > 1:
+        raise UsageError(
+            f"augment is given an image and a seed, but this one needs {len(needed) + 1} arguments. "
+            "Fix the others in a lambda."
+        )
+    converted = tf.function(augment)  # so that a Python `if` works on tensors, as in `Dataset.map`
+    if not needed:
+        return lambda image, _: converted(image)
+    if needed[0].kind is inspect.Parameter.KEYWORD_ONLY:
+        return lambda image, seed: converted(image, **{needed[0].name: seed})
+    return lambda image, seed: converted(image, seed)

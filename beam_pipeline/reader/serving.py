@@ -1,0 +1,134 @@
+"""From the bytes of new image files to what a trained model takes, and to its answers, in TensorFlow ops alone."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.imaging import graph_repair, pixels
+from beam_pipeline.reader.augmenting import centre
+from beam_pipeline.reader.decoding import real_pixels
+from beam_pipeline.settings import Shape
+from beam_pipeline.text import counted
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Single images as `batches` would give them with the same keywords."""
+
+    manifest: Manifest
+    pad: bool
+    normalize: bool
+    output_size: Shape | None
+
+    @property
+    def sides(self) -> tuple[int | None, int | None]:
+        """As far as they are the same for any image."""
+        fills_bucket = self.pad or not self.manifest.settings.pads
+        only = self.manifest.buckets[0] if fills_bucket and len(self.manifest.buckets) == 1 else (None, None)
+        return self.output_size or only
+
+    def of_file(self, data: tf.Tensor) -> tf.Tensor:
+        return self.of_repaired(graph_repair.repair(data, self.manifest.settings))[0]
+
+    def of_repaired(self, data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.of_stored(
+            *pixels.place_and_render(data, tf.constant(self.manifest.buckets), self.manifest.settings)
+        )
+
+    def of_stored(self, image: tf.Tensor, bucket: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Takes the pixels that a shard would hold, and the position of their bucket. Also gives the unpadded size."""
+        manifest = self.manifest
+        if self.output_size:
+            image = tf.cast(centre(image, self.output_size), tf.uint8)
+        shape = tf.shape(image)
+        if self.normalize:
+            rows = pixels.normalize_rows(pixels.as_rows(image), *pixels.constants(manifest.mean, manifest.std))
+            image = tf.reshape(rows, shape)
+        if self.pad and not self.output_size:
+            below, right = tf.unstack(tf.gather(manifest.buckets, bucket) - shape[:2], 2)
+            image = tf.pad(image, [[0, below], [0, right], [0, 0]])
+        return tf.ensure_shape(image, [*self.sides, manifest.settings.channels]), shape[:2]
+
+
+def size_that_model_fixes(model: Any, manifest: Manifest) -> Shape | None:
+    """A fixed input size other than the dataset's one shape can only have come from `output_size`."""
+    declared = getattr(model, "inputs", None)
+    sides = tuple(declared[0].shape[1:3]) if declared else (None,)
+    return None if None in sides or [sides] == manifest.buckets else sides
+
+
+def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool) -> None:
+    import keras
+
+    if not isinstance(model, tf.__internal__.tracking.Trackable) or not callable(model):
+        raise UsageError(f"export() takes a Keras model on the TensorFlow backend; found {type(model).__name__}.")
+    if (count := len(getattr(model, "inputs", None) or ())) not in (0, 1 + mask):
+        given = "an image and its mask" if mask else "only an image"
+        raise UsageError(f"The model has {counted(count, 'input')}, but would get {given}. Give mask= as in training.")
+    archive = keras.export.ExportArchive()
+    serve = _serving_function(_traced_model(model, inputs, mask), inputs)
+    archive.track(model)
+    archive.add_endpoint(
+        "serve", tf.autograph.experimental.do_not_convert(serve), [tf.TensorSpec([None], tf.string, name="image")]
+    )
+    archive.write_out(os.path.expanduser(path), verbose=False)
+
+
+def _traced_model(model: Any, inputs: Inputs, mask: bool) -> Any:
+    """From a batch of one bucket, with each image's own size, to the outputs by name."""
+
+    def answer(image: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
+        real = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
+        outputs = model((image, real) if mask else image, training=False)
+        if isinstance(outputs, dict):
+            return dict(outputs)
+        each = tf.nest.flatten(outputs)
+        return {"output": each[0]} if len(each) == 1 else {f"output_{n}": output for n, output in enumerate(each)}
+
+    shape = [None, *inputs.sides, inputs.manifest.settings.channels]
+    image = tf.TensorSpec(shape, tf.float32 if inputs.normalize else tf.uint8)
+    traced = tf.function(answer).get_concrete_function(image, tf.TensorSpec([None, 2], tf.int32))
+    for name, output in traced.structured_outputs.items():
+        if not output.shape[1:].is_fully_defined():
+            raise UsageError(
+                f"The model's {name} has the shape {output.shape}, so answers for images of mixed sizes would not "
+                "fit one batch. Pool it, or train and export with output_size=."
+            )
+    return traced
+
+
+def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+    settings, buckets = inputs.manifest.settings, inputs.manifest.buckets
+
+    def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        data = graph_repair.repair(item[0], settings, "The image at position " + tf.as_string(item[1]))
+        if None not in inputs.sides:
+            return data, tf.constant(0, tf.int64)
+        return data, pixels.choose_geometry(pixels.read_header(data), tf.constant(buckets), settings)[1]
+
+    def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The model runs once for each bucket among the images, so no answer depends on the others in its request."""
+        count = tf.size(image)
+        files, groups = tf.map_fn(repaired, (image, tf.range(count)), fn_output_signature=(tf.string, tf.int64))
+        present = tf.unique(groups).y
+
+        def add_group(turn: tf.Tensor, answers: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+            rows = tf.where(tf.equal(groups, present[turn]))
+            types = (model.inputs[0].dtype, tf.int32)
+            found = model(*tf.map_fn(inputs.of_repaired, tf.gather_nd(files, rows), fn_output_signature=types))
+            return turn + 1, {name: tf.tensor_scatter_nd_update(answers[name], rows, found[name]) for name in answers}
+
+        blank = {
+            name: tf.zeros([count, *like.shape[1:]], like.dtype) for name, like in model.structured_outputs.items()
+        }
+        _, answers = tf.while_loop(
+            lambda turn, _: turn < tf.size(present), add_group, (0, blank), parallel_iterations=1
+        )
+        return dict(answers)
+
+    return serve
