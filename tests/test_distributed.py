@@ -7,8 +7,13 @@ import sys
 import kit
 import numpy as np
 import servers
+import tensorflow as tf
+
+from beam_pipeline.reader.distributing import divided
+from beam_pipeline.reader.schedule import PixelBudget
 
 PROGRAM = kit.ROOT / "tests/programs/strategies.py"
+PIXELS = 300_000  # as there
 
 
 def result(process):
@@ -23,10 +28,11 @@ def start(*arguments, **options):
     )
 
 
-def assert_one_epoch(demo, runs, replica_batch):
+def assert_one_epoch(demo, runs, replica_batch=None):
     for step in zip(*runs, strict=True):
         (shape,) = {tuple(shape) for part in step for shape in part["shapes"]}
-        assert shape[0] == replica_batch
+        replicas = sum(len(part["shapes"]) for part in step)
+        assert shape[0] == (replica_batch or PIXELS // replicas // (shape[1] * shape[2]))
     expected = sorted(path for path, row in demo.rows.items() if row["split"] == "train")
     assert sorted(path for run in runs for step in run for path in step["paths"]) == expected
 
@@ -37,6 +43,8 @@ def test_fit_under_mirrored_strategy_and_prefetching_to_a_device(demo):
     steps = demo.open().steps("train", 20)
     assert (found["announced"], found["updates"]) == (steps, 2 * steps)
     assert_one_epoch(demo, [found["steps"]], 10)
+    assert_one_epoch(demo, [found["steps_by_pixels"]])
+    assert found["updates_by_pixels"] == len(found["steps_by_pixels"])
     assert found["on_device"] and found["difference"] < 1e-5
     assert found["prefetched_length"] == demo.open().steps("val", 8)
 
@@ -50,4 +58,16 @@ def test_two_processes_under_multi_worker_mirrored_strategy(demo):
         ]
         first, second = map(result, workers)
     assert_one_epoch(demo, [first["steps"], second["steps"]], 10)
+    assert_one_epoch(demo, [first["steps_by_pixels"], second["steps_by_pixels"]])
     assert first["weights"] == second["weights"] and np.any(first["weights"])
+
+
+def test_a_worker_with_several_replicas_divides_batches_of_any_size(demo):
+    """On CPUs, MultiWorkerMirroredStrategy gives a worker one replica, so this step is tested alone."""
+    for options in ({}, {"as_supervised": True, "mask": True}):
+        whole = demo.open().batches("val", batch_pixels=PixelBudget(50_000, 3), remainder="pad", **options)
+        parts = divided(whole, 3).as_numpy_iterator()
+        for batch in whole.as_numpy_iterator():
+            joined = tf.nest.map_structure(lambda *each: np.concatenate(each), next(parts), next(parts), next(parts))
+            tf.nest.map_structure(np.testing.assert_array_equal, joined, batch)
+        assert next(parts, None) is None

@@ -167,6 +167,42 @@ def test_class_weights_and_masks(data):
         np.testing.assert_array_equal(mask, image.any(-1))
 
 
+def test_balanced_weights_give_each_class_that_has_images_the_same_total(tmp_path):
+    built = kit.Built(kit.make_classes(tmp_path / "in", {"train/a": 6, "train/b": 2, "val/c": 1}), tmp_path / "out")
+    kit.put(built.input, "train/loose.png")
+    build(built.input, built.output, loose_images="unlabelled")
+    data = built.open()
+    assert (data.class_counts("train"), data.class_counts("val")) == ([6, 2, 0], [0, 0, 1])
+    batches = data.batches("train", as_supervised=True, class_weight="balanced").unbatch().as_numpy_iterator()
+    assert {label: weight for _, label, weight in batches} == pytest.approx({-1: 1, 0: 8 / (2 * 6), 1: 8 / (2 * 2)})
+    with pytest.raises(UsageError, match="no split 'test'"):
+        data.class_counts("test")
+
+
+@pytest.mark.parametrize(("remainder", "workers"), [("short", 1), ("short", 3), ("drop", 1)])
+def test_batches_of_a_number_of_pixels(demo, data, remainder, workers):
+    options = {"batch_pixels": 100_000, "remainder": remainder, "num_workers": workers}
+    datasets = [data.batches("train", epoch=2, worker_index=index, **options) for index in range(workers)]
+    runs = [list(dataset.as_numpy_iterator()) for dataset in datasets]
+    assert len(runs[0]) == len(datasets[0]) == data.steps("train", **options)
+    shapes = [[batch["image"].shape[:3] for batch in run] for run in runs]
+    assert shapes == shapes[:1] * workers
+    full = {(100_000 // (height * width), height, width) for height, width in data.buckets}
+    short = [shape for shape in shapes[0] if shape not in full]
+    assert len({size for size, *_ in full}) > 2 and full <= set(shapes[0])
+    assert len({shape[1:] for shape in short}) == len(short) and bool(short) == ((remainder, workers) == ("short", 1))
+    seen = sorted(path for run in runs for batch in run for path in real_paths(batch))
+    assert len(set(seen)) == len(seen) and (seen == paths_of(demo, "train")) == (remainder != "drop")
+    resumed = data.batches("train", epoch=2, start_step=5, worker_index=workers - 1, **options)
+    assert order(resumed) == list(map(real_paths, runs[-1][5:]))
+
+
+def test_a_batch_has_an_image_however_few_its_pixels(data):
+    assert data.steps("val", batch_pixels=1) == data.count("val")
+    batches = data.batches("val", batch_pixels=1000, output_size=(10, 20), remainder="pad")
+    assert batches.element_spec["image"].shape == (5, 10, 20, 3)
+
+
 def test_a_compiled_step_sees_one_shape_a_bucket(data):
     step = tf.function(lambda image, size: tf.reduce_sum(data.normalize(image, size)), jit_compile=True)
     for batch in data.batches("train", 50, remainder="pad", normalize=False):
@@ -223,6 +259,14 @@ def test_normalizing_later_gives_the_same_floats(data, dtype):
         ({"epoch": 0, "num_workers": 2, "worker_index": 2}, "worker_index must be"),
         ({"bucket": 9}, "bucket must be"),
         ({"class_weight": {7: 1}}, "class_weight"),
+        ({"class_weight": "even"}, "must be 'balanced' or a dict"),
+        ({"batch_size": 32, "batch_pixels": 10**6}, "one or the other"),
+        ({"batch_pixels": 0}, "batch_pixels must be"),
+        ({"batch_pixels": 10**6, "ragged": True}, "no shape to count"),
+        ({"output_size": 224}, r"must be \(height, width\)"),
+        ({"output_size": (224, 0)}, "output_size's width must be"),
+        ({"output_size": (8, 8), "ragged": True}, "not both"),
+        ({"augment": tf.image.stateless_random_brightness}, "needs 3 arguments"),
     ],
 )
 def test_mistakes_name_their_cause(data, options, words):

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from beam_pipeline.reader import open_dataset
 
+PIXELS = 300_000
+
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
@@ -36,13 +38,17 @@ def mirrored(data):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", message=".*ran out of data.*")
         history = network.fit(data.distribute(strategy, "train", 20, as_supervised=True), epochs=2, verbose=0)
+        updates = int(network.optimizer.iterations.numpy())
+        network.fit(data.distribute(strategy, "train", batch_pixels=PIXELS, as_supervised=True), verbose=0)
     device = (tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU"))[-1].name
     prefetched = data.batches("val", 8, normalize=False, device=device)
     batch, expected = next(iter(prefetched)), next(iter(data.batches("val", 8)))
     with tf.device(device):
         floats = data.normalize(batch["image"], batch["size"])
     return {
-        "updates": int(network.optimizer.iterations.numpy()),
+        "updates": updates,
+        "updates_by_pixels": int(network.optimizer.iterations.numpy()) - updates,
+        "steps_by_pixels": seen(strategy, data.distribute(strategy, "train", batch_pixels=PIXELS)),
         "announced": history.params["steps"],
         "steps": seen(strategy, data.distribute(strategy, "train", 20)),
         "on_device": batch["image"].device.endswith(device) and floats.device.endswith(device),
@@ -65,7 +71,8 @@ def multi_worker(data):
 
     step = tf.function(lambda batch: strategy.run(learn, (batch,)), reduce_retracing=True)
     steps = seen(strategy, data.distribute(strategy, "train", 20, epoch=0), step)
-    return {"steps": steps, "weights": weights.numpy().tolist()}
+    by_pixels = seen(strategy, data.distribute(strategy, "train", batch_pixels=PIXELS, epoch=0), step)
+    return {"steps": steps, "steps_by_pixels": by_pixels, "weights": weights.numpy().tolist()}
 
 
 if __name__ == "__main__":
