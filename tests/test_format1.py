@@ -5,6 +5,7 @@ import shutil
 
 import kit
 import numpy as np
+import oddities
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
@@ -41,6 +42,15 @@ def test_it_can_be_updated(tmp_path):
     assert all(built.manifest[key] == FIXTURE.manifest[key] for key in ("classes", "buckets", "mean", "std"))
     assert all(built.rows[path]["split"] == row["split"] for path, row in FIXTURE.rows.items())
     assert built.images().keys() == {*FIXTURE.images(), "dog/new.jpg"}
+
+
+def test_an_update_warns_of_the_old_graph_once_there_is_a_file_that_it_would_misread(tmp_path):
+    built, warned = FIXTURE.copied_to(tmp_path), []
+    for name, rebuild in (("plain.jpg", False), ("turned6.JPEG", False), ("alpha.png", True)):
+        kit.put(built.input, f"dog/{name}", oddities.good()[name][0])
+        build(built.input, built.output, rebuild=rebuild)
+        warned.append(any("earlier release" in warning for warning in built.manifest["warnings"]))
+    assert warned == [False, True, False]
 
 
 def as_it_was_built(folder):

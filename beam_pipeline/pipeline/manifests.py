@@ -22,7 +22,7 @@ def make_manifest(
     usage = measure(histogram, dataset.buckets, settings)
     counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
     waste = {"waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit}
-    fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured}
+    fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured, "graph_repairs": True}
     tables = dict(parts) | {entry.shard.table: entry.table_sha256 for entry in entries}
     return Manifest(
         # A release that knows only format 1 would add darker images or a second class of the same name.

@@ -37,7 +37,7 @@ def content_warnings(summary: Summary, classes: list[str], usage: Usage, setting
 def build_warnings(summary: Summary, manifest: Manifest) -> list[str]:
     usage = measure(Histogram.of(summary.sizes), manifest.buckets, manifest.settings)
     content = content_warnings(summary, manifest.classes, usage, manifest.settings)
-    return [*content, *_left_out(manifest), *_drift(manifest)]
+    return [*content, *_left_out(manifest), *_drift(manifest), *_old_graph(manifest)]
 
 
 def _leaks(summary: Summary) -> Iterator[str]:
@@ -172,4 +172,13 @@ def _drift(manifest: Manifest) -> Iterator[str]:
         yield (
             f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink "
             f"to fit a bucket. {replan}"
+        )
+
+
+def _old_graph(manifest: Manifest) -> Iterator[str]:
+    misread = manifest.repairs.keys() & {"orientation", "transparency", "bit_depth", "color_space"}
+    if misread and not manifest.fitted.get("graph_repairs"):
+        yield (
+            "The stored TF Transform graph is from an earlier release, and would serve files like some of these "
+            f"without their repair ({', '.join(sorted(misread))}). Serve with data.export, or --rebuild to renew it."
         )
