@@ -32,7 +32,7 @@ CAUSES = {
 
 def traced(**options):
     settings = Settings(**options)
-    function = tf.function(lambda data: graph_repair.repair(data, settings), autograph=False)
+    function = tf.function(lambda data: graph_repair.repair(data, settings).data, autograph=False)
     return lambda data: function(tf.constant(data)).numpy()
 
 

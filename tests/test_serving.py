@@ -23,16 +23,22 @@ def built(tmp_path_factory):
     folder, good = tmp_path_factory.mktemp("serving"), oddities.good()
     for number, size in enumerate([(30, 44), (64, 64), (200, 130), (97, 301), (20, 21), (33, 40)]):
         kit.put(folder, f"in/{'ab'[number % 2]}/{number}.{'jpg' if number % 3 else 'png'}", size=size)
-    for name in ("turned6.JPEG", "turned7.PNG", "alpha.png", "grey16.png", "grey.jpg"):
+    for name in ("turned6.JPEG", "turned7.PNG", "alpha.png", "grey16.png", "grey.jpg", "pair.mpo"):
         kit.put(folder, f"in/a/{name}", good[name][0])
     build(folder / "in", folder / "out", resolution=64, buckets=4, encoding="png")
     return kit.Built(folder / "in", folder / "out")
 
 
-def averaging_model(sides=(None, None)):
+def lossy(built, folder, **options):
+    other = kit.Built(built.input, folder)
+    build(other.input, other.output, resolution=64, buckets=4, **options)
+    return other
+
+
+def averaging_model(sides=(None, None), channels=3):
     """Its answer moves with the padding and the orientation. Dropout shows whether it is called for training."""
     body = [layers.Conv2D(8, 3, activation="relu"), layers.BatchNormalization(), layers.Dropout(0.5)]
-    return keras.Sequential([keras.Input((*sides, 3)), *body, layers.GlobalAvgPool2D(), layers.Dense(2)])
+    return keras.Sequential([keras.Input((*sides, channels)), *body, layers.GlobalAvgPool2D(), layers.Dense(2)])
 
 
 def masked_model():
@@ -54,9 +60,15 @@ def trained_answers(built, model, **options):
 
 def test_exported_models_answer_as_in_training_in_a_process_with_only_tensorflow(built, tmp_path):
     cases = [  # the keywords of training, and of export
-        (built, averaging_model(), {}, {}),
+        (lossy(built, tmp_path / "auto"), averaging_model(), {}, {}),
+        (lossy(built, tmp_path / "grey", color="gray", fit="letterbox"), averaging_model(channels=1), {}, {}),
         (OLD, averaging_model(), {}, {}),
-        (built, averaging_model((24, 32)), {"output_size": (24, 32)}, {}),
+        (
+            lossy(built, tmp_path / "jpeg", encoding="jpeg", jpeg_quality=50),
+            averaging_model((24, 32)),
+            {"output_size": (24, 32)},
+            {},
+        ),
         (built, masked_model(), *[{"mask": True, "normalize": False}] * 2),
     ]
     gif, expected, requests = str(kit.put(tmp_path, "a.gif", oddities.good()["keyed.gif"][0])), [], {}

@@ -21,7 +21,7 @@ class Bytes:
         places = tf.minimum(tf.expand_dims(at, -1) + tf.constant([*range(width)], tf.int64), self.size)
         weights = tf.constant([256**power for power in reversed(range(width))], tf.int64)
         if little_endian is not None:
-            weights = tf.where(little_endian, weights[::-1], weights)
+            weights = tf.where(little_endian, tf.reverse(weights, [0]), weights)
         return tf.reduce_sum(tf.cast(tf.gather(self.values, places), tf.int64) * weights, -1)
 
     def fields(self, at: Any, offsets: list[int], width: int, little_endian: tf.Tensor | None = None) -> tf.Tensor:

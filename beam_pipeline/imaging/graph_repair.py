@@ -35,10 +35,16 @@ class _Header(NamedTuple):
     exif: tf.Tensor
     profile: tf.Tensor  # empty if there is none, or if the dataset ignores profiles
     needs_flattening: tf.Tensor
+    has_frames: tf.Tensor  # an MPO, as many cameras write
 
 
-def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> tf.Tensor:
-    """Takes and gives a scalar string. `name` starts an error's message.
+class Repaired(NamedTuple):
+    data: tf.Tensor
+    is_plain: tf.Tensor  # a build would note no repair of this file, if it is a JPEG
+
+
+def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> Repaired:
+    """Takes a scalar string. `name` starts an error's message.
 
     A first byte of 1 to 8 is the orientation, and stands for all metadata: EXIF and colour profile then do not count.
     """
@@ -63,7 +69,8 @@ def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> tf.T
     with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=[name + " " + fault])]):
         checked, orientation = tf.identity_n([file.data, orientation])
     data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(checked, settings), lambda: checked)
-    return tf.gather([envelope.oriented(b"", number) for number in range(1, 9)], orientation - 1) + data
+    start = tf.gather([envelope.oriented(b"", number) for number in range(1, 9)], orientation - 1)
+    return Repaired(start + data, tf.equal(orientation, 1) & ~header.has_frames)
 
 
 def _first(fault: Any, *others: tuple[tf.Tensor, str]) -> tf.Tensor:
@@ -78,8 +85,8 @@ def _other(file: Bytes, _: Settings) -> _Header:
     fits = tf.equal(file.text(places, list(map(len, starts))), starts)
     fault = tf.where(file.size > 0, tf.gather(faults, tf.argmax(fits)), "is empty.")
     is_repaired = file.has(0, envelope.RAW_START) & file.has(envelope.RAW_END_AT, envelope.RAW_END)
-    nothing = tf.constant(b"")
-    return _Header(tf.where(is_repaired, "", fault), tf.zeros([2], tf.int64), nothing, nothing, tf.constant(False))
+    nothing, no = tf.constant(b""), tf.constant(False)
+    return _Header(tf.where(is_repaired, "", fault), tf.zeros([2], tf.int64), nothing, nothing, no, no)
 
 
 def _jpeg(file: Bytes, settings: Settings) -> _Header:
@@ -112,7 +119,9 @@ def _jpeg(file: Bytes, settings: Settings) -> _Header:
         ),
     )
     profile = joined(_APP2, b"ICC_PROFILE\0", 14) if settings.convert_icc else tf.constant(b"")
-    return _Header(fault, file.fields(frame, [5, 7], 2), joined(_APP1, b"Exif\0\0", 6), profile, tf.constant(False))
+    sides, exif = file.fields(frame, [5, 7], 2), joined(_APP1, b"Exif\0\0", 6)
+    has_frames = tf.reduce_any(tf.equal(markers, _APP2) & file.has(places + 4, b"MPF\0"))
+    return _Header(fault, sides, exif, profile, tf.constant(False), has_frames)
 
 
 def _png(file: Bytes, settings: Settings) -> _Header:
@@ -143,7 +152,8 @@ def _png(file: Bytes, settings: Settings) -> _Header:
         ),
     )
     sides = file.fields(places[0], [8, 12], 4)
-    return _Header(fault, sides, exif, profile, graph_png.is_deep_or_has_alpha(file) | tf.reduce_any(is_key))
+    needs_flattening = graph_png.is_deep_or_has_alpha(file) | tf.reduce_any(is_key)
+    return _Header(fault, sides, exif, profile, needs_flattening, tf.constant(False))
 
 
 def _inflated(body: Bytes) -> tf.Tensor:

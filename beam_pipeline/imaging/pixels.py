@@ -47,7 +47,7 @@ def read_header(data: tf.Tensor) -> ImageFile:
     size = _by_format(
         head[0],
         jpeg=lambda: tf.image.extract_jpeg_shape(data)[:2],
-        png=lambda: tf.reduce_sum(tf.reshape(head[16:], [2, 4]) * [1 << 24, 1 << 16, 1 << 8, 1], 1)[::-1],
+        png=lambda: tf.reduce_sum(tf.stack([head[20:], head[16:20]]) * [1 << 24, 1 << 16, 1 << 8, 1], 1),
         raw=lambda: _raw_sides(data)[:2],
     )
     return ImageFile(data, head[0], orientation, _swapped_if_sideways(size, orientation))
@@ -140,7 +140,7 @@ def _by_format(first_byte: tf.Tensor, jpeg: _Branch, png: _Branch, raw: _Branch)
 
 def _swapped_if_sideways(pair: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     """Between the file's height and width and the upright image's, in either direction."""
-    return tf.where(orientation > 4, pair[::-1], pair)
+    return tf.where(orientation > 4, tf.reverse(pair, [0]), pair)
 
 
 def _raw_sides(data: tf.Tensor) -> tf.Tensor:

@@ -54,7 +54,7 @@ def _pixel_path(settings: Settings) -> Any:
     unlimited = dataclasses.replace(settings, max_megapixels=MAX_MEGAPIXELS)  # a later build may raise the limit
 
     def one(data: tf.Tensor, buckets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        file = pixels.read_header(graph_repair.repair(data, unlimited))
+        file = pixels.read_header(graph_repair.repair(data, unlimited).data)
         geometry, bucket = pixels.choose_geometry(file, buckets, settings)
         decoded = pixels.decode(file, geometry)
         upright = pixels.orient(decoded, geometry)

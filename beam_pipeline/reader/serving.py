@@ -33,12 +33,27 @@ class Inputs:
         return self.output_size or only
 
     def of_file(self, data: tf.Tensor) -> tf.Tensor:
-        return self.of_repaired(graph_repair.repair(data, self.manifest.settings))[0]
+        """Before any lossy encoding."""
+        return self.of_stored(*self._rendered(graph_repair.repair(data, self.manifest.settings).data))[0]
 
-    def of_repaired(self, data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.of_stored(
-            *pixels.place_and_render(data, tf.constant(self.manifest.buckets), self.manifest.settings)
+    def through_shard(self, repaired: graph_repair.Repaired) -> tuple[tf.Tensor, tf.Tensor]:
+        """After the JPEG encoding that a build would store it in, if any. Also gives the unpadded size."""
+        settings, (image, bucket) = self.manifest.settings, self._rendered(repaired.data)
+
+        def as_read() -> tf.Tensor:
+            stored = tf.io.encode_jpeg(image, quality=settings.jpeg_quality)
+            return tf.io.decode_jpeg(stored, settings.channels, dct_method=pixels.DCT_METHOD)
+
+        if settings.encoding != "auto":
+            return self.of_stored(as_read() if settings.encoding == "jpeg" else image, bucket)
+        file = pixels.read_header(repaired.data)  # the rule is that of encodings.encoding_of
+        is_kept = (
+            repaired.is_plain & tf.reduce_all(file.upright_size == tf.shape(image)[:2]) & (settings.color == "rgb")
         )
+        return self.of_stored(tf.cond(tf.equal(file.first_byte, 0xFF) & ~is_kept, as_read, lambda: image), bucket)
+
+    def _rendered(self, repaired: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return pixels.place_and_render(repaired, tf.constant(self.manifest.buckets), self.manifest.settings)
 
     def of_stored(self, image: tf.Tensor, bucket: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Takes the pixels that a shard would hold, and the position of their bucket. Also gives the unpadded size."""
@@ -105,22 +120,23 @@ def _traced_model(model: Any, inputs: Inputs, mask: bool) -> Any:
 def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
     settings, buckets = inputs.manifest.settings, inputs.manifest.buckets
 
-    def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        data = graph_repair.repair(item[0], settings, "The image at position " + tf.as_string(item[1]))
+    def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[graph_repair.Repaired, tf.Tensor]:
+        file = graph_repair.repair(item[0], settings, "The image at position " + tf.as_string(item[1]))
         if None not in inputs.sides:
-            return data, tf.constant(0, tf.int64)
-        return data, pixels.choose_geometry(pixels.read_header(data), tf.constant(buckets), settings)[1]
+            return file, tf.constant(0, tf.int64)
+        return file, pixels.choose_geometry(pixels.read_header(file.data), tf.constant(buckets), settings)[1]
 
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         """The model runs once for each bucket among the images, so no answer depends on the others in its request."""
         count = tf.size(image)
-        files, groups = tf.map_fn(repaired, (image, tf.range(count)), fn_output_signature=(tf.string, tf.int64))
+        signature = graph_repair.Repaired(tf.string, tf.bool), tf.int64
+        files, groups = tf.map_fn(repaired, (image, tf.range(count)), fn_output_signature=signature)
         present = tf.unique(groups).y
 
         def add_group(turn: tf.Tensor, answers: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
             rows = tf.where(tf.equal(groups, present[turn]))
-            types = (model.inputs[0].dtype, tf.int32)
-            found = model(*tf.map_fn(inputs.of_repaired, tf.gather_nd(files, rows), fn_output_signature=types))
+            own = graph_repair.Repaired(*(tf.gather_nd(column, rows) for column in files))
+            found = model(*tf.map_fn(inputs.through_shard, own, fn_output_signature=(model.inputs[0].dtype, tf.int32)))
             return turn + 1, {name: tf.tensor_scatter_nd_update(answers[name], rows, found[name]) for name in answers}
 
         blank = {
