@@ -159,6 +159,15 @@ def test_wrong_shapes_name_the_remedy(data):
         data.batches("val", output_size=SIZE, augment=lambda image: tf.image.random_brightness(image, -1))
 
 
+def test_a_decorated_augment_is_called_by_its_own_signature_and_keeps_its_fractions(data, centred):
+    def scaled(image, factor):
+        return image * factor
+
+    faint = functools.wraps(scaled)(lambda image: scaled(image, 1 / 255))
+    for path, image in by_path(data.batches("val", output_size=SIZE, augment=faint)).items():
+        np.testing.assert_allclose((image * data.std + data.mean) * 255, centred[path], atol=0.52)
+
+
 def noisy(image, seed):
     if seed[0] % 2 == 0:  # a Python `if`, as `Dataset.map` allows
         image = image[::-1]

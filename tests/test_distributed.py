@@ -45,6 +45,7 @@ def test_fit_under_mirrored_strategy_and_prefetching_to_a_device(demo):
     assert_one_epoch(demo, [found["steps"]], 10)
     assert_one_epoch(demo, [found["steps_by_pixels"]])
     assert found["updates_by_pixels"] == len(found["steps_by_pixels"])
+    assert found["updates_by_pixels"] == demo.open().steps("train", batch_pixels=PIXELS // 2, num_workers=2)
     assert found["on_device"] and found["difference"] < 1e-5
     assert found["prefetched_length"] == demo.open().steps("val", 8)
 

@@ -41,6 +41,17 @@ def averaging_model(sides=(None, None), channels=3):
     return keras.Sequential([keras.Input((*sides, channels)), *body, layers.GlobalAvgPool2D(), layers.Dense(2)])
 
 
+def fixed_model():
+    return keras.Model(image := keras.Input((24, 32, 3)), averaging_model()(image))
+
+
+def fitted_without_input(data):
+    model = keras.Sequential([layers.Conv2D(8, 3, activation="relu"), layers.GlobalAvgPool2D(), layers.Dense(3)])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    model.fit(data.batches("train", 2, as_supervised=True), verbose=0, shuffle=False)
+    return model
+
+
 def masked_model():
     image, mask = keras.Input((None, None, 3)), keras.Input((None, None), dtype="bool")
     both = layers.Concatenate()([image / 255, keras.ops.expand_dims(keras.ops.cast(mask, "float32"), -1)])
@@ -62,10 +73,10 @@ def test_exported_models_answer_as_in_training_in_a_process_with_only_tensorflow
     cases = [  # the keywords of training, and of export
         (lossy(built, tmp_path / "auto"), averaging_model(), {}, {}),
         (lossy(built, tmp_path / "grey", color="gray", fit="letterbox"), averaging_model(channels=1), {}, {}),
-        (OLD, averaging_model(), {}, {}),
+        (OLD, fitted_without_input(OLD.open()), {}, {}),
         (
             lossy(built, tmp_path / "jpeg", encoding="jpeg", jpeg_quality=50),
-            averaging_model((24, 32)),
+            fixed_model(),
             {"output_size": (24, 32)},
             {},
         ),
@@ -103,6 +114,7 @@ def test_named_outputs_and_a_table_of_class_names_are_served(built, tmp_path):
     ("model", "words"),
     [
         (lambda: "model.keras", "takes a Keras model"),
+        (lambda: averaging_model((24, 32)), r"Give output_size=\(24, 32\) if .* or output_size=None"),
         (masked_model, "2 inputs.*mask="),
         (lambda: keras.Sequential([keras.Input((None, None, 3)), layers.Conv2D(1, 1)]), "would not fit one batch"),
     ],

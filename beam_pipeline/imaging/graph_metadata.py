@@ -15,7 +15,7 @@ _SHORTS, _LONGS = [3, 8], [4, 9]
 _SRGB_PRIMARIES = [[0.43605, 0.22249, 0.01392], [0.38513, 0.71689, 0.09707], [0.14306, 0.06061, 0.71402]]  # XYZ, D50
 _SRGB_PARAMETERS = [2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045]
 _LEVELS = np.arange(1, 5) / 5
-_MOST_LEAK = 7e-4  # of light from one channel into another: 2 levels where that one is dark
+_MOST_LEAK = 9e-4  # of light from one channel into another: where that one is dark, the 3 levels that a build allows
 
 
 def orientation(block: tf.Tensor) -> tf.Tensor:

@@ -64,7 +64,7 @@ def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> Repa
     )
     if settings.convert_icc:
         is_foreign = ~is_given & tf.not_equal(header.profile, b"") & ~graph_metadata.is_srgb(header.profile)
-        foreign = "has a colour profile other than sRGB, which a graph cannot convert as --convert-icc did. "
+        foreign = "has a colour profile other than sRGB, and a graph cannot apply --convert-icc. "
         fault = _first(fault, (is_foreign, foreign + _ADVICE))
     with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=[name + " " + fault])]):
         checked, orientation = tf.identity_n([file.data, orientation])

@@ -1,6 +1,7 @@
 """What happens to one image between decoding and normalizing: a user's `augment`, and `output_size`."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +11,19 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.settings import Shape
 
 Augment = Callable[..., tf.Tensor]
-_ROOM_TO_CROP = 256 / 224  # as in the usual ImageNet recipe
 
 
 def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
     """The largest central window of that aspect, scaled to that size. Whole levels from 0 to 255, as float32."""
+    return tf.round(_unrounded_centre(image, size))
+
+
+def _unrounded_centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
     own, wanted = tf.shape(image)[:2], tf.constant(size, tf.float64)
     scale = tf.reduce_min(tf.cast(own, tf.float64) / wanted)
     window = tf.clip_by_value(tf.cast(tf.round(wanted * scale), tf.int32), 1, own)
     kept = tf.slice(image, tf.concat([(own - window) // 2, [0]], 0), tf.concat([window, [-1]], 0))
-    return tf.ensure_shape(tf.round(tf.image.resize(kept, size, antialias=True)), [*size, image.shape[2]])
+    return tf.ensure_shape(tf.image.resize(kept, size, antialias=True), [*size, image.shape[2]])
 
 
 def image_seeds(seed: int, epoch: tf.Tensor, paths: tf.Tensor) -> tf.Tensor:
@@ -62,7 +66,7 @@ class Augmenter:
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
         if not (size := self._output_size):
             return result
-        return tf.cond(is_output, lambda: result, lambda: centre(result, size))
+        return tf.cond(is_output, lambda: result, lambda: _unrounded_centre(result, size))
 
     @property
     def _given(self) -> tf.TensorShape:
@@ -82,20 +86,30 @@ class Augmenter:
         )
 
     def _trace(self, size: Shape | None) -> Any:
-        call = _with_seed(self._augment)
-        function = tf.function(lambda image, seed: tf.cast(call(image, seed), tf.float32), autograph=False)
+        augment, parameter = self._augment, _seed_parameter(self._augment)
+
+        @tf.function  # with AutoGraph, so that a Python `if` works on tensors, as in `Dataset.map`
+        def function(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+            if parameter is None:
+                result = augment(image)
+            elif parameter.kind is parameter.KEYWORD_ONLY:
+                result = augment(image, **{parameter.name: seed})
+            else:
+                result = augment(image, seed)
+            return tf.cast(result, tf.float32)
+
         image = tf.TensorSpec([*(size or (None, None)), self._channels], tf.float32)
         return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32))
 
     def _trace_at_a_known_size(self, error: Exception) -> Any:
         """For one that cannot do without, such as Keras's RandomErasing and RandomCrop."""
         height, width = self._output_size or (224, 224)
-        self._scaled_to = roomy = round(height * _ROOM_TO_CROP) + 1, round(width * _ROOM_TO_CROP) + 1
+        self._scaled_to = roomy = math.ceil(height * 8 / 7), math.ceil(width * 8 / 7)  # as 224 is cropped from 256
         traced = self._trace(roomy)  # any other fault of `augment` is raised here
         if not self._output_size:
             raise UsageError(
                 "augment fails on images whose size is not known until they are read, as these are. "
-                "Give output_size=(H, W), which makes it known."
+                "Give output_size=(H, W), without ragged=True, or let augment resize the image first."
             ) from error
         if traced.outputs[0].shape != [*roomy, self._channels]:
             return traced
@@ -115,19 +129,16 @@ class Augmenter:
             raise UsageError(f"{self._rule} It turned {given} into {returned}.")
 
 
-def _with_seed(augment: Augment) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+def _seed_parameter(augment: Augment) -> inspect.Parameter | None:
     """Only a second argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
-    others = list(inspect.signature(augment).parameters.values())[1:]
     kinds = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    needed = [each for each in others if each.default is each.empty and each.kind not in kinds]
+    parameters = list(inspect.signature(augment, follow_wrapped=False).parameters.values())
+    if any(each.kind in kinds for each in parameters):  # a decorator that only hands its arguments on
+        parameters = list(inspect.signature(augment).parameters.values())
+    needed = [each for each in parameters[1:] if each.default is each.empty and each.kind not in kinds]
     if len(needed) > 1:
         raise UsageError(
             f"augment is given an image and a seed, but this one needs {len(needed) + 1} arguments. "
             "Fix the others in a lambda."
         )
-    converted = tf.function(augment)  # so that a Python `if` works on tensors, as in `Dataset.map`
-    if not needed:
-        return lambda image, _: converted(image)
-    if needed[0].kind is inspect.Parameter.KEYWORD_ONLY:
-        return lambda image, seed: converted(image, **{needed[0].name: seed})
-    return lambda image, seed: converted(image, seed)
+    return needed[0] if needed else None

@@ -4,7 +4,7 @@ import functools
 import os
 import secrets
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
@@ -211,10 +211,11 @@ class ImageDataset:
         *,
         normalize: bool = True,
         mask: bool = False,
-        output_size: Shape | None = None,
+        output_size: Shape | Literal["auto"] | None = "auto",
     ) -> None:
         """Writes a SavedModel from JPEG and PNG bytes to the model's output. The keywords are those of training."""
-        size = checked_size(output_size) or serving.size_that_model_fixes(model, self._manifest)
+        is_auto = isinstance(output_size, str) and output_size == "auto"
+        size = serving.output_size_of(model, self._manifest) if is_auto else checked_size(output_size)
         serving.export(model, path, serving.Inputs(self._manifest, True, normalize, size), mask)
 
     def _shards(self, split: str, bucket: int | None) -> list[Shard]:

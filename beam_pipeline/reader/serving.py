@@ -70,11 +70,24 @@ class Inputs:
         return tf.ensure_shape(image, [*self.sides, manifest.settings.channels]), shape[:2]
 
 
-def size_that_model_fixes(model: Any, manifest: Manifest) -> Shape | None:
-    """A fixed input size other than the dataset's one shape can only have come from `output_size`."""
-    declared = getattr(model, "inputs", None)
-    sides = tuple(declared[0].shape[1:3]) if declared else (None,)
-    return None if None in sides or [sides] == manifest.buckets else sides
+def output_size_of(model: Any, manifest: Manifest) -> Shape | None:
+    """The `output_size` that the model was trained with, where its input leaves no doubt."""
+    if not (declared := getattr(model, "inputs", None)):
+        return None
+    batch, size = declared[0].shape[0], (declared[0].shape[1], declared[0].shape[2])
+    if None in size or [size] == manifest.buckets:
+        return None
+    if batch is not None and size in manifest.buckets:
+        return None  # it had no Input, and Keras noted the shape of its first batch
+    try:
+        other = [tf.zeros([1, size[0] + 32, size[1] + 32, *each.shape[3:]], each.dtype) for each in declared]
+        model(other if len(other) > 1 else other[0], training=False)
+    except (ValueError, tf.errors.InvalidArgumentError):
+        return size
+    raise UsageError(
+        f"The model declares images of {size[0]} x {size[1]} but takes other sizes too, so export() cannot tell how it "
+        f"was trained. Give output_size={size} if batches() had that, or output_size=None if it was trained on buckets."
+    )
 
 
 def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool) -> None:
