@@ -29,10 +29,6 @@ def job_server_jar():
     return subprocess.check_output([kit.ROOT / "launch/flink/job_server.sh", "1.20"], text=True).strip()
 
 
-def children(pid):
-    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
-
-
 class Cluster:
     def __init__(self, folder, stack, settings):
         kit.installed(HOME.exists(), "Flink")
@@ -74,8 +70,8 @@ class Cluster:
         self.start_task_manager()
 
     def workers(self):
-        (forker,) = children(self.pool.pid)
-        return children(forker)
+        (forker,) = servers.children(self.pool.pid)
+        return servers.children(forker)
 
     def writing_worker(self, output):
         """One with a file open in `output`. Any other may be idle, left over from a job that was restarted."""

@@ -136,3 +136,24 @@ def no_outside_requests():
         proxies["no_proxy"] = "localhost,127.0.0.1"
         yield os.environ | proxies | {name.upper(): value for name, value in proxies.items()}
     assert not caught
+
+
+def _from_proc(read, path, otherwise):
+    with contextlib.suppress(OSError):  # a process, a thread or a file may be gone at any time
+        return read(Path(path))
+    return otherwise
+
+
+def children(pid, module=""):
+    """Those with `module` in their command line."""
+    tasks = _from_proc(os.listdir, f"/proc/{pid}/task", [])
+    found = " ".join(_from_proc(Path.read_text, f"/proc/{pid}/task/{task}/children", "") for task in tasks).split()
+    return [int(child) for child in found if module in _from_proc(Path.read_text, f"/proc/{child}/cmdline", "")]
+
+
+def sockets(pid):
+    """The state of each TCP and UDP socket that a process holds. 0A is listening."""
+    held = {_from_proc(os.readlink, f"/proc/{pid}/fd/{fd}", "") for fd in _from_proc(os.listdir, f"/proc/{pid}/fd", [])}
+    tables = (_from_proc(Path.read_text, f"/proc/net/{name}", "") for name in ("tcp", "tcp6", "udp", "udp6"))
+    rows = [line.split() for table in tables for line in table.splitlines()[1:]]
+    return {name: row[3] for row in rows if (name := f"socket:[{row[9]}]") in held}

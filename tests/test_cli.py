@@ -1,10 +1,8 @@
 import contextlib
 import io
-import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import kit
 import pytest
@@ -53,12 +51,6 @@ def test_a_mistake_gets_one_message_and_changes_nothing(tmp_path, monkeypatch, c
     assert errors.count("beam-pipeline: ") == 1 and message in errors.splitlines()[-1]
 
 
-def sockets_of(pid):
-    with contextlib.suppress(OSError):
-        return {link for fd in Path(f"/proc/{pid}/fd").iterdir() if (link := os.readlink(fd)).startswith("socket:")}
-    return set()
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_local_run_is_quiet_and_uses_no_network(tmp_path):
     kit.make_classes(tmp_path / "in", {"a": 3})
@@ -70,12 +62,7 @@ def test_a_local_run_is_quiet_and_uses_no_network(tmp_path):
         with servers.running(*words, cwd=tmp_path, env=env, **pipes) as process:
             listening = set()
             while process.poll() is None:
-                tables = [
-                    line.split()
-                    for name in ("tcp", "tcp6")
-                    for line in Path("/proc/net", name).read_text().splitlines()
-                ]
-                listening |= sockets_of(process.pid) & {f"socket:[{row[9]}]" for row in tables if row[3] == "0A"}
+                listening |= {name for name, state in servers.sockets(process.pid).items() if state == "0A"}
                 time.sleep(0.1)
             printed, errors = process.communicate()
     assert (process.returncode, listening) == (0, set()), errors

@@ -1,6 +1,5 @@
 """The worker processes of a real local run, on a job that is large enough to get several."""
 
-import contextlib
 import os
 import signal
 import subprocess
@@ -34,28 +33,8 @@ def building(built, **options):
     return servers.running(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 
-def children(process, module=""):
-    def read(path):
-        with contextlib.suppress(OSError):  # a thread or a process may end at any time
-            return Path(path).read_text()
-        return ""
-
-    found = [pid for task in Path(f"/proc/{process.pid}/task").iterdir() for pid in read(task / "children").split()]
-    return [int(pid) for pid in found if module in read(f"/proc/{pid}/cmdline")]
-
-
 def wait_for_a_shard(built):
     servers.wait_for(lambda: list(built.output.glob("shards/*.tfrecord")))
-
-
-def network_sockets(pid):
-    tables = (Path("/proc/net", name) for name in ("tcp", "tcp6", "udp", "udp6"))
-    known = {f"socket:[{row.split()[9]}]" for t in tables if t.exists() for row in t.read_text().splitlines()[1:]}
-    held = set()
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(OSError):
-            held.add(os.readlink(descriptor))
-    return known & held
 
 
 def test_they_give_the_same_dataset_open_no_port_and_leave_nothing(calm, tmp_path):
@@ -63,9 +42,9 @@ def test_they_give_the_same_dataset_open_no_port_and_leave_nothing(calm, tmp_pat
     temp.mkdir()
     with building(built, env=os.environ | {"TMPDIR": str(temp)}) as process:
         wait_for_a_shard(built)
-        clerks, writers = children(process, "head_start"), children(process, "writer")
+        clerks, writers = servers.children(process.pid, "head_start"), servers.children(process.pid, "writer")
         assert (len(clerks), len(writers)) == (2, 1)
-        assert not any(map(network_sockets, [process.pid, *clerks, *writers]))
+        assert not any(map(servers.sockets, [process.pid, *clerks, *writers]))
         loaded = {
             pid: "libtensorflow" in Path(f"/proc/{pid}/maps").read_text() for pid in [process.pid, *clerks, *writers]
         }
@@ -83,7 +62,7 @@ def test_a_killed_worker_is_an_error(calm, tmp_path, module, is_writing):
     with building(built) as process:
         if is_writing:
             wait_for_a_shard(built)
-        os.kill(servers.wait_for(lambda: children(process, module))[0], signal.SIGKILL)
+        os.kill(servers.wait_for(lambda: servers.children(process.pid, module))[0], signal.SIGKILL)
         _, stderr = process.communicate(timeout=200)
         assert process.returncode == 1 and "Traceback" not in stderr, stderr
         assert "A worker process was killed, perhaps for lack of memory" in stderr and "--workers" in stderr
@@ -94,7 +73,7 @@ def test_a_killed_worker_is_an_error(calm, tmp_path, module, is_writing):
 def test_no_worker_outlives_the_command(calm, tmp_path, how):
     built = kit.Built(calm.input, tmp_path / "out")
     with building(built) as process:
-        servers.wait_for(lambda: len(children(process)) > 1)
+        servers.wait_for(lambda: len(servers.children(process.pid)) > 1)
         if how != "Ctrl-C at the start":
             wait_for_a_shard(built)
         if how == "kill -9":
@@ -143,7 +122,7 @@ print(build())
         wait_for_a_shard(built)
         process.send_signal(signal.SIGINT)
         assert [process.stdout.readline(), process.stdout.readline()] == ["top\n", "interrupted\n"]
-        assert not children(process)
+        assert not servers.children(process.pid)
         assert process.communicate("\n", timeout=200)[0] == "BuildResult(version=1, published=True)\n"
     assert process.returncode == 0 and built.shard_bytes == calm.shard_bytes
 
