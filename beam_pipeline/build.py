@@ -103,7 +103,8 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
                 stack.enter_context(locks.Lease(output, request.launch).released_on(BaseException))
             run_locally(request, listener, is_first=previous is None)
         else:
-            from beam_pipeline.pipeline.remote import submit
+            with process.interrupt_deferred():
+                from beam_pipeline.pipeline.remote import submit
 
             if not submit(request):
                 return Outcome(None)

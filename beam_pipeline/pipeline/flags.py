@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.process import interrupt_deferred
 from beam_pipeline.text import printable, quoted
 
 _LOCAL_RUNNERS = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
@@ -46,7 +47,8 @@ def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
 
 
 def _ask_beam(arguments: list[str], own: list[str]) -> None:
-    from apache_beam.options.pipeline_options import PipelineOptions
+    with interrupt_deferred():
+        from apache_beam.options.pipeline_options import PipelineOptions
 
     parsers: list[argparse.ArgumentParser] = []
     names = PipelineOptions([]).get_all_options(add_extra_args_fn=parsers.append)
