@@ -66,14 +66,18 @@ class Folder(abc.ABC):
 
     def size(self, name: str) -> int | None:
         try:
-            return self._retrying("look up", name, lambda: self._size(name))
+            return self.stamp(name).size
         except Missing:
             return None
+
+    def stamp(self, name: str) -> Stamp:
+        """As a listing would give it. Raises Missing if the file is absent."""
+        return self._retrying("look up", name, lambda: self._stamp(name))
 
     def holds(self, name: str, prefix: str = "") -> bool:
         """For a file that is usually absent, so that a fault names the folder."""
         try:
-            self._retrying("look in", prefix, lambda: self._size(prefix + name))
+            self._retrying("look in", prefix, lambda: self._stamp(prefix + name))
         except Missing:
             return False
         return True
@@ -142,7 +146,7 @@ class Folder(abc.ABC):
     def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes: ...
 
     @abc.abstractmethod
-    def _size(self, name: str) -> int: ...
+    def _stamp(self, name: str) -> Stamp: ...
 
     @abc.abstractmethod
     def _draft(self) -> contextlib.AbstractContextManager[BinaryIO]: ...

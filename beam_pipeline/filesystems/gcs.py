@@ -44,6 +44,10 @@ def _content_size(blob: Any) -> int:
     return int.from_bytes(_stored(blob, max(0, blob.size - 4), 4), "little") if _is_compressed(blob) else int(blob.size)
 
 
+def _stamp_of(blob: Any, size: int) -> Stamp:
+    return Stamp(size, int(blob.updated.timestamp()) * 10**9, str(blob.generation))
+
+
 def _whole(blob: Any, expect: Stamp | None) -> bytes:
     data = _stored(blob)
     if blob.content_encoding != "gzip" or not data.startswith(_GZIP_MAGIC):
@@ -84,10 +88,7 @@ class GcsFolder(ObjectFolder):
         encoded = [blob for blob in blobs if blob.content_encoding == "gzip"]
         with ThreadPoolExecutor(self.parallel_requests) as pool:
             sizes = dict(zip(encoded, pool.map(self._listed_size, encoded), strict=True))
-        objects = [
-            (blob.name, Stamp(sizes.get(blob, blob.size), int(blob.updated.timestamp()) * 10**9, str(blob.generation)))
-            for blob in blobs
-        ]
+        objects = [(blob.name, _stamp_of(blob, sizes.get(blob, blob.size))) for blob in blobs]
         return Page(objects, list(page.prefixes), listing.next_page_token)
 
     def _listed_size(self, blob: Any) -> int:
@@ -100,10 +101,10 @@ class GcsFolder(ObjectFolder):
         blob = self._blob(name, expect)
         return _part(blob, start, length) if start or length else _whole(blob, expect)
 
-    def _size(self, name: str) -> int:
+    def _stamp(self, name: str) -> Stamp:
         blob = self._blob(name)
         blob.reload()
-        return _content_size(blob)
+        return _stamp_of(blob, _content_size(blob))
 
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool:
         size = draft.seek(0, os.SEEK_END)

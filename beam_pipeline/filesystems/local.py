@@ -81,8 +81,9 @@ class LocalFolder(Folder):
         finally:
             os.close(descriptor)
 
-    def _size(self, name: str) -> int:
-        return os.stat(self.url(name)).st_size
+    def _stamp(self, name: str) -> Stamp:
+        status = os.stat(self.url(name))
+        return Stamp(status.st_size, status.st_mtime_ns)
 
     @contextlib.contextmanager
     def _draft(self) -> Iterator[BinaryIO]:

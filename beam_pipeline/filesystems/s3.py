@@ -20,6 +20,10 @@ def _status(error: Exception) -> int:
     return int(error.response["ResponseMetadata"]["HTTPStatusCode"]) if isinstance(error, ClientError) else 0
 
 
+def _stamp_of(item: dict[str, Any], size: int) -> Stamp:
+    return Stamp(size, int(item["LastModified"].timestamp()) * 10**9, item["ETag"])
+
+
 class S3Folder(ObjectFolder):
     deletes_a_request = 1000  # S3's limit
 
@@ -27,10 +31,7 @@ class S3Folder(ObjectFolder):
         more = {"ContinuationToken": token} if token else {"StartAfter": after} if after else {}
         page = _client(self.clients).list_objects_v2(Bucket=self.bucket, Prefix=prefix, Delimiter="/", **more)
         return Page(
-            [
-                (item["Key"], Stamp(item["Size"], int(item["LastModified"].timestamp()) * 10**9, item["ETag"]))
-                for item in page.get("Contents", [])
-            ],
+            [(item["Key"], _stamp_of(item, item["Size"])) for item in page.get("Contents", [])],
             [item["Prefix"] for item in page.get("CommonPrefixes", [])],
             page.get("NextContinuationToken") if page["IsTruncated"] else None,
         )
@@ -43,8 +44,9 @@ class S3Folder(ObjectFolder):
             request["IfMatch"] = expect.etag
         return bytes(_client(self.clients).get_object(**request)["Body"].read())
 
-    def _size(self, name: str) -> int:
-        return int(_client(self.clients).head_object(Bucket=self.bucket, Key=self.key(name))["ContentLength"])
+    def _stamp(self, name: str) -> Stamp:
+        head = _client(self.clients).head_object(Bucket=self.bucket, Key=self.key(name))
+        return _stamp_of(head, head["ContentLength"])
 
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool:
         draft.seek(0)
