@@ -2,12 +2,14 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from beam_pipeline import label_options
 from beam_pipeline.errors import UsageError
 
 Shape = tuple[int, int]
@@ -27,6 +29,7 @@ CHOICES = {
     "label": ("top", "parent", "path", "none"),
     "layout": ("auto", "splits", "classes"),
     "loose_images": ("refuse", "ignore", "unlabelled"),
+    "unlisted": ("ignore", "unlabelled", "folder"),
 }
 SPLIT_SPELLINGS = {
     "train": "train",
@@ -37,8 +40,12 @@ SPLIT_SPELLINGS = {
     "test": "test",
     "testing": "test",
 }
-# These decide which files are taken, never what a taken file becomes, so they change without a rebuild.
-ADJUSTABLE = frozenset({"layout", "loose_images", "max_rejected", "max_megapixels", "max_file_mb", "shard_mb"})
+SPLIT_NAME = re.compile(r"[a-z0-9_]{1,32}")  # it becomes a part of file names
+# These alter no stored pixel and no id, so they change without a rebuild. So do most roles of `column`.
+ADJUSTABLE = frozenset(
+    {"layout", "loose_images", "max_rejected", "max_megapixels", "max_file_mb", "shard_mb"}
+    | {"include", "exclude", "table", "column", "unlisted", "captions"}
+)
 _PLANNED = ("resolution", "buckets", "multiple")
 _RANGES: dict[str, tuple[type, float, float]] = {
     "resolution": (int, 1, MAX_RESOLUTION),
@@ -78,6 +85,13 @@ class Settings:
     max_megapixels: float = 250.0  # above the largest phone sensors
     max_file_mb: float = 1000.0
     shard_mb: float = 128.0
+    include: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] | None = None
+    label_pattern: str | None = None
+    table: tuple[str, ...] | None = None  # a relative path is below the input
+    column: label_options.Columns | None = None
+    unlisted: str = "ignore"  # such as a competition's test images
+    captions: bool = False
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -97,8 +111,29 @@ class Settings:
         """Whether duplicates must be known before anything is written."""
         return self.split is not None or self.drop_duplicates
 
+    @functools.cached_property
+    def roles(self) -> dict[str, tuple[str, ...]]:
+        """The tables' columns, by what they hold."""
+        return dict(self.column or ())
+
+    @functools.cached_property
+    def generated_splits(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.split or ())
+
+    @property
+    def has_text(self) -> bool:
+        return self.captions or "text" in self.roles
+
+    @property
+    def needs_format_2(self) -> bool:
+        """Whether a release that knows only format 1 would ignore an option, and so update the dataset wrongly."""
+        choices = self.include, self.exclude, self.label_pattern, self.table, self.captions, self.value_range
+        return any(choices) or self.fit == "letterbox"
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self) | {
+            **{name: (items := getattr(self, name)) and list(items) for name in ("include", "exclude", "table")},
+            "column": self.column and {role: list(names) for role, names in self.column},
             "shapes": self.shapes and [list(shape) for shape in self.shapes],
             "split": self.split and dict(self.split),
             "value_range": self.value_range and list(self.value_range),
@@ -120,6 +155,8 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: _checked(name, value) for name, value in options.items() if value is not None}
     if given.get("shapes") and (clash := [name for name in _PLANNED if name in given]):
         raise UsageError(f"--shapes fixes the buckets, so {flag(clash[0])} would do nothing. Give one or the other.")
+    if given.get("label_pattern") and "label" in given:
+        raise UsageError("--label-pattern gives the classes, so --label would do nothing. Give one or the other.")
     return given
 
 
@@ -128,7 +165,8 @@ def resolve(options: Mapping[str, Any], stored: Settings | None = None, rebuild:
     given = check_options(options)
     if given.keys() & set(_PLANNED):
         given["shapes"] = None
-    settings = dataclasses.replace(stored or Settings(), **given)
+    settings = dataclasses.replace(stored or Settings(), **given | _implied_by_labels(given, stored))
+    _check_labels(settings, given)
     if stored and not rebuild:
         check_unchanged(settings, stored)
     if settings.shapes is None:
@@ -138,14 +176,45 @@ def resolve(options: Mapping[str, Any], stored: Settings | None = None, rebuild:
 
 def check_unchanged(settings: Settings, stored: Settings) -> None:
     differences = [
-        f"{flag(name)} is {_spelled(getattr(settings, name))}, but was {_spelled(getattr(stored, name))}"
+        f"{flag(name)} is {_spelled(name, settings)}, but was {_spelled(name, stored)}"
         for name in NAMES
         if name not in ADJUSTABLE and getattr(settings, name) != getattr(stored, name)
+    ]
+    differences += [  # they fix what an id or a position means. Tags and values may still be added
+        f"--column {role} is {','.join(now) or 'none'}, but was {','.join(before) or 'none'}"
+        for role in ("label", "tags", "values")
+        if (now := settings.roles.get(role, ())) != (before := stored.roles.get(role, ()))
+        and (before or role == "label")
     ]
     if differences:
         raise UsageError(
             f"The dataset was built with other options: {'; '.join(differences)}. "
             "Leave them out to keep the stored values, or add --rebuild to start afresh as a new version."
+        )
+
+
+def _implied_by_labels(given: Mapping[str, Any], stored: Settings | None) -> dict[str, Any]:
+    keeps_columns = stored and given.get("table", stored.table)
+    columns = label_options.merged_columns(stored.column if stored and keeps_columns else None, given.get("column"))
+    implied: dict[str, Any] = {"column": columns}
+    roles = dict(columns or ()).keys()
+    if "label" in given:
+        implied["label_pattern"] = None
+    elif not stored and roles & {"tags", "values", "text"} and "label" not in roles:
+        # The table says what the images show, and their folder is called images/ or the like.
+        implied["label"] = "top" if given.get("unlisted") == "folder" else "none"
+    return implied
+
+
+def _check_labels(settings: Settings, given: Mapping[str, Any]) -> None:
+    if not settings.table and (needs_one := [name for name in ("column", "unlisted") if given.get(name)]):
+        raise UsageError(f"{flag(needs_one[0])} is about a table, and there is none. Add --table FILE.")
+    if settings.captions and "text" in settings.roles:
+        raise UsageError("--captions and --column text both give the text. Give one or the other.")
+    if "label" in settings.roles and given.get("label_pattern") and settings.unlisted != "folder":
+        raise UsageError(
+            "--column label gives the classes, so --label-pattern would do nothing. "
+            "Leave it out, or add --unlisted folder to use it for images without a row."
         )
 
 
@@ -179,6 +248,8 @@ def _checked(name: str, value: Any) -> Any:
         return value
     if name in ("buckets", "shapes", "split", "value_range") and value in (None, "auto"):
         return None
+    if name in label_options.CHECKS:
+        return None if value is None else label_options.CHECKS[name](value)
     if name in _RANGES:
         return _number(name, value)
     if name == "shapes":
@@ -226,7 +297,7 @@ def _shares(value: Any) -> tuple[tuple[str, float], ...]:
     except (AttributeError, TypeError, ValueError):
         raise UsageError(f"{rule}; found {value!r}.") from None
     shares = {SPLIT_SPELLINGS.get(name, name): share for name, share in named}
-    if len(shares) < len(named) or not all(re.fullmatch(r"[a-z0-9_]{1,32}", n) and s > 0 for n, s in shares.items()):
+    if len(shares) < len(named) or not all(SPLIT_NAME.fullmatch(n) and s > 0 for n, s in shares.items()):
         raise UsageError(f"{rule}; found {value!r}.")
     if not abs(sum(shares.values()) - 1) < 1e-6:
         raise UsageError(f"The shares of --split must add up to 1; {value!r} adds up to {sum(shares.values()):g}.")
@@ -247,7 +318,10 @@ def split_order(name: str) -> tuple[int, str]:
     return {"train": 0, "val": 1, "test": 2}.get(name, 3), name
 
 
-def _spelled(value: Any) -> str:
+def _spelled(name: str, settings: Settings) -> str:
+    value = getattr(settings, name)
+    if name == "label_pattern":
+        return repr(value) if value else "none"
     if isinstance(value, tuple) and isinstance(value[0], float):
         return f"{value[0]:g}:{value[1]:g}"
     if isinstance(value, tuple):

@@ -94,7 +94,7 @@ def assert_every_image_weighs_the_same(model, data, pixels, mean_batch):
 
 def test_every_public_name_is_documented(small):
     flags = {flag for parser in arguments._parsers()[1].values() for flag in parser.flags()}
-    flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc"}
+    flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc", "--no-captions"}
     members = ImageDataset.export, ImageDataset.preprocess
     expected = {
         "docs/building.md": flags,

@@ -8,8 +8,8 @@ import kit
 import pytest
 
 PACKAGE = kit.ROOT / "beam_pipeline"
-STAGES = "opening listing previous headers labels duplicates splits buckets sharding measuring writing analysis".split()
-STAGES += ["summarizing", "publishing"]
+STAGES = "opening listing previous headers joining labels duplicates splits buckets sharding measuring writing".split()
+STAGES += ["analysis", "summarizing", "publishing"]
 # A package may import those that come before it, and so no two import each other.
 ORDER = [
     "filesystems",
@@ -24,7 +24,16 @@ ORDER = [
     "plan",
     "cli",
 ]
-SHARED = ["errors", "text", "settings", "tally", "process", "progress", "machine"]  # these import no package
+SHARED = [
+    "errors",
+    "text",
+    "settings",
+    "label_options",
+    "tally",
+    "process",
+    "progress",
+    "machine",
+]  # these import no package
 BEAM = ("apache_beam", "tensorflow_transform", "tfx_bsl")
 FORBIDDEN = {
     "filesystems": (*BEAM, "tensorflow", "PIL"),
@@ -53,7 +62,7 @@ def run_without(modules, code):
 
 @pytest.mark.parametrize("layer", FORBIDDEN)
 def test_layers(layer):
-    found = [(path.name, name) for path in (PACKAGE / layer).glob("*.py") for name in imports(path)]
+    found = [(path.name, name) for path in (PACKAGE / layer).rglob("*.py") for name in imports(path)]
     assert found and not [item for item in found if item[1].startswith(FORBIDDEN[layer])]
 
 

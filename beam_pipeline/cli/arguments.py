@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from beam_pipeline import __version__
 from beam_pipeline.errors import UsageError
+from beam_pipeline.label_options import ROLES
 from beam_pipeline.pipeline import flags
 from beam_pipeline.settings import CHOICES, NAMES, Settings, check_options, flag
 from beam_pipeline.text import printable, quoted
@@ -26,6 +27,13 @@ _SETTINGS = {
     "encoding": (None, "auto keeps a JPEG or PNG that needs no change, and else uses JPEG or PNG to match the source"),
     "jpeg_quality": ("Q", "for images encoded anew"),
     "label": (None, "the first folder under the root or split folder; the file's folder; its folder path; none"),
+    "label_pattern": ("REGEX", "the class is the first group of a search in the path below INPUT"),
+    "table": ("FILE", "CSV, TSV, JSON Lines or Parquet, with a row for each image"),
+    "column": ("ROLE=NAME[,NAME...]", f"what a table's column holds: {', '.join(ROLES)}; numbers if it has no header"),
+    "unlisted": (None, "images that no table names: left out, kept without a target, or labelled by their folder"),
+    "captions": (None, "take each image's text from the .txt or .caption file with its stem"),
+    "include": ("GLOB", "take only the files that match, in gitignore's syntax"),
+    "exclude": ("GLOB", "leave out the files and folders that match"),
     "split": (
         "NAME=SHARE,...",
         "such as train=0.8,val=0.2, stratified by class (default: split folders, else all train)",
@@ -40,6 +48,7 @@ _SETTINGS = {
     "max_file_mb": ("MB", "reject larger files"),
     "shard_mb": ("MB", "most bytes in a shard"),
 }
+_REPEATABLE = ("table", "column", "include", "exclude")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -116,7 +125,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     _add_settings(plan)
 
     info = command("info", "Describe a dataset.", "output")
-    info.add_argument("--rejected", action="store_true", help="list the rejected files, with their reasons")
+    lists = info.add_mutually_exclusive_group()
+    lists.add_argument("--rejected", action="store_true", help="list the rejected files, with their reasons")
+    lists.add_argument("--unmatched", action="store_true", help="list rows without a file, and images without a row")
 
     verify = command("verify", "Check every published file against the manifest.", "output")
 
@@ -144,6 +155,8 @@ def _add_settings(parser: _Parser) -> None:
         default = getattr(defaults, name)
         if isinstance(default, bool):
             group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=summary)
+        elif name in _REPEATABLE:
+            group.add_argument(flag(name), action="append", metavar=metavar, help=f"{summary} (repeatable)")
         else:
             shown = "" if default is None else f" (default: {default:g})" if metavar else f" (default: {default})"
             group.add_argument(flag(name), metavar=metavar or "|".join(CHOICES[name]), help=summary + shown)
