@@ -24,6 +24,7 @@ setup(
         "pillow>=13,<14",
         "pillow-heif>=1.9,<2",
         "google-crc32c>=1.5,<2",
+        "pathspec>=1,<2",
         "jinja2>=3.1,<4",
         "rich>=13",
     ],

@@ -1,6 +1,8 @@
 """The words in which the files table says what became of a file."""
 
 WRITTEN, REJECTED, IGNORED = "written", "rejected", "ignored"
+UNMATCHED = "unmatched"  # not a file's status, but that of a row in a user's table
+NO_FILE = "no_file"  # and its reason
 
 REJECTIONS = {
     "empty": "The file has no bytes",
@@ -18,12 +20,16 @@ OMISSIONS = {
     "sidecar": "Not an image, and not named like one",
     "special_file": "A pipe, socket or device",
     "link_loop": "A link to a folder that contains it",
-    "loose_image": "Beside the class or split folders, with --loose-images ignore",
+    "loose_image": "Beside the class or split folders, or not matched by --label-pattern, with --loose-images ignore",
     "outside_splits": "Not in a split folder, with --layout splits",
+    "excluded": "Not chosen by --include and --exclude",
+    "unlisted": "No row of a table names it",
+    "caption": "Its text is an image's caption",
+    "caption_without_image": "A text file with no image of the same stem, with --captions",
     "duplicate": "The same bytes as another file, with --drop-duplicates",
     "changed_during_run": "Changed or vanished while the build ran; the next build takes it up",
 }
-REASONS = REJECTIONS | OMISSIONS
+REASONS = REJECTIONS | OMISSIONS | {NO_FILE: "A row of a table that names no image in the input"}
 REPAIRS = {
     "orientation": "Turned upright by its EXIF orientation",
     "bit_depth": "Scaled to 8 bits a channel",

@@ -5,7 +5,7 @@ import os
 from typing import Literal, NamedTuple
 
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.format.reasons import IGNORED, WRITTEN
+from beam_pipeline.format.reasons import IGNORED, REJECTED, WRITTEN
 from beam_pipeline.settings import Shape
 
 IMAGE_SUFFIXES = frozenset(
@@ -44,9 +44,28 @@ class Digests(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What a model is to predict, as the input gives it. targets.py defines each field's kind."""
+    """What a model is to predict, as the input gives it. targets.py defines how a record holds each."""
 
     label: str | None = None
+    tags: tuple[str, ...] = ()  # sorted
+    values: tuple[float | None, ...] = ()  # None for an empty cell: a NaN would never equal itself
+    text: str | None = None
+    # Only the files table holds these:
+    group: str | None = None  # images that --split must keep together
+    unlisted: bool = False  # there is a table, and it has no row for the image
+
+
+class Given(NamedTuple):
+    """What a row of a table and a caption file say of an image. It begins as `Targets` does."""
+
+    label: str | None = None
+    tags: tuple[str, ...] = ()
+    values: tuple[float | None, ...] = ()
+    text: str | None = None
+    group: str | None = None
+    split: str | None = None  # from a cell
+    table_split: str | None = None  # from the table's name, which counts for less than a split folder
+    tables: int = 0  # those that have a row for it, as a bit for each
 
 
 class Geometry(NamedTuple):
@@ -77,15 +96,18 @@ class Stored(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    status: str  # REJECTED or IGNORED
+    status: str  # REJECTED, IGNORED or UNMATCHED
     reason: str
     detail: str | None = None
 
 
 class Change(NamedTuple):
-    """How a file differs from the previous version. "previous" marks a row of that version, still to be compared."""
+    """How a file differs from the previous version.
 
-    kind: Literal["added", "changed", "removed", "previous"]
+    "moved" is to another split, with its stored pixels. "previous" marks a row of that version, still to be compared.
+    """
+
+    kind: Literal["added", "changed", "moved", "removed", "previous"]
     shard: str | None = None  # the one that holds its outdated record
 
 
@@ -97,7 +119,9 @@ class Sample(NamedTuple):
     placement: Placement = Placement()
     stored: Stored | None = None
     left_out: LeftOut | None = None
-    change: Change | None = None  # the one part that the files table does not keep
+    # The files table keeps neither of these:
+    change: Change | None = None
+    given: Given | None = None  # until it has become the targets and the split
 
     @property
     def path(self) -> str:
@@ -131,6 +155,10 @@ class Sample(NamedTuple):
         return self.left_out.reason if self.left_out else None
 
     @property
+    def detail(self) -> str | None:
+        return self.left_out.detail if self.left_out else None
+
+    @property
     def status(self) -> str | None:
         """As the files table will have it. None for a folder, a removed file, and one that is still to be opened."""
         return self.left_out.status if self.left_out else WRITTEN if self.header else None
@@ -142,8 +170,20 @@ class Sample(NamedTuple):
 
     @property
     def is_new_image(self) -> bool:
-        """Whether it is an image that has no record yet."""
-        return self.header is not None and self.left_out is None and self.stored is None
+        """Whether it is an image that has no record yet, or none in its split."""
+        return self.header is not None and self.left_out is None and (self.stored is None or self.is_moved)
+
+    @property
+    def may_be_named(self) -> bool:
+        """Whether a row or a caption that fits it has found its file, usable or not."""
+        if self.left_out is None:
+            return self.header is not None
+        is_unread = self.left_out.reason in ("excluded", "changed_during_run") and suffix(self.path) in IMAGE_SUFFIXES
+        return is_unread or self.left_out.status == REJECTED
+
+    @property
+    def is_moved(self) -> bool:
+        return self.change is not None and self.change.kind == "moved"
 
     @property
     def is_folder(self) -> bool:
@@ -156,12 +196,22 @@ class Sample(NamedTuple):
     def with_split(self, split: str | None) -> "Sample":
         return self._replace(placement=self.placement._replace(split=split))
 
+    def moved_to(self, split: str | None) -> "Sample":
+        """A shard has one split, so a record is copied into another."""
+        if split == self.split:
+            return self
+        return self.with_split(split)._replace(
+            change=Change("moved", self.stored.shard) if self.stored else self.change
+        )
+
     def with_sha256(self, sha256: str | None) -> "Sample":
         return self._replace(digests=Digests(self.digests.fingerprint, sha256))
 
     def with_targets(self, targets: Targets) -> "Sample":
         """An image that has a record keeps its stored pixels, and the record is written again around them."""
-        return self if targets == self.targets else self._replace(targets=targets, change=self._outdating())
+        if targets == self.targets:
+            return self
+        return self._replace(targets=targets, change=self.change if self.is_moved else self._outdating())
 
     def without_record(self) -> "Sample":
         """As a new image, which is to be decoded and placed again."""

@@ -11,6 +11,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.samples import Digests, Sample
 from beam_pipeline.imaging import formats, headers
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.captions import is_caption, read_caption
 
 # Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
 _one_at_a_time = threading.Lock()
@@ -23,6 +24,8 @@ _BUFFER = 8 << 20
 
 def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
     def inspect(sample: Sample) -> Sample:
+        if settings.captions and is_caption(sample.path):
+            return read_caption(root, sample)
         sample = headers.probe(root, sample, settings)
         return _with_fingerprint(root, sample) if settings.compares_files else sample
 

@@ -12,6 +12,7 @@ from beam_pipeline.format.samples import (
     Change,
     Digests,
     Geometry,
+    Given,
     Header,
     LeftOut,
     Placement,
@@ -22,10 +23,11 @@ from beam_pipeline.format.samples import (
 )
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.shards import Edit, OldShard
+from beam_pipeline.sources.tables.table import Row
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
-_PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change
+_PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change, Given
 _RAW_DEFLATE = -15  # no header and no checksum
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
@@ -107,6 +109,33 @@ class Finished(Placed):
 NewAndRest = tuple[Many[Labelled], Many[Labelled]]  # the images that need a record, and all other samples
 
 
+class Rows(Block[Row]):
+    """Of users' tables."""
+
+    def _plain(self) -> list[Any]:
+        return [(*row[:-1], *row.given) for row in self]
+
+    @classmethod
+    def _from_plain(cls, plain: list[Any]) -> Iterator[Row]:
+        own = len(Row._fields) - 1
+        return (_make(Row, (*values[:own], _make(Given, values[own:]))) for values in plain)
+
+
+class SamplesAndRows(Block[Sample | Row]):
+    """As they meet in a shuffle."""
+
+    def apart(self) -> tuple[Inspected, Rows]:
+        rows = Rows(item for item in self if isinstance(item, Row))
+        return Inspected(item for item in self if isinstance(item, Sample)), rows
+
+    def _plain(self) -> list[Any]:
+        return [block._plain() for block in self.apart()]
+
+    @classmethod
+    def _from_plain(cls, plain: list[Any]) -> Iterator[Sample | Row]:
+        return itertools.chain(Samples._from_plain(plain[0]), Rows._from_plain(plain[1]))
+
+
 class Copies(Block[Copy]):
     def _plain(self) -> list[Any]:
         return list(map(tuple, self))
@@ -161,7 +190,8 @@ class Sealed:
 
 def sealed(element: Any) -> Any:
     """Packs an element that has something for each file. Any other is left as it is."""
-    return Sealed(type(element), [element.pack()], len(element)) if isinstance(element, Samples | Task) else element
+    is_large = isinstance(element, Samples | Rows | Task)
+    return Sealed(type(element), [element.pack()], len(element)) if is_large else element
 
 
 def opened(element: Any) -> Any:

@@ -33,7 +33,7 @@ class HeadStart:
         self._pending: dict[Future[list[Any]], Callable[[list[Any]], None]] = {}
         self._ended: SimpleQueue[Future[list[Any]] | None] = SimpleQueue()
         self._is_stopping = False
-        self._list(listing.start(crew.request.input), 0)
+        self._list(listing.start(crew.request.input, run.settings), 0)
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 

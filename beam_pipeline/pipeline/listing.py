@@ -22,7 +22,7 @@ def ListFiles(run: One[Run], flow: BeamFlow) -> Many[Listed]:
 
 
 def _root(run: Run) -> Visit:
-    return listing.start(run.request.input)
+    return listing.start(run.request.input, run.settings)
 
 
 def _scan(visit: Visit, run: Run) -> Iterator[Listed | Visit]:

@@ -10,6 +10,8 @@ from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.selection import Selection
 from beam_pipeline.text import quoted
 
 _SYSTEM_NAMES = frozenset(
@@ -25,6 +27,7 @@ class Visit(NamedTuple):
     ancestors: frozenset[tuple[int, int]]
     ignored: str | None = None  # the reason, if nothing in it is input
     share: Share | None = None
+    selection: Selection = Selection()
 
 
 def check_input(root: Folder) -> None:
@@ -40,8 +43,8 @@ def check_input(root: Folder) -> None:
         raise UsageError(f"The input {quoted(root.root)} is a built dataset. The order is INPUT, then OUTPUT.")
 
 
-def start(root: Folder) -> Visit:
-    return Visit("", root.ancestry())
+def start(root: Folder, settings: Settings | None = None) -> Visit:
+    return Visit("", root.ancestry(), selection=Selection.of(settings) if settings else Selection())
 
 
 def scan(root: Folder, visit: Visit, share_size: int | None = None) -> Iterator[Sample | Visit]:
@@ -85,6 +88,8 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
             yield visit._replace(share=entry)
             continue
         ignored = visit.ignored or _ignored_name(entry.name)
+        if not ignored and visit.selection.patterns and _is_excluded(visit, entry):
+            ignored, is_bare = "excluded", False  # a class without images would still get an id
         found = _found(visit, entry, ignored)
         if not ignored:
             has_files = True
@@ -95,8 +100,13 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
             f"The folder {quoted(root.url(visit.prefix))} vanished while the input was being listed, so nothing was "
             "published. Check that the input is in place and that its disk is mounted, and run again."
         )
-    if is_bare and visit.prefix and not visit.ignored:
+    if is_bare and visit.prefix and not visit.ignored and visit.selection.takes(visit.prefix):
         yield Sample(Source(visit.prefix, kind="folder_of_other_files" if has_files else "empty_folder"))
+
+
+def _is_excluded(visit: Visit, entry: Entry) -> bool:
+    path = visit.prefix + entry.name
+    return visit.selection.takes_nothing_in(path + "/") if entry.kind == "folder" else not visit.selection.takes(path)
 
 
 def _found(visit: Visit, entry: Entry, ignored: str | None) -> Sample | Visit:
@@ -104,7 +114,8 @@ def _found(visit: Visit, entry: Entry, ignored: str | None) -> Sample | Visit:
     if entry.kind == "folder" and not (ignored and entry.is_link):
         if entry.identity in visit.ancestors:
             return _left_out(path, IGNORED, "link_loop")
-        return Visit(path + "/", visit.ancestors | {entry.identity} if entry.identity else visit.ancestors, ignored)
+        ancestors = visit.ancestors | {entry.identity} if entry.identity else visit.ancestors
+        return Visit(path + "/", ancestors, ignored, selection=visit.selection)
     if ignored:
         # Without size and time: a .DS_Store that is rewritten daily is no change to the dataset.
         return _left_out(path, IGNORED, ignored)

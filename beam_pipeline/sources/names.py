@@ -1,0 +1,25 @@
+"""Paths as tables and caption files spell them, reduced to what can be compared."""
+
+import posixpath
+import unicodedata
+
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, stable_hash
+
+
+def comparable(path: str) -> str:
+    """Windows writes backslashes, and macOS may store an accent apart from its letter."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/")
+
+
+def stem(path: str) -> str:
+    """Without its last extension, if that is an image's. So the id 22.05 stays whole."""
+    base, dot, ending = path.rpartition(".")
+    return base if dot and f".{ending.lower()}" in IMAGE_SUFFIXES else path
+
+
+def name_hash(path: str) -> int:
+    """The same for an image and for every value that could name it. `path` is comparable."""
+    name = posixpath.normpath(path).rpartition("/")[2]
+    while (shorter := stem(name)) != name:  # 1.jpg may be the id of 1.jpg.png
+        name = shorter
+    return stable_hash(name if name.isascii() else ascii(name))

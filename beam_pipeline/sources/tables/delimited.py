@@ -1,0 +1,144 @@
+"""CSV and its relatives. The `csv` module parses; this finds the separator and the header."""
+
+import contextlib
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from beam_pipeline.process import shared_by_threads
+from beam_pipeline.sources.tables.files import TableFile
+from beam_pipeline.sources.tables.grid import Cell, Grid, Line, folded, is_position
+
+_SEPARATORS = "\t;,| "
+_HEAD_LINES = 100  # the header is among these
+_LONGEST_CELL = 16 << 20  # a column that is not used may hold a mask, as text
+
+
+@dataclass(frozen=True)
+class Delimited(Grid):
+    separator: str
+    skipped: int  # lines before the first row
+    has_quoting: bool = True
+
+    @property
+    def decimal_mark(self) -> str:
+        return "," if self.separator == ";" else "."
+
+    def lines(self, positions: Sequence[int]) -> Iterator[Line]:
+        try:
+            yield from self._lines(positions)
+        except csv.Error as error:
+            raise self.file.refusal(
+                f"cannot be parsed {error}. A cell with quotation marks must be in quotes, with its own doubled."
+            ) from None
+
+    def _lines(self, positions: Sequence[int]) -> Iterator[Line]:
+        width, number = len(self.columns), self.skipped + 1
+        with self.file.text() as stream, _long_cells():
+            text = itertools.islice(stream, self.skipped, None)
+            reader = _reader(text, self.separator, self.has_quoting, strict=True)
+            try:
+                for row in reader:
+                    fault = None
+                    if len(row) != width:
+                        fault = self._too_wide(row) if "".join(row[width:]).strip() else None
+                        row += [""] * (width - len(row))
+                    cells: list[Cell] = [row[at].strip() for at in positions]
+                    yield number, cells, fault
+                    number = self.skipped + reader.line_num + 1
+            except csv.Error as error:
+                raise csv.Error(f"from line {number} on: {error}") from None
+
+    def _too_wide(self, row: list[str]) -> str:
+        return (
+            f"it has {len(row)} cells, and the table {len(self.columns)} columns. "
+            f"Put a cell that holds {self.separator!r} in quotes"
+        )
+
+
+def open_delimited(file: TableFile, names: Sequence[str]) -> Delimited:
+    """`names` are the columns that the user gave. If all are numbers, the table has no header."""
+    with file.text() as stream:
+        head = list(itertools.islice(stream, _HEAD_LINES))
+    if not "".join(head).strip():
+        raise file.refusal("is empty. Check that it was saved whole.")
+    with _long_cells():
+        rows = {separator: _numbered(head, separator) for separator in _SEPARATORS}
+    separator, width = _most_regular(rows)
+    if names and all(map(is_position, names)):
+        grid = Delimited(file, tuple(map(str, range(1, width + 1))), separator, 0)
+    else:
+        grid = _with_header(file, rows, separator, width, {folded(name) for name in names})
+    if grid.separator == "\t" and not _parses(grid):  # many programs quote nothing, since no cell holds a tab
+        return replace(grid, has_quoting=False)
+    return grid
+
+
+def _with_header(
+    file: TableFile, rows: dict[str, list[tuple[int, list[str]]]], likeliest: str, width: int, names: set[str]
+) -> Delimited:
+    """The header is the row with most of the names. Of equals it is the first full one, since a title has one cell."""
+
+    def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, bool, bool, int]:
+        separator, _, cells = candidate
+        found = len(names.intersection(map(folded, cells)))
+        is_likely = separator == likeliest
+        # Split at spaces, a title or a caption can hold any word. Then it lacks the table's width.
+        is_words = separator == " " and not (is_likely and len(cells) == width)
+        return 0 if is_words else found, is_likely, len(cells) >= width, min(sum(map(bool, cells)), 2)
+
+    candidates = ((separator, end, cells) for separator, found in rows.items() for end, cells in found)
+    separator, end, cells = max(candidates, key=merit)
+    return Delimited(file, tuple(cells), separator, end)
+
+
+def _most_regular(rows: dict[str, list[tuple[int, list[str]]]]) -> tuple[str, int]:
+    """The separator that gives most rows one width, and that width.
+
+    In `1.jpg;0,5` two do so, and the earlier is taken. A space counts only if no other separates half the rows.
+    """
+
+    def regularity(separator: str) -> tuple[int, int, int]:
+        widths = Counter(len(cells) for _, cells in rows[separator] if len(cells) > 1)
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        return count, -sum(len(cells[0]) for _, cells in rows[separator]), width
+
+    best = max(_SEPARATORS.replace(" ", ""), key=regularity)
+    if 2 * regularity(best)[0] < len(rows[best]) <= 2 * regularity(" ")[0]:
+        best = " "
+    return (best, regularity(best)[2]) if regularity(best)[0] else (",", 1)
+
+
+def _numbered(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    """The rows that are not empty, each with the number of its last line."""
+    reader, found = _reader(head, separator), []
+    with contextlib.suppress(csv.Error):
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                found.append((reader.line_num, cells))
+    return found
+
+
+def _parses(grid: Delimited) -> bool:
+    try:
+        for _ in grid._lines(()):
+            pass
+    except csv.Error:
+        return False
+    return True
+
+
+def _reader(lines: Iterable[str], separator: str, has_quoting: bool = True, strict: bool = False) -> Any:
+    return csv.reader(
+        lines, delimiter=separator, quotechar='"' if has_quoting else None, skipinitialspace=True, strict=strict
+    )
+
+
+@shared_by_threads
+def _long_cells() -> Iterator[None]:
+    before = csv.field_size_limit(_LONGEST_CELL)
+    yield
+    csv.field_size_limit(before)

@@ -1,0 +1,169 @@
+"""A table with the user's roles for its columns, and its rows as what they say of an image."""
+
+import itertools
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.format.samples import Given, suffix
+from beam_pipeline.settings import SPLIT_NAME, SPLIT_SPELLINGS, Settings
+from beam_pipeline.sources.names import comparable
+from beam_pipeline.sources.tables import tags
+from beam_pipeline.sources.tables.delimited import open_delimited
+from beam_pipeline.sources.tables.files import TableFile
+from beam_pipeline.sources.tables.grid import Cell, Grid
+from beam_pipeline.sources.tables.numbers import BadCell, MarkColumn, NumberColumn
+from beam_pipeline.sources.tables.typed import open_json_lines, open_parquet
+from beam_pipeline.text import quoted
+
+_OPENERS = dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json_lines) | dict.fromkeys(
+    (".parquet", ".pq"), open_parquet
+)
+_UNREAD = {".xlsx", ".xls", ".xlsm", ".ods", ".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
+
+
+class Row(NamedTuple):
+    table: int  # a position in the option's list
+    line: int
+    name: str  # its path cell, made comparable
+    fault: str | None  # it matters only if the row names an image, which a row of totals or units does not
+    given: Given
+
+
+@dataclass(frozen=True)
+class Table:
+    grid: Grid
+    number: int  # its position in the option's list
+    roles: dict[str, tuple[int, ...]]  # the positions of each role's columns
+    settings: Settings
+    tag_divider: str | None = None
+    scope: str = ""  # its own folder below the input, ending in "/", if there are images in that
+    example: str = ""  # the path of an image in that scope
+
+    @property
+    def name(self) -> str:
+        return self.grid.file.name
+
+    @property
+    def path_column(self) -> str:
+        return self.grid.columns[self.roles["path"][0]]
+
+    @property
+    def tag_columns(self) -> list[str]:
+        """The tags that have a column each."""
+        return list(map(_composed, self.settings.roles["tags"])) if self.tag_divider == tags.MARKS else []
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.name, "path_column": self.path_column, "tag_divider": self.tag_divider}
+
+    def refusal(self, line: int, clause: str) -> BuildError:
+        return BuildError(f"In {self.grid.where(line)}, {clause}.")
+
+    def rows(self) -> Iterator[Row]:
+        """Streams those that are not empty."""
+        reader = _RowReader(self)
+        for line, cells, fault in self.grid.lines([at for positions in self.roles.values() for at in positions]):
+            if any(cells):
+                yield reader.row(line, cells, fault)
+        doubts = [column.doubt() for column in reader.numbers] + [column.doubt() for column in reader.marks]
+        if doubt := next(filter(None, doubts), None):
+            raise self.refusal(*doubt)
+
+
+class Tables(list[Table]):
+    """Those of a dataset. Nothing in them grows with their rows."""
+
+
+def open_table(file: TableFile, number: int, settings: Settings) -> Table:
+    """Reads the header, and refuses a wrong column name."""
+    if (ending := suffix(file.name)) in _UNREAD:
+        raise file.refusal(f"is a {ending} file. Save or unpack it as CSV, TSV, JSON Lines or Parquet.")
+    grid = _OPENERS.get(ending, open_delimited)(file, [name for names in settings.roles.values() for name in names])
+    if not settings.roles:
+        raise file.refusal(
+            f"has the columns {grid.listed_columns()}. Say what they hold: --column label=NAME, or tags, values or "
+            "text in place of label. In a table with no header, give positions, as in --column label=2."
+        )
+    roles = {role: tuple(map(grid.position, names)) for role, names in settings.roles.items()}
+    return Table(grid, number, roles, settings)
+
+
+def with_tag_divider(tables: Sequence[Table], before: str | None) -> list[Table]:
+    """All tables of a dataset divide their tags in one way."""
+    if not (count := len(tables[0].roles.get("tags", ()))):
+        return list(tables)
+    cells = (cells[0] for table in tables for _, cells, _ in table.grid.lines(table.roles["tags"]))
+    divider = tags.MARKS if count > 1 else tags.choose_divider(cells, before)
+    return [replace(table, tag_divider=divider) for table in tables]
+
+
+class _RowReader:
+    def __init__(self, table: Table) -> None:
+        self._table, names = table, table.settings.roles
+        ends = itertools.accumulate(map(len, table.roles.values()), initial=0)
+        self._spans = dict(zip(table.roles, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+        self._split = _split_in_name(table.name) if len(table.settings.table or ()) > 1 else None
+        self._tag_names = table.tag_columns
+        self.marks = list(map(MarkColumn, self._tag_names))
+        self.numbers = [NumberColumn(name, table.grid.decimal_mark) for name in names.get("values", ())]
+
+    def row(self, line: int, cells: list[Cell], fault: str | None) -> Row:
+        name = cells[self._spans["path"].start]
+        name = comparable(name if isinstance(name, str) else " ".join(name))
+        try:
+            return Row(self._table.number, line, name, fault, self._given(line, cells))
+        except BadCell as bad:
+            return Row(self._table.number, line, name, fault or str(bad), Given())
+
+    def _given(self, line: int, cells: list[Cell]) -> Given:
+        label, text, group, split = (self._text(role, cells) for role in ("label", "text", "group", "split"))
+        if split and not SPLIT_NAME.fullmatch(split := SPLIT_SPELLINGS.get(split.lower(), split.lower())):
+            raise BadCell(
+                f"{quoted(split)} is no split's name. Use up to 32 letters, digits or _, such as train or val"
+            )
+        values: tuple[float | None, ...] = ()
+        if self.numbers:
+            pairs = zip(self.numbers, cells[self._spans["values"]], strict=True)
+            values = tuple(column.read(_single("values", cell), line) for column, cell in pairs)
+        return Given(label, self._tags(line, cells), values, text, group, split, self._split)
+
+    def _text(self, role: str, cells: list[Cell]) -> str | None:
+        span = self._spans.get(role)
+        return _composed(_single(role, cells[span.start])) or None if span else None
+
+    def _tags(self, line: int, cells: list[Cell]) -> tuple[str, ...]:
+        if not (span := self._spans.get("tags")):
+            return ()
+        if not self.marks:
+            found = (_composed(tag.strip()) for tag in tags.divided(cells[span.start], self._table.tag_divider))
+        else:
+            columns = zip(self._tag_names, self.marks, cells[span], strict=True)
+            found = (name for name, column, cell in columns if column.read(_single("tags", cell), line))
+        return tuple(sorted(set(found) - {""}))
+
+
+def _single(role: str, cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell
+    if len(cell) > 1:
+        raise BadCell(f"a cell holds a list of {len(cell)}, where --column {role} takes one item from each column")
+    return "".join(cell)
+
+
+def _composed(text: str) -> str:
+    if text.isascii():
+        return text
+    if re.search("[\ud800-\udfff]", text):  # JSON can spell one
+        raise BadCell(f"{text[:60]!r} holds half of a surrogate pair, which is no character")
+    return unicodedata.normalize("NFC", text)
+
+
+def _split_in_name(table: str) -> str | None:
+    """As in val.csv or labels_test.tsv, but not train_val.csv."""
+    words = re.findall(r"[a-z]+", posixpath.basename(table).lower())
+    splits = {SPLIT_SPELLINGS[word] for word in words if word in SPLIT_SPELLINGS}
+    return splits.pop() if len(splits) == 1 else None
