@@ -1,0 +1,144 @@
+"""Finding the column of a table that names the images, by which values match files."""
+
+import bisect
+import heapq
+import itertools
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.names import comparable, name_hash, stem
+from beam_pipeline.sources.tables.files import is_outside
+from beam_pipeline.sources.tables.grid import is_position
+from beam_pipeline.sources.tables.table import Table
+from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.text import quoted, some
+
+_MOST_NAMES = 50_000
+_ROWS_AT_A_TIME = 2000
+_ENOUGH = 1000  # images that one column has named
+_RIVAL = 0.5  # of the best column's images, from which on another could be the right one
+
+
+class _LowestHashes(set[int]):
+    """An even sample that does not depend on the order of counting."""
+
+    def update(self, *others: Iterable[int]) -> None:
+        super().update(*others)
+        if len(self) > 2 * _MOST_NAMES:
+            self.intersection_update(self.sample())
+
+    def sample(self) -> set[int]:
+        return set(heapq.nsmallest(_MOST_NAMES, self))
+
+
+@dataclass
+class ImageNames(Tally):
+    hashes: _LowestHashes = field(default_factory=_LowestHashes)
+    examples: Smallest[str] = field(default_factory=lambda: Smallest(1))  # by folder: "", and those of the tables
+
+    def add(self, samples: list[Sample], settings: Settings) -> None:
+        if "path" not in settings.roles:
+            self.hashes.update(name_hash(comparable(sample.path)) for sample in samples if sample.may_be_named)
+        paths = sorted(comparable(sample.path) for sample in samples if sample.is_image)
+        for folder in {"", *map(_own_folder, settings.table or ())}:
+            if (first := bisect.bisect_left(paths, folder)) < len(paths) and paths[first].startswith(folder):
+                self.examples.add(folder, paths[first])
+
+
+@dataclass
+class _Candidate:
+    position: int
+    hits: dict[int, str] = field(default_factory=dict)  # the values that fit a file's name, by line
+    images: set[int] = field(default_factory=set)
+
+    @property
+    def has_extensions(self) -> bool:
+        return any(stem(value) != value for value in self.hits.values())
+
+    @property
+    def repeats_itself(self) -> bool:
+        return len(set(self.hits.values())) < 0.9 * len(self.hits)
+
+    def agrees_with(self, other: "_Candidate") -> bool:
+        """As an id and a file name do."""
+        pairs = ((f"/{stem(value)}", f"/{stem(other.hits[at])}") for at, value in self.hits.items() if at in other.hits)
+        same = [first.endswith(second) or second.endswith(first) for first, second in pairs]
+        return bool(same) and all(same)
+
+
+def with_path_column(table: Table, names: ImageNames) -> Table:
+    """Also finds the table's scope. There must be an image."""
+    folder = _own_folder(table.name)
+    scope = folder if names.examples[folder] else ""
+    table = replace(table, scope=scope, example=names.examples[scope][0])
+    if "path" in table.roles:
+        return table
+    return replace(table, roles=table.roles | {"path": (_choose(table, names),)})
+
+
+def nothing_matches(table: Table) -> BuildError:
+    positions = table.roles.get("path") or _free_columns(table)
+    rows = (cells for _, cells, _ in table.grid.lines(positions) if any(cells))
+    if not (cells := next(rows, None)):
+        what = "no rows" if positions else f"only {table.grid.listed_columns()}, and no column that names the images"
+        return table.grid.file.refusal(f"has {what}. Check that it was saved whole.")
+    shown = [(str(cell), table.grid.columns[at]) for at, cell in zip(positions, cells, strict=True) if cell]
+    value, column = max(shown, key=lambda pair: (stem(pair[0]) != pair[0], bool(pair[1])))
+    return table.grid.file.refusal(
+        f"names none of the images. Its column {quoted(column)} has {quoted(value[:200])}, and a real path is "
+        f"{quoted(table.example)}. A value must be such a path or its end, with or without the "
+        f"extension. --column path=NAME chooses among {table.grid.listed_columns()}."
+    )
+
+
+def _own_folder(table: str) -> str:
+    return "" if is_outside(table) else posixpath.join(posixpath.dirname(comparable(table)), "")
+
+
+def _free_columns(table: Table) -> list[int]:
+    """An id may be the group too."""
+    taken = {at for role, positions in table.roles.items() if role != "group" for at in positions}
+    return [at for at in range(len(table.grid.columns)) if at not in taken]
+
+
+def _choose(table: Table, names: ImageNames) -> int:
+    # pandas writes its row numbers in a column without a name, and these would fit 1.jpg, 2.jpg, ... too.
+    found = [each for each in _matching(table, names.hashes.sample()) if not _numbers_rows(table, each)]
+    if not found:
+        raise nothing_matches(table)
+    most = max(len(each.images) for each in found)
+    rivals = [each for each in found if len(each.images) >= _RIVAL * most]
+    rivals = [each for each in rivals if each.has_extensions] or rivals
+    rivals = [each for each in rivals if not each.repeats_itself] or rivals  # as an age does, or a count
+    best = max(rivals, key=lambda each: (len(each.images), sum(map(len, each.hits.values()))))
+    if others := [each for each in rivals if not each.agrees_with(best)]:
+        columns = [table.grid.columns[each.position] for each in (best, *others)]
+        raise table.grid.file.refusal(
+            f"has more than one column whose values fit the images: {some(columns)}. Choose with --column path=NAME."
+        )
+    return best.position
+
+
+def _matching(table: Table, hashes: set[int]) -> list[_Candidate]:
+    """Reads no further than it must."""
+    candidates = list(map(_Candidate, positions := _free_columns(table)))
+    lines = table.grid.lines(positions)
+    while chunk := list(itertools.islice(lines, _ROWS_AT_A_TIME)):
+        for column, candidate in enumerate(candidates):
+            values = {line: cell for line, cells, _ in chunk if isinstance(cell := cells[column], str)}
+            fitting = {value: at for value in set(values.values()) if (at := name_hash(comparable(value))) in hashes}
+            candidate.images.update(fitting.values())
+            if len(candidate.hits) < _ENOUGH:
+                candidate.hits |= {line: comparable(value) for line, value in values.items() if value in fitting}
+        if any(len(candidate.images) >= min(_ENOUGH, len(hashes)) for candidate in candidates):
+            break
+    return [candidate for candidate in candidates if candidate.images]
+
+
+def _numbers_rows(table: Table, candidate: _Candidate) -> bool:
+    is_unnamed = table.grid.columns[candidate.position] in ("", "Unnamed: 0", "__index_level_0__")
+    return is_unnamed and all(value == "0" or is_position(value) for value in candidate.hits.values())
