@@ -64,6 +64,13 @@ class Overview:
     fitted: dict[str, Any]
     counts: dict[str, int]
     class_counts: dict[str, list[int]]
+    target_counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    tag_counts: dict[str, list[int]] = field(default_factory=dict)
+    values: list[str] = field(default_factory=list)
+    value_ranges: list[dict[str, Any]] = field(default_factory=list)
+    sample_texts: list[dict[str, str]] = field(default_factory=list)
+    tables: list[dict[str, Any]] = field(default_factory=list)
     reasons: dict[str, int] = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
     non_srgb: int = 0

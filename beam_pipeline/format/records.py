@@ -9,10 +9,10 @@ HEAD, TAIL = 12, 4  # bytes of framing before and after a record's payload
 
 class Feature(NamedTuple):
     name: str
-    kind: Literal["string", "int64"]  # TensorFlow's name for the type
+    kind: Literal["string", "int64", "float32"]  # TensorFlow's name for the type
 
 
-Features = dict[Feature, bytes | int]
+Features = dict[Feature, bytes | int | list[bytes] | list[int] | list[float]]
 
 ENCODED = Feature("image/encoded", "string")
 FORMAT = Feature("image/format", "string")

@@ -13,10 +13,17 @@ from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import WRITTEN
 from beam_pipeline.format.samples import Digests, Geometry, Header, LeftOut, Placement, Sample, Source, Stored, Targets
-from beam_pipeline.format.targets import KINDS
+from beam_pipeline.format.targets import KINDS, TargetKind
 from beam_pipeline.text import printable, quoted, stored_name
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
+
+
+def _target_column(kind: TargetKind) -> tuple[Any, Any]:
+    item, default = pa.type_for_alias(kind.column_type), getattr(Targets(), kind.name)
+    return pa.list_(item) if default == () else item, default
+
+
 # Each column's type, and its value where a sample lacks that part, or a part of the table lacks the column.
 _COLUMNS: dict[str, tuple[Any, Any]] = {
     "path": (_TEXT, None),
@@ -24,7 +31,9 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "mtime_ns": (_NUMBER, 0),
     "etag": (_TEXT, ""),
     **dict.fromkeys(("status", "reason", "detail", "split"), (_TEXT, None)),
-    **{kind.name: (pa.type_for_alias(kind.column_type), getattr(Targets(), kind.name)) for kind in KINDS},
+    **{kind.name: _target_column(kind) for kind in KINDS},
+    "group": (_TEXT, None),
+    "unlisted": (pa.bool_(), False),
     "format": (_TEXT, None),
     **dict.fromkeys(("height", "width"), (_NUMBER, None)),
     "orientation": (_NUMBER, 0),

@@ -9,6 +9,8 @@ from beam_pipeline.format.records import Feature, Features
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.text import stored_name
 
+_LISTS = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}
+
 
 def image_features(sample: Sample, data: bytes, format_name: str, channels: int) -> Features:
     return {
@@ -28,7 +30,10 @@ def to_record(features: Features, old_record: bytes | None = None) -> bytes:
     example = tf.train.Example.FromString(records.payload(old_record)) if old_record else tf.train.Example()
     stored = example.features.feature
     for feature, value in features.items():
-        _values(stored, feature)[:] = [value]
+        if value != []:
+            _values(stored, feature)[:] = value if isinstance(value, list) else [value]
+        elif old_record and feature.name in stored:
+            del stored[feature.name]
     return records.frame(example.SerializeToString(deterministic=True))
 
 
@@ -38,4 +43,4 @@ def read(record: bytes, *features: Feature) -> list[Any]:
 
 
 def _values(stored: Any, feature: Feature) -> Any:
-    return (stored[feature.name].int64_list if feature.kind == "int64" else stored[feature.name].bytes_list).value
+    return getattr(stored[feature.name], _LISTS[feature.kind]).value

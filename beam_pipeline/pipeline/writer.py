@@ -12,7 +12,7 @@ from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.records import Features
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
-from beam_pipeline.format.targets import target_features
+from beam_pipeline.format.targets import Label, Tags, target_features
 from beam_pipeline.imaging import encoder, examples
 from beam_pipeline.pipeline import workers
 from beam_pipeline.pipeline.elements import Task
@@ -28,7 +28,8 @@ class Writer:
     def __init__(self, task: Task, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None) -> None:
         """`total` is the number of images of all tasks."""
         self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
-        old, self.class_ids = task.old, {name: number for number, name in enumerate(dataset.classes)}
+        old, numbered = task.old, {Label.name: dataset.classes, Tags.name: dataset.tags}
+        self.ids = {kind: {name: number for number, name in enumerate(names)} for kind, names in numbered.items()}
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
         self.samples = sorted(samples, key=record_order)
         self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
@@ -51,7 +52,7 @@ class Writer:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
         libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
-        images = [(*sample.source, sample.geometry.size, *self._targets(sample).values()) for sample in self.samples]
+        images = [(*s.source, s.geometry.size, *s.targets, *self._targets(s).values()) for s in self.samples]
         inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
         return hashlib.sha256(repr((inputs, settings, libraries, images)).encode()).hexdigest()[: names.DIGEST_LENGTH]
 
@@ -98,4 +99,4 @@ class Writer:
         return Record(sample, examples.to_record(features | self._targets(sample)))
 
     def _targets(self, sample: Sample) -> Features:
-        return target_features(sample.targets, self.class_ids, sample.geometry)
+        return target_features(sample.targets, self.ids, sample.geometry)

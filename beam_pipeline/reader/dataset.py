@@ -17,6 +17,7 @@ from beam_pipeline.reader.augmenting import Augment, Augmenter, centre
 from beam_pipeline.reader.decoding import Change, Decoder, real_pixels
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, Seeds, batch_sizes, checked_size, whole_number
 from beam_pipeline.reader.streams import Streams, check_present, open_file_limit
+from beam_pipeline.reader.supervision import supervised_key
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted, some
@@ -60,6 +61,8 @@ class ImageDataset:
         self.version: int = manifest.version
         self.splits: list[str] = manifest.splits
         self.classes: list[str] = list(manifest.classes)
+        self.tags: list[str] = list(manifest.tags)
+        self.values: list[str] = list(manifest.values)
         self.buckets: list[tuple[int, int]] = list(manifest.buckets)
         self.mean: list[float] = list(manifest.mean)
         self.std: list[float] = list(manifest.std)
@@ -113,6 +116,7 @@ class ImageDataset:
         augment: Augment | None = None,
         mask: bool = False,
         as_supervised: bool = False,
+        target: str | None = None,
         class_weight: ClassWeight | None = None,
         device: str | None = None,
         shuffle_bytes: int = 64 << 20,
@@ -128,11 +132,7 @@ class ImageDataset:
             raise UsageError("Several workers, and start_step, need one agreed order when shuffling. Give epoch=.")
         if ragged and mask:
             raise UsageError("Ragged batches have no padding to mask. Give ragged=True or mask=True, not both.")
-        if as_supervised and not any(self._manifest.class_counts[split]):
-            raise UsageError(
-                f"The split {split!r} has no labels, so with as_supervised=True a model would learn nothing from it. "
-                "To predict, leave that out and add .map(lambda batch: batch['image'])."
-            )
+        target = supervised_key(self._manifest, split, as_supervised, target)
         check_present(self._root, [shard for shards in groups.shards for shard in shards])
 
         buffers = whole_number("shuffle_bytes", shuffle_bytes, 1) if shuffle else 0
@@ -155,7 +155,7 @@ class ImageDataset:
 
         dataset = _epoch_numbers(shuffle, epoch, epochs).flat_map(numbered_steps)
         dataset = dataset.skip(start_step)  # before decoding, so that skipped images are only read
-        dataset = decoder.decoded(dataset, self._finisher(split, schedule, as_supervised, class_weight))
+        dataset = decoder.decoded(dataset, self._finisher(split, schedule, target, class_weight))
         length = steps * epochs - start_step
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(_options())
         if device is None:
@@ -244,19 +244,19 @@ class ImageDataset:
         return Augmenter(augment, len(self.mean), None if others else own_size, output_size, groups.shapes is None)
 
     def _finisher(
-        self, split: str, schedule: Schedule, as_supervised: bool, class_weight: ClassWeight | None
+        self, split: str, schedule: Schedule, target: str | None, class_weight: ClassWeight | None
     ) -> Callable[[dict[str, Any]], Any]:
         by_label = None if class_weight is None else weights_by_label(class_weight, self.class_counts(split))
 
         def finish(batch: dict[str, Any]) -> Any:
             if by_label:
                 batch["weight"] *= tf.gather(by_label, batch["label"] + 1)
-            if not as_supervised:
+            if target is None:
                 return batch
             inputs = (batch["image"], batch["mask"]) if "mask" in batch else batch["image"]
             if schedule.fills or by_label:
-                return inputs, batch["label"], batch["weight"] * schedule.weight_scale
-            return inputs, batch["label"]
+                return inputs, batch[target], batch["weight"] * schedule.weight_scale
+            return inputs, batch[target]
 
         return finish
 

@@ -7,21 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
-from beam_pipeline.format import targets
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.augmenting import image_seeds
+from beam_pipeline.reader.parsing import parse
 from beam_pipeline.reader.streams import Step
 
 T = TypeVar("T")
-_TARGETS = {key: feature for kind in targets.KINDS for key, feature in kind.batch_keys.items()}
-_FEATURES = {
-    feature.name: tf.io.FixedLenFeature([], tf.as_dtype(feature.kind))
-    for feature in (ENCODED, FILENAME, HEIGHT, WIDTH, *_TARGETS.values())
-}
-
-
 Change = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # from a float32 image and its seed, to the image for the batch
 
 
@@ -64,7 +56,7 @@ class Decoder:
 
     def _batch(self, step: Step, epoch: tf.Tensor) -> dict[str, Any]:
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
-        rows, columns = tf.range(tf.size(encoded)), _parsed(encoded)
+        rows, columns = tf.range(tf.size(encoded)), parse(encoded, self.manifest)
         if self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             rows = tf.range(_only(self.batch_sizes) or tf.gather(self.batch_sizes, group))
@@ -78,7 +70,7 @@ class Decoder:
 
     def _failing_by_name(self, step: Step) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
-        columns = _parsed(step.records)
+        columns = parse(step.records, self.manifest)
 
         def decoded(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return row, self._stored(columns["data"][row], columns["size"][row])
@@ -160,16 +152,6 @@ class Decoder:
 
 def _only(values: Sequence[T]) -> T | None:
     return values[0] if len(set(values)) == 1 else None
-
-
-def _parsed(encoded: tf.Tensor) -> dict[str, tf.Tensor]:
-    parsed = tf.io.parse_example(encoded, _FEATURES)
-    return {
-        "data": parsed[ENCODED.name],
-        **{key: parsed[feature.name] for key, feature in _TARGETS.items()},
-        "size": tf.cast(tf.stack([parsed[HEIGHT.name], parsed[WIDTH.name]], 1), tf.int32),
-        "path": parsed[FILENAME.name],
-    }
 
 
 def real_pixels(size: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
