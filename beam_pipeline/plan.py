@@ -7,6 +7,7 @@ from typing import Any
 
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.pipeline.elements import Listed
 from beam_pipeline.pipeline.flow import IN_MEMORY
@@ -15,48 +16,60 @@ from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning import baselines, fits
 from beam_pipeline.planning.buckets import plans_up_to
-from beam_pipeline.planning.duplicates import copies
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.duplicates import copies, group_members
 from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
 from beam_pipeline.settings import CHOICES, Settings, resolve
 from beam_pipeline.sources import listing
+from beam_pipeline.sources.tables.files import with_stored_tables
 
 BUCKET_COUNTS = (1, 2, 4, 8, 16, 32)
 
 
-def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys that the manifest also has mean the same there."""
+def prepare_in_memory(source: Folder, options: Mapping[str, Any]) -> tuple[list[Sample], DatasetPlan, Settings]:
+    options = with_stored_tables(options, source)
     settings = resolve(options)
     listing.check_input(source)
     request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True)
-    listed, run = Listed(listing.walk(source, listing.start(source))), Run(request, "plan")
+    request.open_tables()  # a wrong name is refused before any header is read
+    listed, run = Listed(listing.walk(source, listing.start(source, settings))), Run(request, "plan")
     prepared: Any = prepare(listed, Listed(), run, request, IN_MEMORY)  # type: ignore[arg-type]  # values, in memory
-    samples, classes, buckets = prepared.new + prepared.rest, prepared.dataset.classes, prepared.dataset.buckets
+    return prepared.new + prepared.rest, prepared.dataset, settings
+
+
+def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys that the manifest also has mean the same there."""
+    samples, dataset, settings = prepare_in_memory(source, options)
+    classes, buckets = dataset.classes, dataset.buckets
 
     summary = Summary()
     summary.add(samples)
     summary.add_copies(copies(samples))
+    summary.add_groups(group_members(samples))
     histogram = Histogram.of(summary.sizes)
     usage = measure(histogram, buckets, settings)
     splits, is_refused = summary.splits(), summary.files.rejected_share() > settings.max_rejected
     refusal = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if is_refused else []
     return {
         "settings": settings.to_json(),
-        "layout": prepared.dataset.layout,
+        "layout": dataset.layout,
         "classes": classes,
         "buckets": buckets,
         "waste": usage.waste,
         "shrunk_to_fit": usage.shrunk_to_fit,
         "counts": summary.files.by_status(),
         "class_counts": summary.class_counts(classes),
+        **summary.targets.describe(splits, dataset.tags, settings),
+        "tables": dataset.tables,
         "reasons": dict(sorted(summary.reasons.items())),
         "split_counts": {split: sum(summary.classes[split, name] for name in (None, *classes)) for split in splits},
         "bucket_counts": usage.bucket_counts,
         "bucket_waste": usage.bucket_waste,
         "estimated_bytes": sum(estimated_bytes(sample, settings) for sample in samples if sample.is_image),
-        "warnings": refusal + content_warnings(summary, classes, usage, settings),
+        "warnings": refusal + content_warnings(summary, dataset, usage, settings),
         "class_mixing": class_mixing(summary.train_classes)._asdict(),
         "alternatives": _alternatives(histogram, settings) | _other_fits(summary, histogram, usage.waste, settings),
     }

@@ -87,7 +87,7 @@ def test_files_that_share_a_fingerprint_are_hashed_and_compared_on_all_workers(t
         kit.put(built.input, f"{'ab'[number % 2]}/{number}.bmp", kit.bordered_bmp(number % 390))
     read, settle = duplicates.read_whole, duplicates.settle
     monkeypatch.setattr(duplicates, "read_whole", lambda root, some: hashed.append(len(some)) or read(root, some))
-    monkeypatch.setattr(duplicates, "settle", lambda some, drop: met.append(len(some)) or settle(some, drop))
+    monkeypatch.setattr(duplicates, "settle", lambda some, *rest: met.append(len(some)) or settle(some, *rest))
     options = {"split": "train=0.5,val=0.5", "shapes": "16x16"}
     carry_out(make_request(built.input, built.output, options, sizes=BlockSizes(samples=20)), Progress())
     assert len({row["fingerprint"] for row in built.rows.values()}) == 1

@@ -262,7 +262,7 @@ def test_write_shards(folder):
 
 
 def test_an_edited_label_reaches_its_shard_and_no_image_is_decoded(small, monkeypatch):
-    """No input can edit a label yet, so the edit is made where AssignLabels would make it."""
+    """The edit is made where AssignLabels would make it."""
     output, before = open_folder(small.output), small.records
     samples = items(table.read_part(output, part) for part in small.manifest["files"])
     rest = Labelled(s.with_targets(Targets("dog")) if s.path == "cat/001.jpg" else s for s in samples)

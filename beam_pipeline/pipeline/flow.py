@@ -46,13 +46,13 @@ class Flow:
     Count: Callable[..., Any]
     Regroup: Callable[..., Any]
     Merge: Callable[..., Any]
+    FlatMap: Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class BeamFlow(Flow):
     """With the transforms that only a build needs."""
 
-    FlatMap: Callable[..., Any]
     Fork: Callable[..., Any]
     Reshuffle: Callable[..., Any]
 
@@ -107,4 +107,5 @@ IN_MEMORY: Flow = Flow(
     Count=_count,
     Regroup=_regroup,
     Merge=lambda kind: _Step(lambda blocks: kind(item for block in blocks for item in block)),
+    FlatMap=lambda function, *sides: _Step(lambda one: [item for block in function(one, *sides) for item in block]),
 )

@@ -43,7 +43,7 @@ def Build(begin: beam.pvalue.PBegin, request: Request, temp_dir: str | None) -> 
     run = begin | OpenOutput(request)
     listed = run | ListFiles()
     previous, old_shards = run | ReadPreviousVersion()
-    # ReadHeaders, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
+    # ReadHeaders, JoinLabels, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
     new, rest, dataset, partitions = prepare(listed, previous, run, request, BEAM)
     tasks, kept_shards, plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
     if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
@@ -52,7 +52,7 @@ def Build(begin: beam.pvalue.PBegin, request: Request, temp_dir: str | None) -> 
     else:
         written, new_shards = tasks | WriteShards(run, dataset, plan)
         graph = _analyze(written, run, dataset, request.settings, temp_dir)
-    summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions)
+    summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions, "group" in request.settings.roles)
     return summary | Publish(run, dataset, graph, kept_shards, new_shards, parts)
 
 
@@ -73,7 +73,8 @@ def _for_workers(request: Request, pipeline: beam.Pipeline) -> Request:
     """The request travels in the graph. Dataflow's workers have an account of their own, and impersonate none."""
     clients = BeamClients.of(pipeline.options, impersonate="Dataflow" not in type(pipeline.runner).__name__)
     source, output = (open_folder(folder.root, clients) for folder in (request.input, request.output))
-    return dataclasses.replace(request, input=source, output=output, beam_args=())
+    for_tables = clients if request.table_stores else None  # whoever unpickles them loads Beam
+    return dataclasses.replace(request, input=source, output=output, clients=for_tables, beam_args=())
 
 
 class BuildDataset(beam.PTransform):

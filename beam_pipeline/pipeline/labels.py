@@ -1,20 +1,33 @@
 """Reading the layout of the folders, and labelling by it."""
 
 from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One
-from beam_pipeline.pipeline.flow import Flow
+from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.refusals import InputCounts
 from beam_pipeline.sources.folders import Layout
+from beam_pipeline.sources.tables.table import Tables
 
 
 def AssignLabels(
-    samples: Many[Inspected], flow: Flow, run: One[Run]
+    samples: Many[Inspected],
+    flow: Flow,
+    run: One[Run],
+    tables: One[Tables] | None = None,
+    by_groups: One[Partitions] | None = None,
 ) -> tuple[Many[Labelled], Many[Labelled], One[Layout]]:
-    """Adds the targets, and a split that a folder gives. Returns the new images, all other samples, and the layout."""
+    """Adds the targets, and a split that a folder or table gives. Returns the new images, the rest, and the layout.
+
+    With `by_groups`, an image also takes the generated split that its group already has.
+    """
     nothing = run | "NoFiles" >> flow.Map(_no_files)  # so that an input without any is checked too
-    counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, InputCounts.add)
-    layout = counts | "ReadLayout" >> flow.Map(_layout, run)
+    counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, _count, run)
+    layout = counts | "ReadLayout" >> flow.Map(_layout, run, tables)
     labelled = samples | "Label" >> flow.Map(_label, layout)
+    if by_groups is not None:
+        labelled = (
+            labelled | "ByGroup" >> flow.Regroup(Labelled, by_group, by_groups) | "Unite" >> flow.Map(_unite, run)
+        )
     return labelled | "NewImages" >> flow.Map(_new), labelled | "TheRest" >> flow.Map(_rest), layout
 
 
@@ -22,20 +35,29 @@ def _no_files(run: Run) -> Inspected:
     return Inspected()
 
 
-def _layout(counts: InputCounts, run: Run) -> Layout:
+def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
+    counts.add(samples, run.settings)
+
+
+def _layout(counts: InputCounts, run: Run, tables: Tables | None) -> Layout:
     request = run.request
     with run.may_refuse():
         counts.files.check_missing(run.settings)  # first, since --allow-removals would be no remedy
+        counts.check_labels(request.input.root, run.settings, tables or ())
         if run.latest and not request.allow_removals:
             counts.check_losses(request.input.root, run.latest)
         doubt_classes = not run.latest and request.options.get("label") is None  # nobody has said what the folders are
-        layout = counts.layout(request.input.root, run.settings, run.previous, doubt_classes)
+        layout = counts.layout(request.input.root, run.settings, run.previous, doubt_classes, tables or ())
     run.advance("Planning")
     return layout
 
 
 def _label(samples: Inspected, layout: Layout) -> Labelled:
     return Labelled(layout.apply(samples))
+
+
+def _unite(samples: Labelled, run: Run) -> Labelled:
+    return Labelled(united(samples, run.settings.generated_splits))
 
 
 def _new(samples: Labelled) -> Labelled:

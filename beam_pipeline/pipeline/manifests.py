@@ -25,15 +25,14 @@ def make_manifest(
     fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured, "graph_repairs": True}
     tables = dict(parts) | {entry.shard.table: entry.table_sha256 for entry in entries}
     return Manifest(
-        # A release that knows only format 1 would add darker images or a second class of the same name.
-        # It does not know `letterbox`, and this way says to upgrade.
-        format=2 if settings.value_range or summary.totals["respelled"] or settings.fit == "letterbox" else 1,
+        # A release that knows only format 1 would add a second class for one that is not spelled as its folder.
+        format=2 if settings.needs_format_2 or summary.totals["respelled"] else 1,
         version=version,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         run=run.name,
         settings=settings,
         layout=dataset.layout,
-        listing=listing_digest(summary.totals["listing"]),
+        listing=listing_digest(summary.totals["listing"] + dataset.tables_hash),
         classes=dataset.classes,
         buckets=dataset.buckets,
         image_sizes=only_sizes(histogram, dataset.buckets, settings),
@@ -45,6 +44,8 @@ def make_manifest(
         fitted=previous.fitted if previous else fitted,
         counts=counts,
         class_counts=summary.class_counts(dataset.classes),
+        **summary.targets.describe(summary.splits(), dataset.tags, settings),
+        tables=dataset.tables,
         reasons=dict(sorted(summary.reasons.items())),
         repairs=dict(sorted(summary.repairs.items())),
         non_srgb=summary.totals["non_srgb"],

@@ -7,6 +7,7 @@ from beam_pipeline.pipeline.duplicates import FindDuplicates
 from beam_pipeline.pipeline.elements import Labelled, Listed, Many, One, Placed
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.headers import ReadHeaders
+from beam_pipeline.pipeline.joining import JoinLabels
 from beam_pipeline.pipeline.labels import AssignLabels
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
@@ -23,10 +24,14 @@ class Prepared(NamedTuple):
 
 def prepare(listed: Many[Listed], previous: Many[Listed], run: One[Run], request: Request, flow: Flow) -> Prepared:
     inspected, partitions = (listed, previous) | flow.Stage(ReadHeaders, run)
-    new, rest, layout = inspected | flow.Stage(AssignLabels, run)
-    if request.settings.compares_files:
+    settings, tables = request.settings, None
+    if settings.table or settings.captions:
+        inspected, tables = inspected | flow.Stage(JoinLabels, run, partitions, settings)
+    keeps_groups = bool(settings.split) and "group" in settings.roles
+    new, rest, layout = inspected | flow.Stage(AssignLabels, run, tables, partitions if keeps_groups else None)
+    if settings.compares_files:
         new = (new, rest) | flow.Stage(FindDuplicates, run, partitions, request.sizes)
-    if request.settings.split:
-        new = (new, rest) | flow.Stage(AssignSplits, partitions, request.settings.split)
-    new, dataset = (new, rest) | flow.Stage(PlanBuckets, run, layout, request.settings)
+    if settings.split:
+        new = (new, rest) | flow.Stage(AssignSplits, partitions, settings.split, keeps_groups)
+    new, dataset = (new, rest) | flow.Stage(PlanBuckets, run, layout, settings)
     return Prepared(new, rest, dataset, partitions)

@@ -54,7 +54,7 @@ def _publish(
         manifest = make_manifest(run, summary, dataset, graph, entries, list(parts))
         if run.previous and _same_content(manifest, run):
             return _finish(run, run.previous)
-        return _finish(run, _commit(manifest, summary, run))
+        return _finish(run, _commit(manifest, summary, dataset, run))
 
 
 def _same_content(new: Manifest, run: Run) -> bool:
@@ -65,9 +65,9 @@ def _same_content(new: Manifest, run: Run) -> bool:
     return old is not None and [shard.path for shard in new.shards] == [shard.path for shard in old.shards]
 
 
-def _commit(manifest: Manifest, summary: Summary, run: Run) -> Manifest:
+def _commit(manifest: Manifest, summary: Summary, dataset: DatasetPlan, run: Run) -> Manifest:
     output = run.request.output
-    manifest = dataclasses.replace(manifest, warnings=build_warnings(summary, manifest))
+    manifest = dataclasses.replace(manifest, warnings=build_warnings(summary, dataset, manifest))
     page = crew.with_tensorflow(_report, manifest, summary, run)
     digest = hashlib.sha256(page).hexdigest()
     report = names.report(run.version, digest)

@@ -6,21 +6,30 @@ from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Labelled, Many, NewAndRest, One
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.planning import splits
+from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.splits import Cell, CellCounts, Quotas, SplitCounts
 
 Shares = tuple[tuple[str, float], ...]
 
 
-def AssignSplits(inputs: NewAndRest, flow: Flow, partitions: One[Partitions], shares: Shares) -> Many[Labelled]:
+def AssignSplits(
+    inputs: NewAndRest, flow: Flow, partitions: One[Partitions], shares: Shares, has_groups: bool = False
+) -> Many[Labelled]:
     """Takes the new images, with identical files in one block, and the rest. Returns the new ones with a split."""
-    new, _ = inputs
-    counts = inputs | "CountClasses" >> flow.Count(SplitCounts, SplitCounts.add)
+    new, rest = inputs
+    if has_groups:  # an image may have taken the split of an identical one, and its group follows
+        new = new | "ByGroup" >> flow.Regroup(Labelled, by_group, partitions) | "Unite" >> flow.Map(_unite, shares)
+    counts = (new, rest) | "CountClasses" >> flow.Count(SplitCounts, SplitCounts.add)
     quotas = counts | "SetQuotas" >> flow.Map(_quotas, shares, partitions)
     cell_counts = new | "CountCells" >> flow.Count(CellCounts, CellCounts.add, quotas)
     ranks = cell_counts | "Rank" >> flow.Map(CellCounts.first_ranks)
     cells = new | "ByCell" >> flow.Regroup(Labelled, _by_cell, partitions, quotas)
     dealt = cells | "Deal" >> flow.Map(_deal, quotas, ranks)
     return (dealt, new | "AlreadyDecided" >> flow.Map(_decided)) | flow.Merge(Labelled)
+
+
+def _unite(samples: Labelled, shares: Shares) -> Labelled:
+    return Labelled(united(samples, dict(shares)))
 
 
 def _quotas(counts: SplitCounts, shares: Shares, partitions: Partitions) -> Quotas:

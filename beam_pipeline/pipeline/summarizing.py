@@ -1,13 +1,14 @@
 """Counting all samples of the new version, and storing the rows of those that are in no shard."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from beam_pipeline.format import table
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Many, One, Placed, ShardEntries
 from beam_pipeline.pipeline.flow import BeamFlow, Partitions, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.planning.duplicates import Copy, copies
+from beam_pipeline.planning.duplicates import Copy, copies, group_members
 from beam_pipeline.planning.summary import Summary
 
 _PART_BLOCKS = 25  # a part of the table holds at most about this many blocks of rows
@@ -19,6 +20,7 @@ def Summarize(
     flow: BeamFlow,
     run: One[Run],
     partitions: One[Partitions],
+    has_groups: bool = False,
 ) -> tuple[One[Summary], Many[table.Part]]:
     """Takes the writers' samples, the shards that stay, the new images and the rest.
 
@@ -28,8 +30,17 @@ def Summarize(
     written, kept_shards, new, rest = inputs
     kept = kept_shards | "ReadKeptShards" >> flow.FlatMap(_samples_of, run)
     identical = (written, kept) | "ByDigest" >> flow.Regroup(Copies, _by_digest, partitions)
-    adders = Summary.add_copies, Summary.add, Summary.add, Summary.add_all_but_images, Summary.add_all_but_images
-    summary = (identical, written, kept, new, rest) | "CountAll" >> flow.Count(Summary, adders)
+    counted: list[tuple[Any, Any]] = [
+        (identical, Summary.add_copies),
+        (written, Summary.add),
+        (kept, Summary.add),
+        (new, Summary.add_all_but_images),
+        (rest, Summary.add_all_but_images),
+    ]
+    if has_groups:
+        counted.append(((written, kept) | "ByGroup" >> flow.Regroup(Copies, _by_group, partitions), Summary.add_groups))
+    collections, adders = zip(*counted, strict=True)
+    summary = collections | "CountAll" >> flow.Count(Summary, adders)
     by_part = flow.Regroup(Finished, _left_out_by_path, partitions, blocks_a_key=_PART_BLOCKS)
     write = flow.Map(_write_part, run, on_writers=True)  # they have loaded what Parquet needs
     return summary, (written, new, rest) | "ByPart" >> by_part | "WriteTable" >> write
@@ -43,6 +54,10 @@ def _samples_of(entries: ShardEntries, run: Run) -> Iterator[Finished]:
 
 def _by_digest(samples: Finished) -> Iterator[tuple[int, Copy]]:
     return ((int.from_bytes(copy.digest[:7]), copy) for copy in copies(samples))
+
+
+def _by_group(samples: Finished) -> Iterator[tuple[int, Copy]]:
+    return ((int.from_bytes(member.digest), member) for member in group_members(samples))
 
 
 def _left_out_by_path(samples: Labelled) -> Iterator[tuple[int, Sample]]:

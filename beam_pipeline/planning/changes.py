@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from beam_pipeline.format.samples import Change, Placement, Sample
+from beam_pipeline.format.reasons import UNMATCHED
+from beam_pipeline.format.samples import Change, Placement, Sample, Targets
 
 ADDED, PREVIOUS = Change("added"), Change("previous")
-# These depend on other files, so each run decides them again. The header is known.
-_RELATIVE = ("duplicate", "loose_image", "outside_splits")
+# These depend on other files, so each run decides them again. The header is known, if the file has a good one.
+_RELATIVE = ("duplicate", "loose_image", "outside_splits", "unlisted")
 
 
 def compare(samples: Iterable[Sample], reopen_left_out: bool) -> list[Sample]:
@@ -17,10 +18,10 @@ def compare(samples: Iterable[Sample], reopen_left_out: bool) -> list[Sample]:
     listed: list[Sample] = []
     previous: dict[str, Sample] = {}
     for sample in samples:
-        if sample.change == PREVIOUS:
-            previous[sample.path] = sample
-        else:
+        if sample.change != PREVIOUS:
             listed.append(sample)
+        elif sample.status != UNMATCHED:
+            previous[sample.path] = sample
     current = [_compared(sample, previous.pop(sample.path, None), reopen_left_out) for sample in listed]
     for old in previous.values():
         if old.stored:
@@ -37,8 +38,11 @@ def _compared(listed: Sample, old: Sample | None, reopen_left_out: bool) -> Samp
         return listed
     if old is None:
         return listed._replace(change=ADDED)
-    if old.source != listed.source or listed.left_out or (old.left_out and reopen_left_out):
+    hides_a_fault = old.reason == "unlisted" and not old.header
+    if old.source != listed.source or listed.left_out or hides_a_fault or (old.left_out and reopen_left_out):
         change = Change("changed", old.stored.shard) if old.stored else ADDED
+        if old.targets.group:  # while the file is left out, this keeps the group's place
+            listed = listed._replace(targets=Targets(group=old.targets.group))
         return listed._replace(placement=Placement(old.split), change=change)
     if old.reason in _RELATIVE and old.header:
         return old._replace(left_out=None, change=ADDED)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +15,22 @@ from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.sources.folders import class_order, names_a_class
+from beam_pipeline.sources.selection import Selection, matches_any
+from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Tally
 
 
 @dataclass(frozen=True)
 class DatasetPlan:
-    """The classes in the order of their ids, the buckets, and what the top folders are. An update only adds classes."""
+    """What is fixed before writing. Classes and tags are in the order of their ids, and an update only adds to them."""
 
     classes: list[str]
     buckets: list[Shape]
     layout: str = "classes"
+    tags: list[str] = field(default_factory=list)
+    tables: list[dict[str, Any]] = field(default_factory=list)  # as the manifest has them
+    tables_hash: int = 0  # their part of the listing's digest
+    idle_patterns: list[str] = field(default_factory=list)  # of --include and --exclude, which match no file
 
 
 @dataclass
@@ -31,6 +38,8 @@ class ImageCounts(Tally):
     """Images by class and by size."""
 
     labels: Counter[str] = field(default_factory=Counter)
+    tags: set[str] = field(default_factory=set)
+    used_patterns: set[str] = field(default_factory=set)
     sizes: Counter[Shape] = field(default_factory=Counter)
     train_sizes: Counter[Shape] = field(default_factory=Counter)
     files: FileCounts = field(default_factory=FileCounts)
@@ -39,27 +48,49 @@ class ImageCounts(Tally):
         for sample in samples:
             if (label := sample.label) and names_a_class(sample, settings):
                 self.labels[label] += sample.is_image
+        if "tags" in settings.roles:
+            self.tags.update(tag for sample in samples if sample.is_image for tag in sample.targets.tags)
+        if unused := set(Selection.of(settings).patterns) - self.used_patterns:
+            paths = [sample.path for sample in samples if not sample.is_removed]
+            self.used_patterns.update(pattern for pattern in unused if matches_any(pattern, paths))
         new = [sample for sample in samples if sample.is_new_image]  # all, whenever buckets are planned
         self.sizes.update(sample.size for sample in new)
         self.train_sizes.update(sample.size for sample in new if sample.split == "train")
         self.files.add(samples)
 
-    def plan(self, settings: Settings, previous: Overview | None = None, layout: str = "classes") -> DatasetPlan:
+    def plan(
+        self,
+        settings: Settings,
+        previous: Overview | None = None,
+        layout: str = "classes",
+        tables: Sequence[Table] = (),
+    ) -> DatasetPlan:
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
-            return DatasetPlan(previous.classes + class_order(found - set(previous.classes)), previous.buckets, layout)
-        histogram = Histogram.of(self.sizes)
-        buckets = plan_buckets(histogram, settings, histogram.counted_in(self.train_sizes))
-        return DatasetPlan(class_order(found), buckets, layout)
+            buckets = previous.buckets
+        else:
+            histogram = Histogram.of(self.sizes)
+            buckets = plan_buckets(histogram, settings, histogram.counted_in(self.train_sizes))
+        classes, tags = (previous.classes, previous.tags) if previous else ([], [])
+        tags = tags or (tables[0].tag_columns if tables else [])
+        return DatasetPlan(
+            classes + class_order(found - set(classes)),
+            buckets,
+            layout,
+            tags + class_order(self.tags - set(tags)),
+            [table.to_json() for table in tables],
+            sum(table.grid.file.listing_hash for table in tables),
+            [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
+        )
 
 
 def placed(samples: list[Sample], buckets: Sequence[Shape], settings: Settings) -> list[Sample]:
-    """Gives each new image its bucket and its geometry."""
-    new = [sample for sample in samples if sample.is_new_image]
+    """Gives each new image its bucket and its geometry. One that only moves to another split has them."""
+    new = [sample for sample in samples if sample.is_new_image and not sample.stored]
     sizes = np.array([sample.size for sample in new]).reshape(-1, 2)
     positions, stored = place(sizes, buckets, settings)
     crops = kept_shares(np, sizes.astype(np.float32), stored.astype(np.float32), settings)
-    result = [sample for sample in samples if not sample.is_new_image]
+    result = [sample for sample in samples if not sample.is_new_image or sample.stored]
     for sample, bucket, crop, size in zip(new, positions.tolist(), crops.tolist(), stored.tolist(), strict=True):
         assert sample.header
         geometry = Geometry(sample.header.orientation, tuple(crop), tuple(size))

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +27,12 @@ class Copy(NamedTuple):
 
 def copies(samples: Iterable[Sample]) -> list[Copy]:
     return [Copy(bytes.fromhex(s.sha256[:32]), s.path, s.split, s.label) for s in samples if s.is_image and s.sha256]
+
+
+def group_members(samples: Iterable[Sample]) -> list[Copy]:
+    """One for each split of each group, with the group's name as its path. They meet as identical files do."""
+    found = {(s.targets.group, s.split) for s in samples if s.is_image and s.targets.group}
+    return [Copy(stable_hash(group).to_bytes(8), group, split, None) for group, split in found]
 
 
 class _NumberFilter:
@@ -88,10 +94,10 @@ def shared_fingerprints(samples: list[Sample]) -> set[int]:
     return {number for number, count in counts.items() if number is not None and count > 1}
 
 
-def settle(samples: list[Sample], drop: bool) -> list[Sample]:
+def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = None) -> list[Sample]:
     """Within each set of identical files, passes on a split that one of them has, and drops copies if asked.
 
-    A removed file counts, so that a renamed one stays in its split.
+    A removed file counts, so that a renamed one stays in its split. With `only`, no other split is passed on.
     """
     settled = []
     for group in grouped(samples, lambda sample: sample.sha256 or (sample.path,)):
@@ -99,7 +105,8 @@ def settle(samples: list[Sample], drop: bool) -> list[Sample]:
             settled += group
             continue
         group.sort(key=_seniority)
-        split = next((s.split for s in group if s.split and not (s.change and s.change.kind == "added")), None)
+        earlier = (s.split for s in group if s.split and not (s.change and s.change.kind == "added"))
+        split = next((name for name in earlier if only is None or name in only), None)
         present = [sample for sample in group if not sample.is_removed]
         for sample in group:
             if sample.is_new_image and drop and sample is not present[0]:

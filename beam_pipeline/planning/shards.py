@@ -35,7 +35,7 @@ class Edit(NamedTuple):
 
 def edits(samples: Iterable[Sample]) -> list[Edit]:
     outdated = ((sample, sample.change.shard) for sample in samples if sample.change)
-    return [Edit(shard, sample.path, sample.targets if sample.stored else None) for sample, shard in outdated if shard]
+    return [Edit(shard, s.path, s.targets if s.stored and not s.is_moved else None) for s, shard in outdated if shard]
 
 
 class OldShard(NamedTuple):

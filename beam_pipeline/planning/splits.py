@@ -1,9 +1,8 @@
 """Stratified splits that depend on neither listing order nor the number of workers.
 
-Identical files form one unit. Units with the same labels form a stratum, in which they are ranked
-by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that
-hash, so a rank is the count of earlier cells plus a place in one small cell, and nothing has to
-hold a whole class.
+A group, or else a set of identical files, forms one unit. Units with the same labels form a stratum, in which they are
+ranked by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that hash, so a rank
+is the count of earlier cells plus a place in one small cell, and nothing has to hold a whole class.
 """
 
 import bisect
@@ -15,10 +14,11 @@ from typing import NamedTuple
 
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.planning.duplicates import grouped
+from beam_pipeline.planning.groups import together
 from beam_pipeline.tally import Tally
 
 CELL_UNITS = 2000  # by default
-Stratum = tuple[str, ...]  # the label of each file in a unit, sorted
+Stratum = tuple[tuple[str, int], ...]  # a unit's labels, sorted, each with its number of files
 Cell = tuple[Stratum, int]
 
 
@@ -34,13 +34,15 @@ def is_undecided(sample: Sample) -> bool:
 
 def units(samples: Iterable[Sample]) -> list[Unit]:
     return [
-        Unit(
-            stable_hash("split:" + min(sample.path for sample in group)),
-            tuple(sorted(sample.label or "" for sample in group)),
-            group,
-        )
-        for group in grouped(filter(is_undecided, samples), lambda sample: sample.sha256 or (sample.path,))
+        Unit(stable_hash("split:" + min(sample.path for sample in members)), _stratum(members), members)
+        for members in grouped(filter(is_undecided, samples), together)
     ]
+
+
+def _stratum(members: list[Sample]) -> Stratum:
+    if len(members) == 1:  # nearly always, and a Counter is slow to make
+        return ((members[0].label or "", 1),)
+    return tuple(sorted(Counter(sample.label or "" for sample in members).items()))
 
 
 @dataclass
@@ -100,11 +102,11 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
         if split in names:
             have[label][names.index(split)] += count
     ends = {}
-    for stratum, count in sorted(counts.undecided.items(), key=lambda item: (-len(item[0]), item[0])):
-        weights = Counter(stratum)
+    for stratum, count in sorted(counts.undecided.items(), key=lambda item: (-_files_in(item[0]), item[0])):
+        weights = dict(stratum)
         shortfalls = [
             sum(share * (sum(have[label]) + count * weight) - have[label][i] for label, weight in weights.items())
-            / len(stratum)
+            / _files_in(stratum)
             for i, share in enumerate(fractions)
         ]
         dealt = _deal(count, shortfalls)
@@ -112,6 +114,10 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
             have[label] = [old + weight * new for old, new in zip(have[label], dealt, strict=True)]
         ends[stratum] = list(itertools.accumulate(dealt))
     return Quotas(list(names), ends, cell_units)
+
+
+def _files_in(stratum: Stratum) -> int:
+    return sum(count for _, count in stratum)
 
 
 def _deal(count: int, shortfalls: list[float]) -> list[int]:

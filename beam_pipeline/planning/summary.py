@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from beam_pipeline.format.reasons import UNMATCHED
 from beam_pipeline.format.samples import Sample, listing_hash
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
+from beam_pipeline.planning.target_counts import TargetCounts
 from beam_pipeline.settings import Shape, split_order
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import valid_utf8
@@ -49,6 +51,7 @@ class PixelSums(Tally):
 class Summary(Tally):
     files: FileCounts = field(default_factory=FileCounts)
     pixels: PixelSums = field(default_factory=PixelSums)
+    targets: TargetCounts = field(default_factory=TargetCounts)
     sizes: Counter[Shape] = field(default_factory=Counter)
     train_sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
@@ -65,7 +68,7 @@ class Summary(Tally):
     def add(self, samples: list[Sample]) -> None:
         self.files.add(samples)
         self.pixels.add(samples)
-        present = [sample for sample in samples if not sample.is_removed]
+        present = [sample for sample in samples if not sample.is_removed and sample.status != UNMATCHED]
         self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
         self.totals["respelled"] += sum(map(_is_respelled, present))
         for sample in samples:
@@ -98,7 +101,15 @@ class Summary(Tally):
         for repair in sample.header.repairs:
             self._note(self.repairs, repair, sample)
         if sample.change:
-            self._note(self.changes, sample.change.kind, sample)
+            self._note(self.changes, "changed" if sample.is_moved else sample.change.kind, sample)
+        if sample.targets.unlisted:
+            self._note(self.totals, "unlisted", sample)
+        self.targets.add(sample)
+
+    @property
+    def without_row(self) -> int:
+        """Images that no table names, left out or not."""
+        return self.reasons["unlisted"] + self.totals["unlisted"]
 
     def splits(self) -> list[str]:
         return sorted({split for split, _ in self.classes if split}, key=split_order)
@@ -118,7 +129,14 @@ class Summary(Tally):
 
     def _note(self, counter: Counter[str], key: str, sample: Sample) -> None:
         counter[key] += 1
-        self.examples.add(key, (sample.path, (sample.left_out and sample.left_out.detail) or ""))
+        self.examples.add(key, (sample.path, sample.detail or ""))
+
+    def add_groups(self, members: list[Copy]) -> None:
+        """`members` holds every split of each group that it holds at all."""
+        for group, splits in Counter(member.path for member in set(members)).items():
+            if splits > 1:
+                self.duplicates["groups_across_splits"] += 1
+                self.examples.add("groups_across_splits", (group, ""))
 
     def add_copies(self, copies: list[Copy]) -> None:
         """`copies` holds every written file of each digest that it holds at all."""

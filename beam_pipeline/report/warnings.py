@@ -8,9 +8,11 @@ from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.planning import fits
 from beam_pipeline.planning.buckets import count_thin
+from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
+from beam_pipeline.report.label_warnings import label_warnings
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import counted, some
 
@@ -21,12 +23,13 @@ _WASTE_DRIFT = 0.05
 _LOOK_ALIKES_SHOWN = 5
 
 
-def content_warnings(summary: Summary, classes: list[str], usage: Usage, settings: Settings) -> list[str]:
+def content_warnings(summary: Summary, dataset: DatasetPlan, usage: Usage, settings: Settings) -> list[str]:
     """For `plan` too, whose summary lacks what only decoding tells."""
     return [
         *_leaks(summary),
-        *_doubtful_classes(summary, classes),
-        *_gaps(summary, classes, settings),
+        *label_warnings(summary, dataset, settings),
+        *_doubtful_classes(summary, dataset.classes),
+        *_gaps(summary, dataset.classes, settings),
         *_pixels(summary, settings),
         *_poor_mixing(summary),
         *_fit(summary, usage, settings),
@@ -34,9 +37,9 @@ def content_warnings(summary: Summary, classes: list[str], usage: Usage, setting
     ]
 
 
-def build_warnings(summary: Summary, manifest: Manifest) -> list[str]:
+def build_warnings(summary: Summary, dataset: DatasetPlan, manifest: Manifest) -> list[str]:
     usage = measure(Histogram.of(summary.sizes), manifest.buckets, manifest.settings)
-    content = content_warnings(summary, manifest.classes, usage, manifest.settings)
+    content = content_warnings(summary, dataset, usage, manifest.settings)
     return [*content, *_left_out(manifest), *_drift(manifest), *_old_graph(manifest)]
 
 
@@ -51,7 +54,7 @@ def _leaks(summary: Summary) -> Iterator[str]:
 
 
 def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
-    if len(filled := {label for _, label in summary.classes if label}) == 1:
+    if len(filled := {label for _, label in summary.classes if label}) == 1 and not summary.targets.having:
         yield (
             f"There is only one class with images, {some(list(filled))}, so a classifier has nothing to tell apart. "
             "If its subfolders are the classes, give that folder as INPUT."
@@ -64,7 +67,7 @@ def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
         rest = f"; and {len(groups) - _LOOK_ALIKES_SHOWN:,} more" if len(groups) > _LOOK_ALIKES_SHOWN else ""
         yield (
             f"Classes with names that look alike stay apart: {'; '.join(map(_told_apart, groups[:_LOOK_ALIKES_SHOWN]))}"
-            f"{rest}. If they are one class, move their images into one folder."
+            f"{rest}. If they are one class, give their images one folder or one spelling."
         )
 
 

@@ -1,0 +1,87 @@
+"""Joining the files with the rows of tables and with captions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.pipeline.elements import Inspected, Many, One, Rows, SamplesAndRows
+from beam_pipeline.pipeline.flow import Flow, Partitions
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.captions import image_stem, with_captions
+from beam_pipeline.sources.names import name_hash
+from beam_pipeline.sources.tables.matching import with_rows
+from beam_pipeline.sources.tables.path_column import ImageNames, with_path_column
+from beam_pipeline.sources.tables.table import Row, Tables, with_tag_divider
+
+_ROW_BYTES = 32  # few tables have shorter rows
+
+
+def JoinLabels(
+    samples: Many[Inspected], flow: Flow, run: One[Run], partitions: One[Partitions], settings: Settings
+) -> tuple[Many[Inspected], One[Tables] | None]:
+    """Adds what is given for each image, and a sample for each row that names none. Also returns the tables' headers.
+
+    Rows meet their files in a shuffle by name, so no worker holds a table.
+    """
+    if not settings.table:
+        by_stem = samples | "ByStem" >> flow.Regroup(Inspected, _by_stem, partitions)
+        return by_stem | "Pair" >> flow.Map(_pair, run), None
+    nothing = run | "NoFiles" >> flow.Map(_no_files)
+    names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, ImageNames.add, settings)
+    tables = names | "OpenTables" >> flow.Map(_open, run)
+    rows = tables | "ReadRows" >> flow.FlatMap(_read, run)
+    keys = tables | "ChoosePartitions" >> flow.Map(_partitions, partitions)
+    both = (samples, rows) | "ByName" >> flow.Regroup(SamplesAndRows, (_files_by_name, _rows_by_name), keys)
+    return both | "Match" >> flow.Map(_match, tables, run), tables
+
+
+def _no_files(run: Run) -> Inspected:
+    return Inspected()
+
+
+def _open(names: ImageNames, run: Run) -> Tables:
+    run.advance("Reading tables")
+    with run.may_refuse():
+        tables = run.request.open_tables()
+        if not names.examples[""]:  # the next stage says that there are no images
+            return Tables()
+        before = run.previous.tables[0]["tag_divider"] if run.previous and run.previous.tables else None
+        return Tables(with_tag_divider([with_path_column(table, names) for table in tables], before))
+
+
+def _read(tables: Tables, run: Run) -> Iterator[Rows]:
+    with run.may_refuse():
+        for block in Rows.of((row for table in tables for row in table.rows()), run.request.sizes.samples):
+            run.count("join", rows=len(block))
+            run.advance("Reading tables", len(block))
+            yield block
+
+
+def _partitions(tables: Tables, of_files: Partitions) -> Partitions:
+    """A table may have far more rows than the input has files."""
+    rows = sum(table.grid.file.stamp.size for table in tables) // _ROW_BYTES
+    return replace(of_files, items=max(of_files.items or 0, rows))
+
+
+def _by_stem(samples: Inspected) -> Iterator[tuple[int, Sample]]:
+    return ((stable_hash(image_stem(sample)), sample) for sample in samples)
+
+
+def _files_by_name(samples: Inspected) -> Iterator[tuple[int, Sample]]:
+    return ((name_hash(image_stem(sample)), sample) for sample in samples)
+
+
+def _rows_by_name(rows: Rows) -> Iterator[tuple[int, Row]]:
+    return ((name_hash(row.name), row) for row in rows)
+
+
+def _pair(samples: Inspected, run: Run) -> Inspected:
+    with run.may_refuse():
+        return Inspected(with_captions(samples))
+
+
+def _match(items: SamplesAndRows, tables: Tables, run: Run) -> Inspected:
+    with run.may_refuse():
+        samples = Inspected(with_rows(*items.apart(), tables, run.request.input.root, run.settings))
+    return _pair(samples, run) if run.settings.captions else samples

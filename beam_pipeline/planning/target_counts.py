@@ -1,0 +1,60 @@
+"""The tags, values and texts of the finished images, in counts and examples."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.settings import Settings
+from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.text import stored_name
+
+_TEXTS_SHOWN, _TEXT_LENGTH = 5, 300
+
+
+@dataclass
+class TargetCounts(Tally):
+    having: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # images, by split and kind of target
+    tags: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # by split and tag
+    values: Counter[int] = field(default_factory=Counter)  # by position, those that are not empty
+    ends: Smallest[float] = field(default_factory=lambda: Smallest(1))  # by position and sign
+    texts: Smallest[tuple[int, str, str]] = field(default_factory=lambda: Smallest(_TEXTS_SHOWN))
+
+    def add(self, sample: Sample) -> None:
+        targets, split = sample.targets, sample.split
+        if targets.tags:
+            self.having[split, "tags"] += 1
+            for tag in targets.tags:
+                self.tags[split, tag] += 1
+        if targets.values and (
+            present := [(at, value) for at, value in enumerate(targets.values) if value is not None]
+        ):
+            self.having[split, "values"] += 1
+            for at, value in present:
+                self.values[at] += 1
+                self.ends.add((at, 1), value)
+                self.ends.add((at, -1), -value)
+        if targets.text:
+            self.having[split, "text"] += 1
+            self.texts.add(None, (stable_hash(sample.path), sample.path, targets.text[: _TEXT_LENGTH + 1]))
+
+    def describe(self, splits: list[str], tags: list[str], settings: Settings) -> dict[str, Any]:
+        """Keys of the manifest."""
+        values = list(settings.roles.get("values", ()))
+        kinds = [kind for kind in ("tags", "values") if kind in settings.roles] + ["text"] * settings.has_text
+        return {
+            "target_counts": {kind: {split: self.having[split, kind] for split in splits} for kind in kinds},
+            "tags": tags,
+            "tag_counts": {split: [self.tags[split, tag] for tag in tags] for split in splits if tags},
+            "values": values,
+            "value_ranges": list(map(self._range, range(len(values)))),
+            "sample_texts": [{"path": stored_name(path), "text": _cut(text)} for _, path, text in self.texts[None]],
+        }
+
+    def _range(self, at: int) -> dict[str, Any]:
+        least, greatest = (sign * self.ends[at, sign][0] + 0.0 if self.values[at] else None for sign in (1, -1))
+        return {"images": self.values[at], "least": least, "greatest": greatest}
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _TEXT_LENGTH else f"{text[:_TEXT_LENGTH]}..."

@@ -1,0 +1,59 @@
+"""Warnings about the choice of files, and about labels from tables and captions."""
+
+from collections.abc import Iterator
+
+from beam_pipeline.format.reasons import NO_FILE
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.tables.tags import DIVIDERS, MARKS
+from beam_pipeline.text import counted, quoted, some
+
+_LISTS_ALL = "`beam-pipeline info OUTPUT --unmatched` lists all."
+_UNLISTED = {"ignore": "left out", "unlabelled": "kept without a target", "folder": "labelled by their paths"}
+
+
+def label_warnings(summary: Summary, dataset: DatasetPlan, settings: Settings) -> Iterator[str]:
+    if count := summary.duplicates["groups_across_splits"]:
+        yield (
+            f"Images of one group are in more than one split ({counted(count, 'group')}, such as "
+            f"{quoted(summary.examples['groups_across_splits'][0][0])}), which flatters validation scores. "
+            "Only the splits that --split makes keep a group together."
+        )
+    if dataset.idle_patterns:
+        yield (
+            f"No file matches {some(dataset.idle_patterns)} of --include and --exclude. "
+            "A pattern is compared with the path below INPUT."
+        )
+    yield from _unmatched(summary, settings)
+    yield from _missing_targets(summary, dataset, settings)
+    if dataset.tables and (divider := dataset.tables[0]["tag_divider"]) not in (None, MARKS):
+        yield from _other_dividers(dataset.tags, divider)
+
+
+def _other_dividers(tags: list[str], divider: str) -> Iterator[str]:
+    if mixed := [tag for tag in tags if any(other in tag for other in DIVIDERS)]:
+        yield f"Tags are divided by {divider!r}, so these stay whole although they hold another divider: {some(mixed)}."
+
+
+def _unmatched(summary: Summary, settings: Settings) -> Iterator[str]:
+    if count := summary.reasons[NO_FILE]:
+        where, value = (quoted(text[:200]) for text in summary.examples[NO_FILE][0])
+        yield f"No file was found for {counted(count, 'row')}, such as {value} at {where}. {_LISTS_ALL}"
+    if count := summary.without_row:
+        yield (
+            f"No row names {counted(count, 'image')}, such as {quoted(summary.examples['unlisted'][0][0])}; "
+            f"by --unlisted {settings.unlisted}, such images are {_UNLISTED[settings.unlisted]}. {_LISTS_ALL}"
+        )
+
+
+def _missing_targets(summary: Summary, dataset: DatasetPlan, settings: Settings) -> Iterator[str]:
+    images, targets = summary.sizes.total(), summary.targets
+    if settings.has_text and (count := images - sum(targets.having[split, "text"] for split in summary.splits())):
+        yield f"No caption was found for {count:,} of {counted(images, 'image')}; their text is empty."
+    if gaps := [name for at, name in enumerate(settings.roles.get("values", ())) if targets.values[at] < images]:
+        yield f"Some images have no value in {some(gaps)}. A batch has NaN there, which the loss must leave out."
+    if unused := [tag for tag in dataset.tags if not any(targets.tags[split, tag] for split in summary.splits())]:
+        yield f"No image has {counted(len(unused), 'tag')}: {some(unused)}. Such a tag keeps its id."
+    if "tags" in settings.roles and not dataset.tags:
+        yield f"No image has a tag: the column {some(list(settings.roles['tags']))} is empty."
