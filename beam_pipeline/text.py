@@ -40,6 +40,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.7g}"
+
+
 def byte_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 1000:

@@ -7,11 +7,12 @@ from typing import Any
 
 from beam_pipeline.build import Outcome
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.reasons import IGNORED, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
 from beam_pipeline.settings import WASTE_KINDS
-from beam_pipeline.text import byte_size, counted, printable
+from beam_pipeline.text import byte_size, counted, number, printable, quoted
 
-_CLASSES_SHOWN = 30
+_CLASSES_SHOWN, _TABLES_SHOWN = 30, 5
+_COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts")
 
 
 def outcome(result: Outcome, output: str, seconds: float) -> str:
@@ -46,14 +47,14 @@ def info(manifest: Manifest, output: str) -> str:
             f"normalize {settings.normalize}",
             f"  Pixels    mean {_levels(manifest.mean)}; deviation {_levels(manifest.std)}",
             *_overview(manifest, output),
-            *_classes(manifest.classes, manifest.class_counts),
+            *_targets(vars(manifest)),
             *_table(("Bucket", "Height x width", "Images"), buckets),
         ]
     )
 
 
 def plan(found: Mapping[str, Any]) -> str:
-    settings, others, counts = found["settings"], found["alternatives"], found["counts"]
+    settings, others = found["settings"], found["alternatives"]
     columns = zip(found["buckets"], found["bucket_counts"], found["bucket_waste"], strict=True)
     buckets = [(str(n), f"{h} x {w}", f"{count:,}", f"{waste:.1%}") for n, ((h, w), count, waste) in enumerate(columns)]
     choices = [
@@ -67,11 +68,11 @@ def plan(found: Mapping[str, Any]) -> str:
     return "\n".join(
         [
             "Plan, from headers alone; a build may still reject files that fail to decode.",
-            *_contents(counts, found["split_counts"], len(found["classes"]), found["reasons"]),
+            *_contents(found, found["split_counts"]),
             _buckets(len(buckets), found["waste"], found["shrunk_to_fit"], settings["fit"]),
             f"  Size      about {byte_size(found['estimated_bytes'])}",
             *_warnings(found["warnings"]),
-            *_classes(found["classes"], found["class_counts"]),
+            *_targets(found),
             *_table(("Bucket", "Height x width", "Images", "Waste"), buckets),
             *_table(("Waste", "With"), choices, ragged_end=True),
             *_fits(others["fits"], settings["fit"], others["better_fit"]),
@@ -95,7 +96,7 @@ def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) 
 
 def _overview(manifest: Manifest, output: str) -> list[str]:
     splits = {name: sum(shard.count for shard in manifest.shards if shard.split == name) for name in manifest.splits}
-    lines = _contents(manifest.counts, splits, len(manifest.classes), manifest.reasons)
+    lines = _contents(vars(manifest), splits)
     if manifest.fitted["version"] != manifest.version:
         lines.append("  Changes   " + ", ".join(f"{count:,} {kind}" for kind, count in manifest.changes.items()))
     if manifest.repairs:
@@ -118,11 +119,24 @@ def _warnings(warnings: Sequence[str]) -> list[str]:
     return [f"  Warning   {printable(warning)}" for warning in warnings]
 
 
-def _contents(
-    counts: Mapping[str, int], splits: Mapping[str, int], classes: int, reasons: Mapping[str, int]
-) -> list[str]:
-    labels = f"in {counted(classes, 'class')}" if classes else "without labels"
-    lines = [f"  Images    {counts[WRITTEN]:,} {labels}: {_listed(splits)}"]
+def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
+    """`found` has the keys of a manifest."""
+    counts, reasons = found["counts"], found["reasons"]
+    kinds = {
+        "tags": counted(len(found["tags"]), "tag"),
+        "values": counted(len(found["values"]), "value"),
+        "text": "text",
+    }
+    labels = [f"in {counted(len(found['classes']), 'class')}"] if found["classes"] else []
+    if others := [kinds[kind] for kind in found["target_counts"]]:
+        labels.append(f"with {' and '.join(others)}")
+    lines = [f"  Images    {counts[WRITTEN]:,} {', '.join(labels) or 'without labels'}: {_listed(splits)}"]
+    for table in found["tables"][:_TABLES_SHOWN]:
+        lines.append(f"  Table     {printable(table['path'])}, matched by its column {quoted(table['path_column'])}")
+    if len(found["tables"]) > _TABLES_SHOWN:
+        lines.append(f"            and {len(found['tables']) - _TABLES_SHOWN:,} more")
+    if NO_FILE in reasons:
+        lines.append(f"  Unmatched {counted(reasons[NO_FILE], 'row')} without a file")
     for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
         if counts[status]:
             lines.append(f"  {status.title():<9} {_listed({key: n for key, n in reasons.items() if key in known})}")
@@ -137,13 +151,35 @@ def _shrunk(count: int) -> str:
     return f"; {counted(count, 'image')} shrunk to fit" if count else ""
 
 
-def _classes(names: Sequence[str], by_split: Mapping[str, Sequence[int]]) -> list[str]:
-    rows = [
-        (str(number), *(f"{counts[number]:,}" for counts in by_split.values()), printable(name))
-        for number, name in enumerate(names[:_CLASSES_SHOWN])
+def _targets(found: Mapping[str, Any]) -> list[str]:
+    """`found` has the keys of a manifest."""
+    classes, tags = (_counted(found[names], found[counts]) for names, counts in _COUNTED_NAMES)
+    if len(tags) > _CLASSES_SHOWN:
+        tags.sort(key=lambda row: -sum(row[1]))
+    values = [
+        (f"{each['images']:,}", *(number(each[end]) for end in ("least", "greatest")), printable(name))
+        for name, each in zip(found["values"], found["value_ranges"], strict=True)
     ]
-    rest = [f"  and {len(names) - len(rows):,} more; --json has all"] if len(names) > len(rows) else []
-    return _table(("Id", *by_split, "Class"), rows, ragged_end=True) + rest if rows else []
+    texts = [f"  {printable(each['path'])}: {printable(each['text'])}" for each in found["sample_texts"]]
+    return [
+        *_first_rows(("Id", *found["class_counts"], "Class"), _as_text(classes)),
+        *_first_rows(("Id", *found["tag_counts"], "Tag"), _as_text(tags)),
+        *_first_rows(("Images", "Least", "Greatest", "Value"), values),
+        *(["", "  Sample captions", *texts] if texts else []),
+    ]
+
+
+def _counted(names: Sequence[str], by_split: Mapping[str, Sequence[int]]) -> list[tuple[int, list[int], str]]:
+    return [(at, [counts[at] for counts in by_split.values()], name) for at, name in enumerate(names)]
+
+
+def _as_text(rows: Sequence[tuple[int, list[int], str]]) -> list[tuple[str, ...]]:
+    return [(str(at), *map("{:,}".format, counts), printable(name)) for at, counts, name in rows]
+
+
+def _first_rows(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    rest = [f"  and {len(rows) - _CLASSES_SHOWN:,} more; --json has all"] if len(rows) > _CLASSES_SHOWN else []
+    return _table(heads, rows[:_CLASSES_SHOWN], ragged_end=True) + rest if rows else []
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], ragged_end: bool = False) -> list[str]:

@@ -39,6 +39,7 @@ def render_report(
         "name": text.printable,
         "bytes": text.byte_size,
         "counted": text.counted,
+        "number": text.number,
     }
     histogram = Histogram.of(summary.sizes)
     return environment.get_template("report.html").render(
@@ -49,15 +50,16 @@ def render_report(
         usage=measure(histogram, manifest.buckets, manifest.settings),
         plot=figures.size_plot(histogram, manifest.buckets, manifest.settings),
         side=figures.SIDE,
-        classes=_classes_to_show(manifest),
+        classes=_rows_to_show(manifest.classes, manifest.class_counts),
+        tags=_rows_to_show(manifest.tags, manifest.tag_counts),
         words=reasons,
         waste_kind=WASTE_KINDS[manifest.settings.fit],
     )
 
 
-def _classes_to_show(manifest: Manifest) -> list[ClassRow]:
-    """All in the order of their ids or, if they are too many, the largest and the smallest."""
-    columns = zip(manifest.classes, zip(*manifest.class_counts.values(), strict=True), strict=True)
+def _rows_to_show(names: list[str], by_split: dict[str, list[int]]) -> list[ClassRow]:
+    """Of classes or tags: all in the order of their ids or, if they are too many, the largest and the smallest."""
+    columns = zip(names, zip(*by_split.values(), strict=True), strict=True)
     table = [ClassRow(number, name, counts, sum(counts)) for number, (name, counts) in enumerate(columns)]
     if len(table) <= _CLASSES_SHOWN:
         return table
