@@ -171,6 +171,16 @@ class Suite:
         }
         in_turn("Read small images", reads, self._rounds)
 
+    def table(self):
+        source = self._input("small-x10", inputs.small(self._originals), 10 * FLOWERS)
+        table, output = inputs.table(source, self._work / "labels.csv"), self._work / "out"
+        columns = (f"--column={role}" for role in ("label=species", "tags=tags", "values=age,weight", "text=caption"))
+        contenders = {
+            "from folders": partial(build, source, output),
+            "from a table": partial(build, source, output, f"--table={table}", *columns),
+        }
+        in_turn(f"Build {10 * FLOWERS:,} small images", contenders, self._rounds)
+
     def control_plane(self):
         subprocess.run(
             [sys.executable, Path(__file__).with_name("control_plane.py")], env=os.environ | QUIET, check=True

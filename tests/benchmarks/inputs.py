@@ -1,7 +1,9 @@
 """Large inputs, made by copying the public images with distinct trailing bytes."""
 
+import csv
 import io
 import itertools
+import random
 
 from PIL import Image
 
@@ -34,6 +36,20 @@ def in_shapes(sources, shapes):
         Image.open(io.BytesIO(data)).resize((width, height)).save(buffer := io.BytesIO(), "JPEG")
         result.append((name, buffer.getvalue()))
     return result
+
+
+def table(folder, path):
+    """A row for each image, in no order: its id without folder or extension, a class, tags, numbers and a caption."""
+    rng, images = random.Random(0), sorted(folder.glob("*/*.jpg"))
+    rng.shuffle(images)
+    with path.open("w", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["id", "species", "tags", "age", "weight", "caption"])
+        for image in images:
+            tags = ",".join(f"tag {number}" for number in rng.sample(range(100), 3))
+            caption = " ".join(f"word{rng.randrange(5000)}" for _ in range(10))
+            writer.writerow([image.stem, image.parent.name, tags, rng.randrange(90), f"{rng.random():.4f}", caption])
+    return path
 
 
 def made(folder, make):
