@@ -98,7 +98,11 @@ def features_of(record):
     import tensorflow as tf
 
     features = tf.train.Example.FromString(record).features.feature
-    return {key: [*item.bytes_list.value, *item.int64_list.value][0] for key, item in features.items()}
+    return {key: _first_value(item) for key, item in features.items()}
+
+
+def _first_value(feature):
+    return getattr(feature, feature.WhichOneof("kind")).value[0]
 
 
 def finished_shards(output):

@@ -133,6 +133,26 @@ def write_scans(root, rows):
     return write(root, "scans.csv", "file,finding,patient", *map(",".join, rows))
 
 
+def everything(root, patients=6):
+    """All roles in one table, captions beside the images, and a leftover on each side. Returns the build's options."""
+    rows = [
+        f"{file};{finding};{who};{('left|deep', 'right', '')[at % 3]};{at},5"
+        for at, (file, finding, who) in enumerate(scans(range(patients)))
+    ]
+    draw(root, ["scans/unlisted.png", "drafts/scan0-0.png", *(f"scans/{row.partition(';')[0]}" for row in rows)])
+    write(root, "scans/scan0-0.txt", f"One of {patients} patients")
+    table = write(root, "scans.csv", "\ufeffFile;Finding;Patient;Side;Age", *rows, "gone.png;spot;p0;;", end="\r\n")
+    column = ["label=finding", "group=patient", "tags=side", "values=age"]
+    return {"table": table, "column": column, "captions": True, "exclude": "drafts"} | kit.SMALL_OPTIONS
+
+
+def flags(options):
+    pairs = [
+        (name, item) for name, value in options.items() for item in (value if isinstance(value, list) else [value])
+    ]
+    return [f"--{name}" if item is True else f"--{name}={item}" for name, item in pairs]
+
+
 def medical(root):
     write_scans(root, rows := scans(range(10)))
     return {f"scans/{file}": {"label": finding} for file, finding, _ in rows}

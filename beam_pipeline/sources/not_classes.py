@@ -63,9 +63,10 @@ class LayoutClues(Tally):
         if evidence := next(found, None):
             raise BuildError(
                 f"The folders in {quoted(source)} do not look like classes: {evidence}.\n"
-                "If a table or the file names hold the labels, add --table or --label-pattern; --exclude leaves a "
-                "folder out. Or give as INPUT a folder that holds one folder of images for each class, or add "
-                "--label none to take no class from the folders, or --label top if they are the classes after all."
+                "Take the labels from a table with --table FILE --column label=NAME, or from the file names with "
+                "--label-pattern; --exclude leaves a folder out. Or give as INPUT a folder that holds one folder of "
+                "images for each class, or add --label none to take no class from the folders, or --label top if they "
+                "are the classes after all."
             )
 
     def _masks_within(self, classes: dict[str, set[str]]) -> Iterator[str]:

@@ -1,0 +1,189 @@
+"""Tables as people save them: each gives the clean result, or a message that names the cause."""
+
+import csv
+import json
+
+import kit
+import labelled
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from beam_pipeline import BuildError
+from beam_pipeline.format.samples import Targets
+
+ROLES = {"label": "species", "tags": "tags", "values": "age", "text": "caption"}
+CLEAN = 'id,species,tags,age,caption\n0007,None,"red,small",1234.5,"A cat, sitting"\n0008,NA,café au lait,2,Zoë\n'
+EXPECTED = {
+    "0007.jpg": Targets("None", ("red", "small"), (1234.5,), "A cat, sitting"),
+    "0008.jpg": Targets("NA", ("café au lait",), (2.0,), "Zoë"),
+}
+SEMICOLONS = "id;species;tags;age;caption\n0007;None;red,small;1234,5;A cat, sitting\n0008;NA;café au lait;2;Zoë\n"
+SAVED = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "semicolons and a decimal comma": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1234,5", "1.234,5"),
+    "thousands spaces": SEMICOLONS.replace("1234,5", "1\u202f234,5"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "a separator line": "sep=;\n" + SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "bars": SEMICOLONS.replace(";", "|"),
+    "spaces after commas": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "spaces around cells": SEMICOLONS.replace(";", " ; "),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n   \n"),
+    "a title": "Species tags age caption\n\n" + CLEAN,
+    "a title that is a column's name": "Species,,,,\nExported,2026-01-05,,,\n" + CLEAN,
+    "headers in another case": CLEAN.replace("id,species,tags,age,caption", "ID,Species ,TAGS,Age,Caption"),
+    "a separator at each end": CLEAN.replace("\n", ",\n"),
+    "units and totals": CLEAN.replace("caption\n", "caption\n,,,years,\n") + "Total,,,about 1236,\n",
+    "decomposed accents": CLEAN.replace("é", "e\u0301").replace("ë", "e\u0308"),
+    "a row twice": CLEAN + CLEAN.partition("\n")[2],
+    "printed lists": CLEAN.replace('"red,small"', "\"['red', 'small']\"").replace("café au lait", "['café au lait']"),
+    "a very long cell": CLEAN.replace("caption\n", "caption,mask\n").replace("Zoë", "Zoë," + "1 " * 100_000),
+}
+REFUSED = {
+    "windows-1252": (CLEAN.encode("cp1252"), r"not UTF-8, at .*caf\\xe9"),
+    "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
+    "empty": (b"", "is empty"),
+    "only a header": (CLEAN.partition("\n")[0], "has no rows"),
+    "an unquoted comma": (CLEAN.replace('"A cat, sitting"', "A cat, sitting"), "line 2 .* has 6 cells"),
+    "an open quote": (CLEAN.replace("Zoë", '"Zoë'), "cannot be parsed from line 3"),
+    "a word for a number": (CLEAN.replace(",2,", ",#DIV/0!,"), "line 3 .* '#DIV/0!' in the column 'age' is not a"),
+    "infinity": (CLEAN.replace(",2,", ",1e39,"), "too large"),
+    "thousands or decimals": (CLEAN.replace(",2,", ',"2,000",'), "line 3 .* '2,000' .* as 2000 or as 2,0000"),
+    "the same, with semicolons": (SEMICOLONS.replace(";2;", ";2.000;"), "'2.000' .* thousands"),
+    "a wrong name": (CLEAN.replace("species", "specie"), "no column 'species'. It has 'id', 'specie', 'tags', 'age',"),
+    "a name twice": (CLEAN.replace("id,", "age,"), "more than one column 'age': numbers 1 and 4"),
+}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return labelled.draw(tmp_path, EXPECTED)
+
+
+def targets(root, content, name="labels.csv", column=ROLES):
+    table = kit.put(root, name, content.encode() if isinstance(content, str) else content)
+    found = labelled.planned(root, table=table, column=column)
+    return {path: sample.targets for path, sample in found.items() if sample.is_image}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_as_saved(root, name):
+    limit = csv.field_size_limit()
+    assert targets(root, SAVED[name]) == EXPECTED and csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refused_with_the_cause(root, name):
+    with pytest.raises(BuildError, match=REFUSED[name][1]):
+        targets(root, REFUSED[name][0])
+
+
+def test_json_lines_and_parquet_give_what_csv_gives(root):
+    rows = [
+        {"id": "0007", "species": "None", "tags": ["small", "red"], "age": 1234.5, "caption": "A cat, sitting"},
+        {"caption": "Zoë", "id": "0008", "species": "NA", "tags": ["café au lait"], "age": 2},
+    ]
+    lines = "\ufeff" + "\r\n\r\n".join(json.dumps(row | {"objects": {"box": [[1]]}}) for row in rows)
+    assert targets(root, lines, "labels.JSONL") == EXPECTED
+    pq.write_table(pa.Table.from_pylist([row | {"image": {"bytes": b"x"}} for row in rows]), root / "made.parquet")
+    assert targets(root, (root / "made.parquet").read_bytes(), "labels.parquet") == EXPECTED
+
+
+def test_typed_cells_become_the_text_that_was_meant(root):
+    frame = pd.DataFrame({"file": ["0007", "0008"], "class": [3, None], "night": [True, False], "age": [None, 0.1]})
+    frame.astype({"file": "category", "age": "float32"}).to_parquet(root / "made.parquet")
+    column = {"label": "class", "tags": "night", "values": "age"}
+    assert targets(root, (root / "made.parquet").read_bytes(), "labels.parquet", column) == {
+        "0007.jpg": Targets("3", ("night",), (None,)),
+        "0008.jpg": Targets(None, (), (0.1,)),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.jsonl", '[{"id": "0007", "x": 1}]', "not JSON Lines at line 1"),
+        ("a.jsonl", '{"id": "0007", "x": 1}\n{"id": "0008",}', "not JSON Lines at line 2"),
+        ("a.jsonl", '{"id": "0007", "x": ["a", "b"]}', "line 1 .* a list of 2"),
+        ("a.jsonl", '{"id": "0007", "x": {"a": 1}}', "nested"),
+        ("a.jsonl", '{"id": "0007", "x": "\\ud83d"}', "surrogate"),
+        ("a.jsonl", '{"id": "0007", "y": 1}', "no column 'x'. It has 'id', 'y'"),
+        ("a.parquet", "id,x\n0007,1\n", "cannot be read as Parquet"),
+        ("a.xlsx", "PK", "Save or unpack it as CSV"),
+    ],
+)
+def test_other_formats_are_refused_with_the_cause(root, name, content, words):
+    with pytest.raises(BuildError, match=words):
+        targets(root, content, name, {"label": "x"})
+
+
+@pytest.mark.parametrize("line", ["{}.jpg\t{}", "{}.jpg {}", "{};{};0,5", "{},{},a;b", "{}.jpg|{}|a, b"])
+def test_a_table_with_no_header_keeps_its_first_row(root, line):
+    found = targets(root, f"{line.format('0007', 'cat')}\n{line.format('0008', 'dog')}\n", "list.txt", {"label": 2})
+    assert found == {"0007.jpg": Targets("cat"), "0008.jpg": Targets("dog")}
+
+
+def test_tabs_with_and_without_quoting(root):
+    for cell, text in (('"Hi," she said', '"Hi," she said'), ('"Say ""hi"""', 'Say "hi"'), ('"open', '"open')):
+        found = targets(root, f"file\ttext\n0007.jpg\t{cell}\n0008.jpg\tx\n", "a.tsv", {"text": "text"})
+        assert [each.text for _, each in sorted(found.items())] == [text, "x"]
+
+
+def test_without_roles_the_columns_are_listed(root):
+    with pytest.raises(BuildError, match=r"has the columns 'id', 'species', 'tags', 'age', 'caption'. Say what"):
+        targets(root, "My birds\n" + SEMICOLONS, column=None)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("haze  primary", "water", [("haze", "primary"), ("water",)]),
+        ("golden retriever", '"a,b"', [("golden retriever",), ("a", "b")]),
+        ("golden retriever", "a; b c;", [("golden retriever",), ("a", "b c")]),
+        ('"tench, Tinca|a"', "b|b", [("a", "tench, Tinca"), ("b",)]),
+        ("16 0", "1", [("0", "16"), ("1",)]),
+        ("['a b' 'c']", "[]", [("a b", "c"), ()]),
+        ("1", "0", [("tags",), ()]),
+    ],
+)
+def test_tags_in_one_cell(root, first, second, expected):
+    found = targets(root, f"id,tags\n0007,{first}\n0008,{second}\n", column={"tags": "tags"})
+    assert [each.tags for _, each in sorted(found.items())] == expected
+
+
+def test_only_a_late_row_shows_the_divider(root):
+    rows = "".join(f"gone{number},golden retriever\n" for number in range(5000))
+    found = targets(root, f"id,tags\n0007,golden retriever\n{rows}0008,a|b\n", column={"tags": "tags"})
+    assert found["0007.jpg"].tags == ("golden retriever",)
+
+
+def test_tags_in_columns(root):
+    def tags(*cells):
+        found = targets(root, "id,a,b\n0007,{},{}\n0008,{},{}\n".format(*cells), column={"tags": "A,B"})
+        return [each.tags for _, each in sorted(found.items())]
+
+    assert tags("1.0", "", "0.0", "TRUE") == tags(1, -1, -1, 1) == tags("yes", "no", "", "x") == [("A",), ("B",)]
+    with pytest.raises(BuildError, match=r"line 3 .* 'A' has -1 as well as 0"):
+        tags(0, 1, -1, 1)
+    with pytest.raises(BuildError, match=r"line 2 .* '2' in the tag column 'B' is neither"):
+        tags(0, 2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (",", ["1.234", "NA"], [1.234, None]),
+        (";", ["1,234", "n/a"], [1.234, None]),
+        (";", ["1.234", "0.125"], [1.234, 0.125]),
+        ("\t", ["1,234", "-1,5e3"], [1.234, -1500]),
+        (";", ["1.234.567", "\u22122"], [1234567, -2]),
+    ],
+)
+def test_numbers(root, separator, cells, expected):
+    content = "id|x\n0007|{}\n0008|{}\n".replace("|", separator).format(*cells)
+    assert [each.values[0] for _, each in sorted(targets(root, content, column={"values": "x"}).items())] == expected
