@@ -143,6 +143,7 @@ def test_without_roles_the_columns_are_listed(root):
     ("first", "second", "expected"),
     [
         ("haze  primary", "water", [("haze", "primary"), ("water",)]),
+        ("haze\u00a0primary", "water", [("haze", "primary"), ("water",)]),
         ("golden retriever", '"a,b"', [("golden retriever",), ("a", "b")]),
         ("golden retriever", "a; b c;", [("golden retriever",), ("a", "b c")]),
         ('"tench, Tinca|a"', "b|b", [("a", "tench, Tinca"), ("b",)]),

@@ -52,25 +52,25 @@ class Block(list[T]):
             yield block
 
     def pack(self) -> bytes:
-        return zlib.compress(pickle.dumps(self._plain(), pickle.HIGHEST_PROTOCOL), 1, _RAW_DEFLATE)
+        return zlib.compress(pickle.dumps(self.to_plain(), pickle.HIGHEST_PROTOCOL), 1, _RAW_DEFLATE)
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        return cls(cls._from_plain(pickle.loads(zlib.decompress(data, _RAW_DEFLATE))))
+        return cls(cls.from_plain(pickle.loads(zlib.decompress(data, _RAW_DEFLATE))))
 
-    def _plain(self) -> list[Any]:
+    def to_plain(self) -> list[Any]:
         """Subclasses with many items give bare tuples here, which pickle faster and without the names of classes."""
         return list(self)
 
     @classmethod
-    def _from_plain(cls, plain: list[Any]) -> Iterable[T]:
+    def from_plain(cls, plain: list[Any]) -> Iterable[T]:
         return plain
 
 
 class Samples(Block[Sample]):
     """Packed as a column for each part, which is faster and smaller than row by row."""
 
-    def _plain(self) -> list[Any]:
+    def to_plain(self) -> list[Any]:
         if not self:
             return [()] * (2 + len(_PARTS))
         source, header, digests, targets, placement, *rest = zip(*self, strict=True)
@@ -79,7 +79,7 @@ class Samples(Block[Sample]):
         return [split, bucket, *([part and tuple(part) for part in column] for column in columns)]
 
     @classmethod
-    def _from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
+    def from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
         split, bucket, *columns = plain
         geometry, *parts = ([p and _make(kind, p) for p in ps] for kind, ps in zip(_PARTS, columns, strict=True))
         placement = [_make(Placement, values) for values in zip(split, bucket, geometry, strict=True)]
@@ -112,11 +112,11 @@ NewAndRest = tuple[Many[Labelled], Many[Labelled]]  # the images that need a rec
 class Rows(Block[Row]):
     """Of users' tables."""
 
-    def _plain(self) -> list[Any]:
+    def to_plain(self) -> list[Any]:
         return [(*row[:-1], *row.given) for row in self]
 
     @classmethod
-    def _from_plain(cls, plain: list[Any]) -> Iterator[Row]:
+    def from_plain(cls, plain: list[Any]) -> Iterator[Row]:
         own = len(Row._fields) - 1
         return (_make(Row, (*values[:own], _make(Given, values[own:]))) for values in plain)
 
@@ -128,20 +128,20 @@ class SamplesAndRows(Block[Sample | Row]):
         rows = Rows(item for item in self if isinstance(item, Row))
         return Inspected(item for item in self if isinstance(item, Sample)), rows
 
-    def _plain(self) -> list[Any]:
-        return [block._plain() for block in self.apart()]
+    def to_plain(self) -> list[Any]:
+        return [block.to_plain() for block in self.apart()]
 
     @classmethod
-    def _from_plain(cls, plain: list[Any]) -> Iterator[Sample | Row]:
-        return itertools.chain(Samples._from_plain(plain[0]), Rows._from_plain(plain[1]))
+    def from_plain(cls, plain: list[Any]) -> Iterator[Sample | Row]:
+        return itertools.chain(Samples.from_plain(plain[0]), Rows.from_plain(plain[1]))
 
 
 class Copies(Block[Copy]):
-    def _plain(self) -> list[Any]:
+    def to_plain(self) -> list[Any]:
         return list(map(tuple, self))
 
     @classmethod
-    def _from_plain(cls, plain: list[Any]) -> Iterator[Copy]:
+    def from_plain(cls, plain: list[Any]) -> Iterator[Copy]:
         return (_make(Copy, values) for values in plain)
 
 

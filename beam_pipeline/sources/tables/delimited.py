@@ -35,6 +35,14 @@ class Delimited(Grid):
                 f"cannot be parsed {error}. A cell with quotation marks must be in quotes, with its own doubled."
             ) from None
 
+    def parses(self) -> bool:
+        try:
+            for _ in self._lines(()):
+                pass
+        except csv.Error:
+            return False
+        return True
+
     def _lines(self, positions: Sequence[int]) -> Iterator[Line]:
         width, number = len(self.columns), self.skipped + 1
         with self.file.text() as stream, _long_cells():
@@ -72,7 +80,7 @@ def open_delimited(file: TableFile, names: Sequence[str]) -> Delimited:
         grid = Delimited(file, tuple(map(str, range(1, width + 1))), separator, 0)
     else:
         grid = _with_header(file, rows, separator, width, {folded(name) for name in names})
-    if grid.separator == "\t" and not _parses(grid):  # many programs quote nothing, since no cell holds a tab
+    if grid.separator == "\t" and not grid.parses():  # many programs quote nothing, since no cell holds a tab
         return replace(grid, has_quoting=False)
     return grid
 
@@ -120,15 +128,6 @@ def _numbered(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
             if any(cells := [cell.strip() for cell in row]):
                 found.append((reader.line_num, cells))
     return found
-
-
-def _parses(grid: Delimited) -> bool:
-    try:
-        for _ in grid._lines(()):
-            pass
-    except csv.Error:
-        return False
-    return True
 
 
 def _reader(lines: Iterable[str], separator: str, has_quoting: bool = True, strict: bool = False) -> Any:

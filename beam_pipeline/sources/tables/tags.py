@@ -24,7 +24,8 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
     for cell in filter(None, cells):
         are_marks = are_marks is not False and isinstance(cell, str) and is_mark(cell)
         if isinstance(cell, str) and not _LIST.fullmatch(cell):
-            counts.update(divider for divider in DIVIDERS + SPACE if divider in cell)
+            counts.update(divider for divider in DIVIDERS if divider in cell)
+            counts[SPACE] += len(cell.split(maxsplit=1)) > 1  # of any kind, such as a no-break space
     if are_marks and before in (None, MARKS):
         return MARKS
     found = max(DIVIDERS, key=counts.__getitem__)
