@@ -9,6 +9,8 @@ from types import SimpleNamespace
 from urllib.parse import unquote
 
 import kit
+import labelled
+import pandas as pd
 import pytest
 import servers
 from google.cloud import storage
@@ -113,6 +115,32 @@ def test_build_update_verify_and_prune(store, tmp_path, capsys):
     open_folder(output).delete(gone := remote.manifest["shards"][0]["path"])
     assert kit.cli(capsys, "verify", output)[:2] == (1, f"{gone} is missing\n")
     assert json.loads(kit.cli(capsys, "info", output, "--json")[1])["version"] == 2
+
+
+def test_tables_and_captions_are_read_from_the_store(store, tmp_path):
+    local = kit.Built(tmp_path / "in", tmp_path / "out")
+    options, source, output = labelled.everything(local.input), open_folder(f"{store.url}/scans"), f"{store.url}/labels"
+    for name, data in kit.snapshot(local.input).items():
+        if data:
+            source.write(name, data)
+    build(source.root, output, **options | {"table": source.url("scans.csv")})
+    build(local.input, local.output, **options)
+    remote = kit.Built(local.input, download(output, tmp_path / "first"))
+    assert remote.shard_bytes == local.shard_bytes and remote.manifest["settings"]["table"] == ["scans.csv"]
+
+    rows, tables = pd.read_csv(options["table"], sep=";"), open_folder(f"{store.url}/tables")
+    for version, content in ((2, rows), (3, rows.replace("spot", "mark"))):  # moved out of the input, and then edited
+        tables.write("scans.parquet", content.to_parquet())
+        store.requests.clear()
+        for folders in ((source.root, output), (local.input, local.output)):
+            assert build(*folders, table=tables.url("scans.parquet")).version == version
+    assert not [path for _, path, _ in store.requests if ".png" in path or ".txt" in path]
+    remote = kit.Built(local.input, download(output, tmp_path / "second"))
+    assert remote.shard_bytes == local.shard_bytes and remote.manifest["classes"] == ["clear", "spot", "mark"]
+    assert not build(source.root, output).published
+    tables.delete("scans.parquet")
+    with pytest.raises(BuildError, match=r"tables/scans.parquet' does not exist"):
+        build(source.root, output)
 
 
 def test_work_records_go_once_the_output_is_free_and_the_next_runs_stay(store):

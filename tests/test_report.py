@@ -1,8 +1,10 @@
+import contextlib
 import dataclasses
 import random
 import re
 
 import kit
+import labelled
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -28,37 +30,57 @@ def built(tmp_path_factory):
     return built
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_page_in_a_browser_shows_the_manifests_figures(built, width):
-    manifest, requests = built.manifest, []
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+@contextlib.contextmanager
+def in_a_browser(built, width):
+    """Checks that the page makes no request, fits the window, and has made no markup of users' text."""
+    requests, flags = [], ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=kit.tool("chromium"), args=flags)
         page = browser.new_page(viewport={"width": width, "height": 800})
         page.on("request", lambda request: requests.append(request.url))
-        page.goto(url := (built.output / manifest["report"]).as_uri())
-
-        def table(section):
-            return [row.locator("td").all_text_contents() for row in page.locator(f"#{section} tbody tr").all()]
-
+        page.goto(url := (built.output / built.manifest["report"]).as_uri())
         assert [name for name in requests if not name.startswith("data:")] == [url]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate("[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)")
         assert page.locator("script, img:not([src^='data:'])").count() == 0
+        yield page
+
+
+def table(page, section):
+    return [row.locator("td").all_text_contents() for row in page.locator(f"#{section} tbody tr").all()]
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_in_a_browser_shows_the_manifests_figures(built, width):
+    manifest = built.manifest
+    with in_a_browser(built, width) as page:
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 12
         assert page.locator("section").first.locator("li").all_text_contents() == manifest["warnings"]
         tiles = page.locator("#images, #class-count, #bucket-count, #waste, #rejected").all_text_contents()
         assert tiles == ["38", "2", "2", f"{manifest['waste']:.1%}", "25"]
-        assert [row[1:4] for row in table("classes")] == [["cat", "30", "4"], [TAG, "4", "0"]]
-        for row, shape in zip(table("buckets"), manifest["buckets"], strict=True):
+        assert [row[1:4] for row in table(page, "classes")] == [["cat", "30", "4"], [TAG, "4", "0"]]
+        for row, shape in zip(table(page, "buckets"), manifest["buckets"], strict=True):
             assert [int(number) for number in re.findall(r"\d+", row[1])] == shape
             assert int(row[2]) == sum(shard["count"] for shard in manifest["shards"] if shard["shape"] == shape)
-        assert [row[1] for row in table("statistics")] == [f"{value:.2f}" for value in manifest["mean"]]
+        assert [row[1] for row in table(page, "statistics")] == [f"{value:.2f}" for value in manifest["mean"]]
         counts = {
             item.get_attribute("data-key"): item.get_attribute("data-count") for item in page.locator("details").all()
         }
         assert counts == {"not_an_image": "25", "across_splits": "1", "added": "5"}
         assert "the first 20 of 25" in page.locator("#files").text_content()
+
+
+def test_tags_values_and_captions_are_shown_as_text(tmp_path, capsys):
+    built, caption = kit.Built(labelled.draw(tmp_path / "in", "1.png 2.png 3.png"), tmp_path / "out"), TAG + "w" * 99
+    rows = f"1,{TAG}|b,-1.5,{caption}", "2,b,2e6,\x1b[2J", f"{TAG}.png,,,"
+    file = labelled.write(built.input, "labels.csv", f"id,tags,{TAG},text", *rows)
+    build(built.input, built.output, table=file, column={"tags": "tags", "values": TAG, "text": "text"})
+    with in_a_browser(built, 375) as page:
+        assert [row[:3] for row in table(page, "tags")] == [["0", TAG, "1"], ["1", "b", "2"]]
+        assert table(page, "values") == [[TAG, "2", "0", "-1.5", "2000000"]]
+        assert sorted(page.locator("#captions li").all_text_contents()) == [f"1.png {caption}", r"2.png \x1b[2J"]
+        assert {"3.png", f"labels.csv:4 {TAG}.png"} <= set(page.locator("#files li").all_text_contents())
+    assert r"2.png: \x1b[2J" in kit.cli(capsys, "info", built.output)[1]
 
 
 def test_warnings_name_what_would_spoil_training(built):
