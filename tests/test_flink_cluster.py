@@ -5,6 +5,7 @@ import signal
 
 import flink_cluster
 import kit
+import labelled
 import pytest
 import servers
 
@@ -66,6 +67,15 @@ def test_float16_gives_the_local_bytes_also_when_nobody_waits(cluster, small, tm
     assert_same(remote, local)
 
 
+def test_a_table_and_captions_give_the_local_bytes(cluster, tmp_path):
+    local, remote = (kit.Built(tmp_path / "in", tmp_path / name) for name in ("local", "remote"))
+    build(local.input, local.output, **(options := labelled.everything(local.input)))
+    result = cluster.build(remote, *labelled.flags(options))
+    assert result.returncode == 0, result.stderr
+    assert_same(remote, local)
+    assert all(remote.manifest[key] == local.manifest[key] for key in ("tag_counts", "value_ranges", "sample_texts"))
+
+
 def test_the_flowers_read_back_whole(cluster, tmp_path):
     local, remote = (kit.Built(kit.public("flowers"), tmp_path / name) for name in ("local", "remote"))
     result = cluster.build(remote)
@@ -78,9 +88,28 @@ def test_the_flowers_read_back_whole(cluster, tmp_path):
 @pytest.mark.parametrize("encoding", ["auto", "float16"])
 @pytest.mark.parametrize("options", [{}, {"drop_duplicates": True}, {"split": "train=0.5,val=0.5"}], ids=str)
 def test_javas_fuser_takes_every_variant_of_the_graph(cluster, small, tmp_path, encoding, options):
+    assert_submitted(cluster, small.input, tmp_path / "out", encoding=encoding, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"table": None, "column": None, "split": None},
+        {"table": None, "column": None, "encoding": "float16"},
+        {"captions": None, "split": None},
+        {"captions": None, "split": None, "drop_duplicates": True, "encoding": "float16"},
+        {"column": "label=finding"},
+    ],
+    ids=str,
+)
+def test_javas_fuser_takes_every_join_of_labels(cluster, tmp_path, options):
+    assert_submitted(cluster, tmp_path / "in", tmp_path / "out", **labelled.everything(tmp_path / "in") | options)
+
+
+def assert_submitted(cluster, source, output, **options):
     """The job manager fuses and translates a graph before it answers the submission."""
     before = len(cluster.jobs())
-    result = build(small.input, tmp_path / "out", encoding=encoding, **options, beam_args=cron_job(cluster), wait=False)
+    result = build(source, output, **options, beam_args=cron_job(cluster), wait=False)
     assert result == BuildResult(None, False) and len(cluster.jobs()) == before + 1
     servers.wait_for(lambda: cluster.jobs()[-1]["state"] == "RUNNING")
 

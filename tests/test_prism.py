@@ -1,9 +1,11 @@
 """Prism, which a pipeline gets when it names no runner."""
 
+import json
 import sys
 from subprocess import PIPE
 
 import kit
+import labelled
 import pytest
 import servers
 
@@ -21,16 +23,29 @@ def run_to_the_end(*words):
     return printed
 
 
+def assert_own_pipeline_gives(local, output, keywords):
+    own = kit.Built(local.input, output)
+    words = [kit.ROOT / "tests/programs/own_pipeline.py", own.input, own.output, json.dumps(keywords, default=str)]
+    printed = run_to_the_end(sys.executable, *words, f"--prism_location={kit.tool('prism')}").splitlines()
+    assert printed == [f"version {local.manifest['version']}", "apache_beam.runners.portability.portable_runner"]
+    assert own.shard_bytes == local.shard_bytes and own.manifest["mean"] == local.manifest["mean"]
+    assert not (own.output / "lease.json").exists()
+
+
 def test_a_users_own_pipeline_builds_and_updates(small, tmp_path):
-    own = kit.Built(small.input, tmp_path / "own")
-    words = [sys.executable, kit.ROOT / "tests/programs/own_pipeline.py", own.input, own.output]
-    for version in (1, 2):
-        printed = run_to_the_end(*words, f"--prism_location={kit.tool('prism')}")
-        assert printed.splitlines() == [f"version {version}", "apache_beam.runners.portability.portable_runner"]
-        assert own.shard_bytes == small.shard_bytes and own.manifest["mean"] == small.manifest["mean"]
-        assert not (own.output / "lease.json").exists()
-        kit.make_classes(small.input, {"eel": 5})
-        build(small.input, small.output)
+    assert_own_pipeline_gives(small, tmp_path / "own", kit.SMALL_OPTIONS)
+    kit.make_classes(small.input, {"eel": 5})
+    build(small.input, small.output)
+    assert_own_pipeline_gives(small, tmp_path / "own", kit.SMALL_OPTIONS)
+
+
+def test_a_users_own_pipeline_follows_a_table_and_captions(tmp_path):
+    local = kit.Built(tmp_path / "in", tmp_path / "local")
+    build(local.input, local.output, **(options := labelled.everything(local.input)))
+    assert_own_pipeline_gives(local, tmp_path / "own", options)
+    labelled.everything(local.input, patients=8)
+    build(local.input, local.output)
+    assert_own_pipeline_gives(local, tmp_path / "own", {})
 
 
 def test_the_command_waits_for_prism_and_stops_it(small, tmp_path):

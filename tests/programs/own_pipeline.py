@@ -1,5 +1,6 @@
-"""A user's pipeline with Beam's default runner: own_pipeline.py INPUT OUTPUT [Beam's options]"""
+"""A user's pipeline with Beam's default runner: own_pipeline.py INPUT OUTPUT KEYWORDS_AS_JSON [Beam's options]"""
 
+import json
 import sys
 
 import apache_beam as beam
@@ -8,9 +9,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import beam_pipeline
 
 
-def main(source, output, *options):
+def main(source, output, keywords, *options):
     with beam.Pipeline(options=PipelineOptions(list(options))) as pipeline:
-        build = beam_pipeline.BuildDataset(source, output, resolution=64, buckets=2, split="train=0.75,val=0.25")
+        build = beam_pipeline.BuildDataset(source, output, **json.loads(keywords))
         _ = pipeline | build | beam.Map(lambda version: print("version", version))
     print(type(pipeline.result).__module__)  # Beam falls back to another engine, quietly, if Prism does not start
 
