@@ -132,6 +132,12 @@ def test_leftovers_on_both_sides(root):
     assert "for 1 row, such as '9' at 'labels.csv:3'" in found and "No row names 3 images, such as 'cat/2.jpg'" in found
 
 
+@pytest.mark.parametrize(("role", "kind"), [("label", "class"), ("tags", "tag")])
+def test_an_empty_column_gets_a_warning(root, role, kind):
+    table = write(draw(root, "1.jpg"), "labels.csv", "id,x", "1,")
+    assert f"No image has a {kind}: the column 'x' is empty" in warnings(root, table=table, column={role: "x"})
+
+
 def test_a_split_comes_from_the_cell_then_the_folder_then_the_tables_name(root):
     draw(root, "train/1.jpg train/2.jpg")
     table = write(root, "val.csv", "id,label,set", "1,a,Validation", "2,a,")

@@ -55,5 +55,6 @@ def _missing_targets(summary: Summary, dataset: DatasetPlan, settings: Settings)
         yield f"Some images have no value in {some(gaps)}. A batch has NaN there, which the loss must leave out."
     if unused := [tag for tag in dataset.tags if not any(targets.tags[split, tag] for split in summary.splits())]:
         yield f"No image has {counted(len(unused), 'tag')}: {some(unused)}. Such a tag keeps its id."
-    if "tags" in settings.roles and not dataset.tags:
-        yield f"No image has a tag: the column {some(list(settings.roles['tags']))} is empty."
+    for role, kind, names in (("label", "class", dataset.classes), ("tags", "tag", dataset.tags)):
+        if role in settings.roles and not names:
+            yield f"No image has a {kind}: the column {some(list(settings.roles[role]))} is empty."
