@@ -107,7 +107,7 @@ def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = Non
         group.sort(key=_seniority)
         earlier = (s.split for s in group if s.split and not (s.change and s.change.kind == "added"))
         split = next((name for name in earlier if only is None or name in only), None)
-        present = [sample for sample in group if not sample.is_removed]
+        present = [sample for sample in group if not sample.is_removed and sample.status != IGNORED]
         for sample in group:
             if sample.is_new_image and drop and sample is not present[0]:
                 sample = sample.leave_out(IGNORED, "duplicate", f"The same as {present[0].path!r}")
