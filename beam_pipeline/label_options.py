@@ -1,5 +1,6 @@
 """Checking the options that choose files and say where their labels are. Each check returns the stored form."""
 
+import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -49,7 +50,7 @@ def _columns(value: Any) -> Columns | None:
         for role, names in (item.split("=", 1) if isinstance(item, str) else item for item in given):
             role = ROLES[ROLES.index(role.strip().lower())]
             found.setdefault(role, []).extend(_names(role, names))
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, TypeError, ValueError, csv.Error):
         raise UsageError(f"{rule}; found {value!r}.") from None
     for role, names in found.items():
         if len(names) > 1 and role not in _SEVERAL_COLUMNS:
@@ -61,7 +62,7 @@ def _columns(value: Any) -> Columns | None:
 
 def _names(role: str, names: Any) -> list[str]:
     if isinstance(names, str) and role in _SEVERAL_COLUMNS:
-        names = names.split(",")
+        names = next(csv.reader([names], skipinitialspace=True), [])
     return list(filter(None, (str(name).strip() for name in ([names] if isinstance(names, str | int) else names))))
 
 

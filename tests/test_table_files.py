@@ -128,6 +128,47 @@ def test_a_table_with_no_header_keeps_its_first_row(root, line):
     assert found == {"0007.jpg": Targets("cat"), "0008.jpg": Targets("dog")}
 
 
+@pytest.mark.parametrize("content", ["0007.jpg a dog runs\n0008.jpg two birds\n", "0007.jpg,a,b\n0008.jpg,c\n"])
+def test_a_ragged_table_with_no_header_is_not_cut_to_fit(root, content):
+    with pytest.raises(BuildError, match=r"line 2 .* cells, and the table . columns.* by tabs"):
+        targets(root, content, "list.txt", {"text": 2})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2\nBald Male Smiling \n0007.jpg  1 -1  1\n0008.jpg -1  1 -1\n",
+        "2\nBald Male Smiling\n0007.jpg  1 -1  1 \n0008.jpg -1  1 -1 \n",
+        '"Bald"\t"Male"\t"Smiling"\n"0007.jpg"\t1\t0\t1\n"0008.jpg"\t0\t1\t0\n',
+    ],
+)
+def test_a_header_without_a_name_for_the_files(root, content):
+    found = targets(root, content, "list_attr.txt", {"tags": "Male,Smiling"})
+    assert (found["0007.jpg"].tags, found["0008.jpg"].tags) == (("Smiling",), ("Male",))
+
+
+def test_names_of_two_words_are_not_taken_for_such_a_header(root):
+    with pytest.raises(BuildError, match=r"line 2 .* has 3 cells.* give every column a name"):
+        targets(root, "id species\n0007 Acer rubrum\n0008 Tilia cordata\n", "list.txt", {"label": "species"})
+
+
+def test_an_empty_cell_between_spaces_shifts_no_other(root):
+    with pytest.raises(BuildError, match=r"line 2 .* has 2 cells"):
+        targets(root, "id species age\n0007  3\n0008 cat 4\n", "list.txt", {"label": "species"})
+
+
+def test_a_title_is_no_header_and_a_name_may_hold_a_comma(root):
+    content = 'Weight\nfile,"Weight, kg",age\n0007,1,2\n'
+    with pytest.raises(BuildError, match=r"It has 'file', 'Weight, kg', 'age'.* in double quotes"):
+        targets(root, content, column="values=Weight, kg")
+    assert targets(root, content, column='values=age, "Weight, kg"')["0007.jpg"].values == (2, 1)
+
+
+def test_two_stray_quotes_join_no_rows(root):
+    found = targets(root, 'file\ttext\n0007.jpg\t"open\n0008.jpg\tof 5"\n', "a.tsv", {"text": "text"})
+    assert (found["0007.jpg"].text, found["0008.jpg"].text) == ('"open', 'of 5"')
+
+
 def test_tabs_with_and_without_quoting(root):
     for cell, text in (('"Hi," she said', '"Hi," she said'), ('"Say ""hi"""', 'Say "hi"'), ('"open', '"open')):
         found = targets(root, f"file\ttext\n0007.jpg\t{cell}\n0008.jpg\tx\n", "a.tsv", {"text": "text"})
@@ -149,12 +190,26 @@ def test_without_roles_the_columns_are_listed(root):
         ('"tench, Tinca|a"', "b|b", [("a", "tench, Tinca"), ("b",)]),
         ("16 0", "1", [("0", "16"), ("1",)]),
         ("['a b' 'c']", "[]", [("a b", "c"), ()]),
+        ('"[a b, c]"', "{d}", [("a b", "c"), ("d",)]),
+        ("\"('a', 'b')\"", "\"{'c, d'}\"", [("a", "b"), ("c, d",)]),
+        ("\"[np.str_('a (b)'), np.str_('c')]\"", "[np.int64(3)]", [("a (b)", "c"), ("3",)]),
+        ("[1 20]", '"[3, 4]"', [("1", "20"), ("3", "4")]),
+        ("(old) car|[new] bus", "(other)", [("(old) car", "[new] bus"), ("(other)",)]),
         ("1", "0", [("tags",), ()]),
     ],
 )
 def test_tags_in_one_cell(root, first, second, expected):
     found = targets(root, f"id,tags\n0007,{first}\n0008,{second}\n", column={"tags": "tags"})
     assert [each.tags for _, each in sorted(found.items())] == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [("0007,NA\n0008,1\n9,0", "line 2 .* 'NA' in the tag column"), ('0007,"[0, 1, 0]"', "line 2 .* a row of marks")],
+)
+def test_marks_do_not_become_tags(root, rows, words):
+    with pytest.raises(BuildError, match=words):
+        targets(root, f"id,tags\n{rows}\n", column={"tags": "tags"})
 
 
 def test_only_a_late_row_shows_the_divider(root):
@@ -169,8 +224,9 @@ def test_tags_in_columns(root):
         return [each.tags for _, each in sorted(found.items())]
 
     assert tags("1.0", "", "0.0", "TRUE") == tags(1, -1, -1, 1) == tags("yes", "no", "", "x") == [("A",), ("B",)]
-    with pytest.raises(BuildError, match=r"line 3 .* 'A' has -1 as well as 0"):
-        tags(0, 1, -1, 1)
+    for absent in (0, ""):
+        with pytest.raises(BuildError, match=r"line 3 .* 'A' has -1 as well as 0 or empty"):
+            tags(absent, 1, -1, 1)
     with pytest.raises(BuildError, match=r"line 2 .* '2' in the tag column 'B' is neither"):
         tags(0, 2, 1, 1)
 

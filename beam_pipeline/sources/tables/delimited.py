@@ -11,6 +11,7 @@ from typing import Any
 from beam_pipeline.process import shared_by_threads
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import Cell, Grid, Line, folded, is_position
+from beam_pipeline.sources.tables.numbers import is_number
 
 _SEPARATORS = "\t;,| "
 _HEAD_LINES = 100  # the header is among these
@@ -28,42 +29,48 @@ class Delimited(Grid):
         return "," if self.separator == ";" else "."
 
     def lines(self, positions: Sequence[int]) -> Iterator[Line]:
+        width = len(self.columns)
         try:
-            yield from self._lines(positions)
+            for number, row in self._rows():
+                fault = None
+                if len(row) != width:
+                    fault = self._misfit(row)
+                    row += [""] * (width - len(row))
+                cells: list[Cell] = [row[at].strip() for at in positions]
+                yield number, cells, fault
         except csv.Error as error:
             raise self.file.refusal(
                 f"cannot be parsed {error}. A cell with quotation marks must be in quotes, with its own doubled."
             ) from None
 
-    def parses(self) -> bool:
+    def quotes_pair_up(self) -> bool:
+        """Two stray ones would make one cell of the rows between them."""
         try:
-            for _ in self._lines(()):
-                pass
+            return not any("\n" in cell and self.separator in cell for _, row in self._rows() for cell in row)
         except csv.Error:
             return False
-        return True
 
-    def _lines(self, positions: Sequence[int]) -> Iterator[Line]:
-        width, number = len(self.columns), self.skipped + 1
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        number = self.skipped + 1
         with self.file.text() as stream, _long_cells():
             text = itertools.islice(stream, self.skipped, None)
             reader = _reader(text, self.separator, self.has_quoting, strict=True)
             try:
                 for row in reader:
-                    fault = None
-                    if len(row) != width:
-                        fault = self._too_wide(row) if "".join(row[width:]).strip() else None
-                        row += [""] * (width - len(row))
-                    cells: list[Cell] = [row[at].strip() for at in positions]
-                    yield number, cells, fault
+                    yield number, row
                     number = self.skipped + reader.line_num + 1
             except csv.Error as error:
                 raise csv.Error(f"from line {number} on: {error}") from None
 
-    def _too_wide(self, row: list[str]) -> str:
+    def _misfit(self, row: list[str]) -> str | None:
+        """A short row is doubtful with no header, where the others may be too long, and where spaces hide a gap."""
+        width, has_header = len(self.columns), self.skipped > 0
+        is_doubtful = 1 < len(row) < width and (not has_header or self.separator == " ")
+        if not is_doubtful and not "".join(row[width:]).strip():
+            return None
         return (
-            f"it has {len(row)} cells, and the table {len(self.columns)} columns. "
-            f"Put a cell that holds {self.separator!r} in quotes"
+            f"it has {len(row)} cells, and the table {width} columns. Put a cell that holds {self.separator!r} in "
+            f"quotes, {'and give every column a name' if has_header else 'or separate the columns by tabs'}"
         )
 
 
@@ -80,7 +87,7 @@ def open_delimited(file: TableFile, names: Sequence[str]) -> Delimited:
         grid = Delimited(file, tuple(map(str, range(1, width + 1))), separator, 0)
     else:
         grid = _with_header(file, rows, separator, width, {folded(name) for name in names})
-    if grid.separator == "\t" and not grid.parses():  # many programs quote nothing, since no cell holds a tab
+    if grid.separator == "\t" and not grid.quotes_pair_up():  # many programs quote nothing, since no cell holds a tab
         return replace(grid, has_quoting=False)
     return grid
 
@@ -95,12 +102,26 @@ def _with_header(
         found = len(names.intersection(map(folded, cells)))
         is_likely = separator == likeliest
         # Split at spaces, a title or a caption can hold any word. Then it lacks the table's width.
-        is_words = separator == " " and not (is_likely and len(cells) == width)
-        return 0 if is_words else found, is_likely, len(cells) >= width, min(sum(map(bool, cells)), 2)
+        is_words = separator == " " and not (is_likely and len(cells) in (width - 1, width))
+        return (
+            0 if is_words or len(cells) == 1 else found,
+            is_likely,
+            len(cells) >= width,
+            min(sum(map(bool, cells)), 2),
+        )
 
     candidates = ((separator, end, cells) for separator, found in rows.items() for end, cells in found)
     separator, end, cells = max(candidates, key=merit)
+    if _lacks_first_name(cells, [row for at, row in rows[separator] if at > end], separator):
+        cells = ["", *cells]
     return Delimited(file, tuple(cells), separator, end)
+
+
+def _lacks_first_name(header: list[str], rows: list[list[str]], separator: str) -> bool:
+    """As R writes a table, and CelebA its attributes. But a further comma, or a space in text, may be inside a cell."""
+    if not rows or any(len(row) != len(header) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    return separator == "\t" or (separator == " " and all(is_number(cell) for row in rows for cell in row[1:]))
 
 
 def _most_regular(rows: dict[str, list[tuple[int, list[str]]]]) -> tuple[str, int]:
@@ -126,7 +147,7 @@ def _numbered(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
     with contextlib.suppress(csv.Error):
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
-                found.append((reader.line_num, cells))
+                found.append((reader.line_num, cells[:-1] if separator == " " and not cells[-1] else cells))
     return found
 
 

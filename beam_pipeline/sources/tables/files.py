@@ -59,6 +59,8 @@ def with_stored_tables(options: Mapping[str, Any], input: Folder) -> dict[str, A
 def find(name: str, input: Folder, clients: Clients | None) -> TableFile:
     parent, _, file = name.rpartition("/")
     folder, file = (open_folder(parent or "/", clients), file) if is_outside(name) else (input, name)
+    if os.path.isdir(folder.url(file)):
+        raise BuildError(f"The table {quoted(folder.url(file))} is a folder. Give each file in a --table of its own.")
     try:
         return TableFile(name, folder, file, folder.stamp(file))
     except Missing:

@@ -43,6 +43,8 @@ class Grid(abc.ABC):
             return found[0] if found else int(name) - 1
         close = difflib.get_close_matches(name, self.columns, 1)
         hint = f" Did you mean {quoted(close[0])}?" if close else ""
+        if close and "," in close[0]:
+            hint += " In a list of columns, put a name that holds a comma in double quotes."
         raise self.file.refusal(f"has no column {quoted(name)}. It has {self.listed_columns()}.{hint}")
 
     def listed_columns(self) -> str:

@@ -60,7 +60,7 @@ class NumberColumn:
 
 
 class MarkColumn:
-    """A tag's own column. -1 means absent only where there is no 0, since beside 0 it usually means uncertain."""
+    """A tag's own column. -1 means absent only where nothing else does, since it usually means uncertain then."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -73,12 +73,16 @@ class MarkColumn:
         return mark == "1"
 
     def doubt(self) -> tuple[int, str] | None:
-        if self._first_lines.keys() >= {"0", "-1"}:
+        if "-1" in self._first_lines and self._first_lines.keys() & {"0", ""}:
             return self._first_lines["-1"], (
-                f"the tag column {quoted(self._name)} has -1 as well as 0, so it is not known whether the tag applies. "
-                "Write 0 or 1, or take such columns as they are with --column values"
+                f"the tag column {quoted(self._name)} has -1 as well as 0 or empty cells, so it is not known whether "
+                "the tag applies. Write 0 or 1, or take such columns as they are with --column values"
             )
         return None
+
+
+def is_number(cell: str) -> bool:
+    return bool(_PLAIN.fullmatch(cell))
 
 
 def is_mark(cell: str) -> bool:

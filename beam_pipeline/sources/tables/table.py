@@ -138,8 +138,9 @@ class _RowReader:
     def _tags(self, line: int, cells: list[Cell]) -> tuple[str, ...]:
         if not (span := self._spans.get("tags")):
             return ()
+        found: Iterator[str]
         if not self.marks:
-            found = (_composed(tag.strip()) for tag in tags.divided(cells[span.start], self._table.tag_divider))
+            found = map(_composed, tags.divided(cells[span.start], self._table.tag_divider))
         else:
             columns = zip(self._tag_names, self.marks, cells[span], strict=True)
             found = (name for name, column, cell in columns if column.read(_single("tags", cell), line))

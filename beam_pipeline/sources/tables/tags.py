@@ -6,13 +6,16 @@ from collections.abc import Iterable
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.sources.tables.grid import Cell
-from beam_pipeline.sources.tables.numbers import is_mark
+from beam_pipeline.sources.tables.numbers import BadCell, is_mark, is_number
 
 DIVIDERS = "|;,"  # of two that are as common, the first divides
 SPACE = " "
 MARKS = "0/1"  # not a divider: each column is one tag
-_LIST = re.compile(r"""\[(?:[\s,]*(?:'[^']*'|"[^"]*"|[0-9]+\b))*[\s,]*\]""")  # as pandas and numpy print one
-_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([0-9]+)""")
+# Lists, sets and tuples, as Python, numpy and databases print them.
+_QUOTED_LIST = re.compile(r"""[\[{(](?:[\s,]*(?:'[^']*'|"[^"]*"))+[\s,]*[\]})]""")
+_QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_BARE_LIST = re.compile(r"[\[{]([^\[\]{}|;]*)[\]}]|\(([0-9., ]*)\)")
+_NUMPY_ITEM = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")
 
 
 def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
@@ -20,14 +23,14 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
 
     None if no cell needs dividing. `before` is the previous version's, which an edit to a few cells must not overturn.
     """
-    counts, are_marks = Counter[str](), None
+    counts, are_marks = Counter[str](), Counter[bool]()
     for cell in filter(None, cells):
-        are_marks = are_marks is not False and isinstance(cell, str) and is_mark(cell)
-        if isinstance(cell, str) and not _LIST.fullmatch(cell):
+        are_marks[isinstance(cell, str) and is_mark(cell)] += 1
+        if isinstance(cell, str) and _printed_list(cell) is None:
             counts.update(divider for divider in DIVIDERS if divider in cell)
             counts[SPACE] += len(cell.split(maxsplit=1)) > 1  # of any kind, such as a no-break space
-    if are_marks and before in (None, MARKS):
-        return MARKS
+    if are_marks[True] > are_marks[False] and not counts.total() and before in (None, MARKS):
+        return MARKS  # and any other cell is refused by its line
     found = max(DIVIDERS, key=counts.__getitem__)
     if not counts[found]:
         return before or (SPACE if counts[SPACE] else None)
@@ -40,8 +43,22 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
 
 
 def divided(cell: Cell, divider: str | None) -> list[str]:
-    if isinstance(cell, list):
-        return cell
-    if _LIST.fullmatch(cell):
-        return ["".join(item) for item in _ITEM.findall(cell)]
-    return [cell] if divider is None else cell.split(None if divider == SPACE else divider)
+    found = cell if isinstance(cell, list) else _printed_list(cell)
+    if found is None:
+        found = [str(cell)] if divider is None else str(cell).split(None if divider == SPACE else divider)
+    found = [tag.strip() for tag in found]
+    if len(set(found)) < len(found) and all(tag and is_mark(tag) for tag in found):
+        raise BadCell(f"the tags {cell!r:.60} are a row of marks. Give their names, or a 0/1 column for each tag")
+    return found
+
+
+def _printed_list(cell: str) -> list[str] | None:
+    if not cell.startswith(("[", "{", "(")):
+        return None
+    if _QUOTED_LIST.fullmatch(cell := _NUMPY_ITEM.sub(r"\1", cell)):
+        return ["".join(item) for item in _QUOTED_ITEM.findall(cell)]
+    if not (bare := _BARE_LIST.fullmatch(cell)):
+        return None
+    words = (inside := bare[1] or bare[2] or "").split()
+    items = words if "," not in inside and all(map(is_number, words)) else inside.split(",")
+    return [item.strip().strip("'\"") for item in items]
