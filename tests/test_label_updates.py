@@ -95,6 +95,21 @@ def test_a_cut_table_and_a_row_for_a_bad_file_are_refused(built):
     assert built.manifest["version"] == 1
 
 
+def test_another_column_does_not_take_over_the_matching(built):
+    write(built.input, "labels.csv", f"no,{HEADER}", *(f"{4 - at},x{row}" for at, row in enumerate(ROWS)))
+    with pytest.raises(BuildError, match=r"names none of the images. Its column 'id' has 'x1'"):
+        build(built.input, built.output)
+
+
+def test_a_dropped_copy_returns_when_the_kept_one_loses_its_row(tmp_path):
+    built = kit.Built(draw(tmp_path / "in", "a.png c.png d.png"), tmp_path / "out")
+    shutil.copy(built.input / "a.png", built.input / "b.png")
+    for names, kept in (("abcd", "acd"), ("bcd", "bcd")):
+        table = write(built.input, "labels.csv", "id,label", *(f"{name},x" for name in names))
+        build(built.input, built.output, table=table, column="label=label", drop_duplicates=True, normalize="unit")
+        assert sorted(built.records) == [f"{name}.png" for name in kept]
+
+
 def test_the_divider_outlasts_the_last_cell_that_showed_it(built):
     write(built.input, "labels.csv", HEADER, "1,dog,golden retriever,1.5,One,train", *ROWS[1:])
     update(built)

@@ -76,6 +76,32 @@ def test_a_row_whose_file_is_gone_does_not_take_another_folders(root):
     assert given(root, table=tables, exclude="test", **LABEL) == {"train/1.png": "train"}
 
 
+@pytest.mark.parametrize(("kept", "other"), [("train", "test"), ("day", "night")])
+def test_the_table_of_an_excluded_or_empty_folder_labels_no_other(root, kept, other):
+    draw(root, [f"{folder}/{number}.jpg" for folder in (kept, other) for number in (1, 2)])
+    tables = [write(root, f"{folder}/l.csv", "id,label", row) for folder, row in ((kept, "1,cat"), (other, "2,dog"))]
+    assert given(root, table=tables, exclude=f"/{other}", **LABEL) == {f"{kept}/1.jpg": "cat"}
+    for path in root.glob("test/*.jpg"):
+        path.unlink()
+    if other == "test":
+        with pytest.raises(BuildError, match=r"test/l.csv' names none of the images in its own folder, 'test/'"):
+            given(root, table=tables, **LABEL)
+
+
+@pytest.mark.parametrize(("name", "value"), [("scan", "{}.dcm"), ("number", "000{}"), ("image_id", "i{}")])
+def test_row_numbers_do_not_stand_in_for_names_that_match_nothing(root, name, value):
+    draw(root, "1.jpg 2.jpg")
+    rows = f"1,{value.format(2)},b", f"2,{value.format(1)},a"
+    with pytest.raises(BuildError, match=f"only by its column 'No', which counts the rows. Its column '{name}' has"):
+        labels(root, *rows, header=f"No,{name},label")
+    assert labels(root, "1,0.5,a", "2,0.7,b", header="id,margin,label") == {"1.jpg": "a", "2.jpg": "b"}
+
+
+def test_a_column_of_masks_does_not_outrank_the_ids(root):
+    with pytest.raises(BuildError, match="more than one column whose values fit"):
+        labels(draw(root, "a.png a_m.png"), "a,a_m.png,x", header="id,mask,label")
+
+
 @pytest.mark.parametrize("paths", ["1.jpg 1.png", "1.jpg test/1.jpg", "test/1.jpg train/1.jpg"])
 def test_an_id_that_fits_two_files_names_them(root, paths):
     first, second = paths.split()
@@ -182,6 +208,11 @@ def test_a_missing_table_points_to_the_one_in_the_input(root, monkeypatch):
     monkeypatch.chdir(root.parent)
     with pytest.raises(BuildError, match=r"does not exist.* There is '.*/data/labels.csv'"):
         planned(root, table="labels.csv", **LABEL)
+
+
+def test_a_folder_is_no_table(root):
+    with pytest.raises(BuildError, match=r"data/train' is a folder"):
+        planned(draw(root, "train/1.jpg"), table=root / "train", **LABEL)
 
 
 def test_a_table_reached_through_a_link_is_still_inside(root):

@@ -46,8 +46,10 @@ def _open(names: ImageNames, run: Run) -> Tables:
         tables = run.request.open_tables()
         if not names.examples[""]:  # the next stage says that there are no images
             return Tables()
-        before = run.previous.tables[0]["tag_divider"] if run.previous and run.previous.tables else None
-        return Tables(with_tag_divider([with_path_column(table, names) for table in tables], before))
+        before = run.previous.tables if run.previous else []
+        columns = {table["path"]: table["path_column"] for table in before}
+        found = [with_path_column(table, names, columns.get(table.name)) for table in tables]
+        return Tables(with_tag_divider(found, before[0]["tag_divider"] if before else None))
 
 
 def _read(tables: Tables, run: Run) -> Iterator[Rows]:

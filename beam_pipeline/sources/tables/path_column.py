@@ -4,12 +4,13 @@ import bisect
 import heapq
 import itertools
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.settings import Settings
+from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
 from beam_pipeline.sources.names import comparable, name_hash, stem
 from beam_pipeline.sources.tables.files import is_outside
 from beam_pipeline.sources.tables.grid import is_position
@@ -21,6 +22,8 @@ _MOST_NAMES = 50_000
 _ROWS_AT_A_TIME = 2000
 _ENOUGH = 1000  # images that one column has named
 _RIVAL = 0.5  # of the best column's images, from which on another could be the right one
+_FILE_HEADING = re.compile(r"file|path|image|img|(?<![a-z])id(?![a-z])", re.IGNORECASE)
+_FILE_VALUE = re.compile(r"0[0-9]+|(?!\w+://).+\.[A-Za-z]\w{1,4}")
 
 
 class _LowestHashes(set[int]):
@@ -39,14 +42,19 @@ class _LowestHashes(set[int]):
 class ImageNames(Tally):
     hashes: _LowestHashes = field(default_factory=_LowestHashes)
     examples: Smallest[str] = field(default_factory=lambda: Smallest(1))  # by folder: "", and those of the tables
+    scopes: set[str] = field(default_factory=set)  # those of these folders with images, even if all are left out
 
     def add(self, samples: list[Sample], settings: Settings) -> None:
         if "path" not in settings.roles:
             self.hashes.update(name_hash(comparable(sample.path)) for sample in samples if sample.may_be_named)
         paths = sorted(comparable(sample.path) for sample in samples if sample.is_image)
+        unused = [comparable(sample.path) for sample in samples if sample.may_be_named and not sample.is_image]
         for folder in {"", *map(_own_folder, settings.table or ())}:
             if (first := bisect.bisect_left(paths, folder)) < len(paths) and paths[first].startswith(folder):
                 self.examples.add(folder, paths[first])
+                self.scopes.add(folder)
+            elif any(path.startswith(folder) for path in unused):
+                self.scopes.add(folder)
 
 
 @dataclass
@@ -60,6 +68,15 @@ class _Candidate:
         return any(stem(value) != value for value in self.hits.values())
 
     @property
+    def is_numeric(self) -> bool:
+        return all(map(str.isdecimal, self.hits.values()))
+
+    @property
+    def counts_rows(self) -> bool:
+        is_plain = self.is_numeric and all(value == "0" or is_position(value) for value in self.hits.values())
+        return is_plain and len({line - int(value) for line, value in self.hits.items()}) == 1
+
+    @property
     def repeats_itself(self) -> bool:
         return len(set(self.hits.values())) < 0.9 * len(self.hits)
 
@@ -70,14 +87,15 @@ class _Candidate:
         return bool(same) and all(same)
 
 
-def with_path_column(table: Table, names: ImageNames) -> Table:
-    """Also finds the table's scope. There must be an image."""
+def with_path_column(table: Table, names: ImageNames, before: str | None) -> Table:
+    """Also finds the table's scope. There must be an image. The previous version's column stays while it exists."""
     folder = _own_folder(table.name)
-    scope = folder if names.examples[folder] else ""
-    table = replace(table, scope=scope, example=names.examples[scope][0])
+    scope = folder if folder in names.scopes or folder.partition("/")[0].lower() in SPLIT_SPELLINGS else ""
+    table = replace(table, scope=scope, example=(names.examples[scope] or names.examples[""])[0])
     if "path" in table.roles:
         return table
-    return replace(table, roles=table.roles | {"path": (_choose(table, names),)})
+    kept = [at for at in _free_columns(table) if table.grid.columns[at] == before]
+    return replace(table, roles=table.roles | {"path": (kept[0] if len(kept) == 1 else _choose(table, names),)})
 
 
 def nothing_matches(table: Table) -> BuildError:
@@ -88,10 +106,11 @@ def nothing_matches(table: Table) -> BuildError:
         return table.grid.file.refusal(f"has {what}. Check that it was saved whole.")
     shown = [(str(cell), table.grid.columns[at]) for at, cell in zip(positions, cells, strict=True) if cell]
     value, column = max(shown, key=lambda pair: (stem(pair[0]) != pair[0], bool(pair[1])))
+    where = f" in its own folder, {quoted(table.scope)}" if table.scope else ""
     return table.grid.file.refusal(
-        f"names none of the images. Its column {quoted(column)} has {quoted(value[:200])}, and a real path is "
-        f"{quoted(table.example)}. A value must be such a path or its end, with or without the "
-        f"extension. --column path=NAME chooses among {table.grid.listed_columns()}."
+        f"names none of the images{where}. Its column {quoted(column)} has {quoted(value[:200])}, and a real path is "
+        f"{quoted(table.example)}. A value must be such a path or its end, with or without the extension; a longer "
+        f"one must hold the name of INPUT's folder. --column path=NAME chooses among {table.grid.listed_columns()}."
     )
 
 
@@ -112,7 +131,8 @@ def _choose(table: Table, names: ImageNames) -> int:
         raise nothing_matches(table)
     most = max(len(each.images) for each in found)
     rivals = [each for each in found if len(each.images) >= _RIVAL * most]
-    rivals = [each for each in rivals if each.has_extensions] or rivals
+    if any(each.has_extensions for each in rivals):
+        rivals = [each for each in rivals if not each.is_numeric]
     rivals = [each for each in rivals if not each.repeats_itself] or rivals  # as an age does, or a count
     best = max(rivals, key=lambda each: (len(each.images), sum(map(len, each.hits.values()))))
     if others := [each for each in rivals if not each.agrees_with(best)]:
@@ -120,7 +140,24 @@ def _choose(table: Table, names: ImageNames) -> int:
         raise table.grid.file.refusal(
             f"has more than one column whose values fit the images: {some(columns)}. Choose with --column path=NAME."
         )
+    if best.counts_rows:
+        _check_unmatched_names(table, best, {each.position for each in found})
     return best.position
+
+
+def _check_unmatched_names(table: Table, numbers: _Candidate, matching: set[int]) -> None:
+    """Row numbers fit 1.jpg, 2.jpg, ... by chance, also where the real names are misspelled."""
+    others = [at for at in _free_columns(table) if at not in matching]
+    lines = itertools.islice(table.grid.lines(others), _ROWS_AT_A_TIME)
+    rows = [cells for line, cells, _ in lines if line in numbers.hits]
+    for at, cells in zip(others, zip(*rows, strict=True), strict=False):
+        name, values = table.grid.columns[at], set(map(str, cells))
+        if len(values) == len(cells) and (_FILE_HEADING.search(name) or all(map(_FILE_VALUE.fullmatch, values))):
+            raise table.grid.file.refusal(
+                f"fits the images only by its column {quoted(table.grid.columns[numbers.position])}, which counts the "
+                f"rows. Its column {quoted(name)} has {quoted(str(cells[0])[:200])}, and a real path is "
+                f"{quoted(table.example)}. Mend that column, or choose with --column path=NAME."
+            )
 
 
 def _matching(table: Table, hashes: set[int]) -> list[_Candidate]:
