@@ -25,6 +25,7 @@ setup(
         "pillow-heif>=1.9,<2",
         "google-crc32c>=1.5,<2",
         "pathspec>=1,<2",
+        "zstandard>=0.18,<1",
         "jinja2>=3.1,<4",
         "rich>=13",
     ],

@@ -2,10 +2,11 @@
 
 import itertools
 import pickle
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar, cast
+
+import zstandard
 
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import (
@@ -28,7 +29,6 @@ from beam_pipeline.sources.tables.table import Row
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 _PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change, Given
-_RAW_DEFLATE = -15  # no header and no checksum
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
@@ -52,11 +52,11 @@ class Block(list[T]):
             yield block
 
     def pack(self) -> bytes:
-        return zlib.compress(pickle.dumps(self.to_plain(), pickle.HIGHEST_PROTOCOL), 1, _RAW_DEFLATE)
+        return zstandard.compress(pickle.dumps(self.to_plain(), pickle.HIGHEST_PROTOCOL), level=1)
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        return cls(cls.from_plain(pickle.loads(zlib.decompress(data, _RAW_DEFLATE))))
+        return cls(cls.from_plain(pickle.loads(zstandard.decompress(data))))
 
     def to_plain(self) -> list[Any]:
         """Subclasses with many items give bare tuples here, which pickle faster and without the names of classes."""

@@ -14,7 +14,7 @@ from beam_pipeline.sources.tables.matching import with_rows
 from beam_pipeline.sources.tables.path_column import ImageNames, with_path_column
 from beam_pipeline.sources.tables.table import Row, Tables, with_tag_divider
 
-_ROW_BYTES = 32  # few tables have shorter rows
+_ROW_BYTES = 256  # a high guess: small groups slow every later step, and a large one of rows takes little memory
 
 
 def JoinLabels(

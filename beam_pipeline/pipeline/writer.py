@@ -52,9 +52,12 @@ class Writer:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
         libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
-        images = [(*s.source, s.geometry.size, *s.targets, *self._targets(s).values()) for s in self.samples]
+        images = [(*s.source, s.geometry.size, *s.targets) for s in self.samples]
+        used = {name for s in self.samples for name in (s.label, *s.targets.tags) if name}
+        ids = [[(name, ids[name]) for name in sorted(used) if name in ids] for ids in self.ids.values()]
         inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
-        return hashlib.sha256(repr((inputs, settings, libraries, images)).encode()).hexdigest()[: names.DIGEST_LENGTH]
+        everything = repr((inputs, settings, libraries, images, ids))
+        return hashlib.sha256(everything.encode()).hexdigest()[: names.DIGEST_LENGTH]
 
     def _write(self) -> completions.Completion:
         left_out: list[Sample] = []

@@ -68,6 +68,7 @@ class Summary(Tally):
     def add(self, samples: list[Sample]) -> None:
         self.files.add(samples)
         self.pixels.add(samples)
+        self.targets.add([sample for sample in samples if sample.is_image])
         present = [sample for sample in samples if not sample.is_removed and sample.status != UNMATCHED]
         self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
         self.totals["respelled"] += sum(map(_is_respelled, present))
@@ -104,7 +105,6 @@ class Summary(Tally):
             self._note(self.changes, "changed" if sample.is_moved else sample.change.kind, sample)
         if sample.targets.unlisted:
             self._note(self.totals, "unlisted", sample)
-        self.targets.add(sample)
 
     @property
     def without_row(self) -> int:

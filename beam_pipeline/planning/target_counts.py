@@ -1,5 +1,6 @@
 """The tags, values and texts of the finished images, in counts and examples."""
 
+import heapq
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,23 +21,23 @@ class TargetCounts(Tally):
     ends: Smallest[float] = field(default_factory=lambda: Smallest(1))  # by position and sign
     texts: Smallest[tuple[int, str, str]] = field(default_factory=lambda: Smallest(_TEXTS_SHOWN))
 
-    def add(self, sample: Sample) -> None:
-        targets, split = sample.targets, sample.split
-        if targets.tags:
-            self.having[split, "tags"] += 1
-            for tag in targets.tags:
-                self.tags[split, tag] += 1
-        if targets.values and (
-            present := [(at, value) for at, value in enumerate(targets.values) if value is not None]
-        ):
-            self.having[split, "values"] += 1
-            for at, value in present:
-                self.values[at] += 1
-                self.ends.add((at, 1), value)
-                self.ends.add((at, -1), -value)
-        if targets.text:
-            self.having[split, "text"] += 1
-            self.texts.add(None, (stable_hash(sample.path), sample.path, targets.text[: _TEXT_LENGTH + 1]))
+    def add(self, images: list[Sample]) -> None:
+        tagged = [(image.placement.split, tags) for image in images if (tags := image.targets.tags)]
+        self.having.update((split, "tags") for split, _ in tagged)
+        self.tags.update([(split, tag) for split, tags in tagged for tag in tags])
+
+        valued = [image for image in images if (values := image.targets.values).count(None) < len(values)]
+        self.having.update((image.placement.split, "values") for image in valued)
+        for at, column in enumerate(zip(*(image.targets.values for image in valued), strict=True)):
+            if present := [value for value in column if value is not None]:
+                self.values[at] += len(present)
+                self.ends.add((at, 1), min(present))
+                self.ends.add((at, -1), -max(present))
+
+        captioned = [image for image in images if image.targets.text]
+        self.having.update((image.placement.split, "text") for image in captioned)
+        for image in heapq.nsmallest(_TEXTS_SHOWN, captioned, key=lambda image: stable_hash(image.path)):
+            self.texts.add(None, (stable_hash(image.path), image.path, (image.targets.text or "")[: _TEXT_LENGTH + 1]))
 
     def describe(self, splits: list[str], tags: list[str], settings: Settings) -> dict[str, Any]:
         """Keys of the manifest."""

@@ -83,7 +83,7 @@ class Layout:
             label = self._class_of(_in_path(sample.path, settings))
             omission = "loose_image" if not label and settings.loose_images == "ignore" else None
         if sample.given:
-            sample = sample._replace(given=None)
+            sample = Sample(*sample[:-1])  # without it
         if not omission:
             sample = self._in_split(sample, given.split or split or given.table_split or "train")
         elif not sample.is_folder:

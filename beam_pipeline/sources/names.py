@@ -1,6 +1,5 @@
 """Paths as tables and caption files spell them, reduced to what can be compared."""
 
-import posixpath
 import unicodedata
 
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, stable_hash
@@ -19,7 +18,7 @@ def stem(path: str) -> str:
 
 def name_hash(path: str) -> int:
     """The same for an image and for every value that could name it. `path` is comparable."""
-    name = posixpath.normpath(path).rpartition("/")[2]
-    while (shorter := stem(name)) != name:  # 1.jpg may be the id of 1.jpg.png
+    name = path.rpartition("/")[2]
+    while "." in name and (shorter := stem(name)) != name:  # 1.jpg may be the id of 1.jpg.png
         name = shorter
     return stable_hash(name if name.isascii() else ascii(name))

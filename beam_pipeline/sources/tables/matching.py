@@ -13,6 +13,8 @@ from beam_pipeline.sources.tables.table import Row, Table
 from beam_pipeline.text import quoted, some
 
 _ROLES = "label", "tags", "values", "text", "group", "split", "split"  # of the fields of `Given` that must agree
+_ALL_PARTS = 0
+_Index = dict[str, list[tuple[str, Sample]]]
 
 
 def with_rows(
@@ -22,7 +24,7 @@ def with_rows(
 
     `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
-    files, named, bits, unmatched = _Files(samples, root), dict[str, Row](), defaultdict[str, int](int), []
+    files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, Given](), []
     for row in sorted(rows, key=lambda row: (row.table, row.line)):
         table = tables[row.table]
         found = files.named_by(row.name, table)
@@ -34,44 +36,52 @@ def with_rows(
                 )
             )
             continue
-        if chosen[0].reason != "excluded":
-            _check(row, chosen, named.get(chosen[0].path), tables)
-        named.setdefault(chosen[0].path, row)
-        bits[chosen[0].path] |= 1 << row.table
-    given = {path: row.given._replace(tables=bits[path]) for path, row in named.items()}
+        earlier = named.get(path := chosen[0].path)
+        if (earlier or row.fault or len(chosen) > 1) and chosen[0].reason != "excluded":
+            _check(row, chosen, earlier, tables)
+        if earlier:
+            given[path] = given[path]._replace(tables=given[path].tables | row.given.tables)
+        else:
+            named[path], given[path] = row, row.given
     return [_with_row(sample, given.get(sample.path), settings) for sample in samples] + unmatched
 
 
 class _Files:
-    """Files by each ending of their paths, with and without the extension."""
+    """Files by their paths and by the endings of those, with and without the extension."""
 
-    def __init__(self, samples: list[Sample], root: str) -> None:
+    def __init__(self, samples: list[Sample], root: str, tables: Sequence[Table]) -> None:
         self._root = posixpath.normpath(comparable(root))
-        self._by_ending: dict[tuple[str, bool], list[tuple[str, Sample]]] = defaultdict(list)
-        for sample in samples:
-            if sample.may_be_named:
-                path = comparable(sample.path)
-                for ending, is_whole in ((f"/{path}", True), (f"/{stem(path)}", False)):
-                    self._by_ending[ending, is_whole].append(entry := (path, sample))
-                    while ending := ending.partition("/")[2]:
-                        self._by_ending[ending, is_whole].append(entry)
+        self._folders = [posixpath.dirname(comparable(table.grid.file.url)) for table in tables]
+        self._files = [(comparable(sample.path), sample) for sample in samples if sample.may_be_named]
+        self._indexes: dict[tuple[int, bool], _Index] = {}
 
     def named_by(self, name: str, table: Table) -> list[Sample]:
         """A whole path counts before an ending, and a name with its extension before an id."""
-        for path in self._whole_paths(name, table):
-            # An id alone is no path: `1` fits test/1.jpg as well as it fits 1.jpg.
-            for is_whole in (True, False) if "/" in name else (True,):
-                if found := self._by_ending.get((f"/{path}", is_whole)):
-                    return [sample for _, sample in found]
-        for is_whole in (True, False) if not name.startswith("/") else ():
-            found = self._by_ending.get((posixpath.normpath(name), is_whole), [])
-            if inside := [sample for path, sample in found if path.startswith(table.scope)]:
+        # An id alone is no path: `1` fits test/1.jpg as well as it fits 1.jpg.
+        if "/" in name or name in self._index(1, True):
+            for path in self._whole_paths(name, table):
+                for has_extension in (True, False) if "/" in name else (True,):
+                    if found := self._index(_ALL_PARTS, has_extension).get(path):
+                        return [sample for _, sample in found]
+            name = posixpath.normpath(name)
+        for has_extension in (True, False):
+            found = self._index(name.count("/") + 1, has_extension).get(name)
+            if found and (inside := [sample for path, sample in found if path.startswith(table.scope)]):
                 return inside
         return []
 
+    def _index(self, parts: int, has_extension: bool) -> _Index:
+        """By the last parts of the path. It is made when first needed, since a table's values are all alike."""
+        if (index := self._indexes.get((parts, has_extension))) is None:
+            index = self._indexes[parts, has_extension] = defaultdict(list)
+            for entry in self._files:
+                ending = "/".join(entry[0].split("/")[-parts:])
+                index[ending if has_extension else stem(ending)].append(entry)
+        return index
+
     def _whole_paths(self, name: str, table: Table) -> Iterator[str]:
         """The paths below the input that a value could spell out."""
-        beside = name if "://" in name else posixpath.join(posixpath.dirname(comparable(table.grid.file.url)), name)
+        beside = name if "://" in name else posixpath.join(self._folders[table.number], name)
         if (beside := posixpath.normpath(beside)).startswith(f"{self._root}/"):
             yield beside[len(self._root) + 1 :]
         if ".." in name.split("/") or ("/" not in name and table.scope):
@@ -105,7 +115,7 @@ def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[
 
 def _with_row(sample: Sample, given: Given | None, settings: Settings) -> Sample:
     if given:
-        return sample._replace(given=given)
+        return Sample(*sample[:-1], given)
     if settings.unlisted == "ignore" and (sample.is_image or sample.status == REJECTED):
         return sample.leave_out(IGNORED, "unlisted")._replace(targets=Targets(group=sample.targets.group))
     return sample

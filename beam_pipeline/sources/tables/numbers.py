@@ -8,6 +8,7 @@ from beam_pipeline.text import quoted
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"})
 _LARGEST = 3.4e38  # of float32
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?P<mark>[.,])?[0-9]*|(?P<first>[.,])[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_USUAL = re.compile(r"-?[0-9]{1,30}(?:(\.)(?:[0-9]{1,2}|[0-9]{4,}))?")
 _GROUPED = re.compile(
     r"[-+]?[1-9][0-9]{0,2}(?P<gap>[.,' \u2019])[0-9]{3}(?:(?P=gap)[0-9]{3})*(?:(?P<mark>[.,])[0-9]+)?"
 )
@@ -30,6 +31,9 @@ class NumberColumn:
 
     def read(self, cell: str, line: int) -> float | None:
         text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        if usual := _USUAL.fullmatch(text):  # for speed alone
+            self._sure.add(usual[1])
+            return float(text)
         plain, grouped = _PLAIN.fullmatch(text), _GROUPED.fullmatch(text)
         if plain and grouped:
             self._doubtful.setdefault(plain["mark"], (line, cell))

@@ -24,6 +24,7 @@ _OPENERS = dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json_lines) | dict
     (".parquet", ".pq"), open_parquet
 )
 _UNREAD = {".xlsx", ".xls", ".xlsm", ".ods", ".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
+_TEXT_ROLES = "label", "text", "group", "split"
 
 
 class Row(NamedTuple):
@@ -106,6 +107,7 @@ class _RowReader:
         self._table, names = table, table.settings.roles
         ends = itertools.accumulate(map(len, table.roles.values()), initial=0)
         self._spans = dict(zip(table.roles, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+        self._text_cells = [(role, self._spans[role].start) for role in _TEXT_ROLES if role in self._spans]
         self._split = _split_in_name(table.name) if len(table.settings.table or ()) > 1 else None
         self._tag_names = table.tag_columns
         self.marks = list(map(MarkColumn, self._tag_names))
@@ -117,10 +119,11 @@ class _RowReader:
         try:
             return Row(self._table.number, line, name, fault, self._given(line, cells))
         except BadCell as bad:
-            return Row(self._table.number, line, name, fault or str(bad), Given())
+            return Row(self._table.number, line, name, fault or str(bad), Given(tables=1 << self._table.number))
 
     def _given(self, line: int, cells: list[Cell]) -> Given:
-        label, text, group, split = (self._text(role, cells) for role in ("label", "text", "group", "split"))
+        texts = {role: _composed(_single(role, cells[at])) or None for role, at in self._text_cells}
+        label, text, group, split = map(texts.get, _TEXT_ROLES)
         if split and not SPLIT_NAME.fullmatch(split := SPLIT_SPELLINGS.get(split.lower(), split.lower())):
             raise BadCell(
                 f"{quoted(split)} is no split's name. Use up to 32 letters, digits or _, such as train or val"
@@ -128,12 +131,8 @@ class _RowReader:
         values: tuple[float | None, ...] = ()
         if self.numbers:
             pairs = zip(self.numbers, cells[self._spans["values"]], strict=True)
-            values = tuple(column.read(_single("values", cell), line) for column, cell in pairs)
-        return Given(label, self._tags(line, cells), values, text, group, split, self._split)
-
-    def _text(self, role: str, cells: list[Cell]) -> str | None:
-        span = self._spans.get(role)
-        return _composed(_single(role, cells[span.start])) or None if span else None
+            values = tuple([column.read(_single("values", cell), line) for column, cell in pairs])
+        return Given(label, self._tags(line, cells), values, text, group, split, self._split, 1 << self._table.number)
 
     def _tags(self, line: int, cells: list[Cell]) -> tuple[str, ...]:
         if not (span := self._spans.get("tags")):

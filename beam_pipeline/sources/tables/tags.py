@@ -1,5 +1,6 @@
 """Several tags in one cell."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from beam_pipeline.sources.tables.numbers import BadCell, is_mark, is_number
 DIVIDERS = "|;,"  # of two that are as common, the first divides
 SPACE = " "
 MARKS = "0/1"  # not a divider: each column is one tag
+_ANY_SPACE = re.compile(r"\s")
 # Lists, sets and tuples, as Python, numpy and databases print them.
 _QUOTED_LIST = re.compile(r"""[\[{(](?:[\s,]*(?:'[^']*'|"[^"]*"))+[\s,]*[\]})]""")
 _QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
@@ -23,13 +25,13 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
 
     None if no cell needs dividing. `before` is the previous version's, which an edit to a few cells must not overturn.
     """
-    counts, are_marks = Counter[str](), Counter[bool]()
-    for cell in filter(None, cells):
-        are_marks[isinstance(cell, str) and is_mark(cell)] += 1
-        if isinstance(cell, str) and _printed_list(cell) is None:
-            counts.update(divider for divider in DIVIDERS if divider in cell)
-            counts[SPACE] += len(cell.split(maxsplit=1)) > 1  # of any kind, such as a no-break space
-    if are_marks[True] > are_marks[False] and not counts.total() and before in (None, MARKS):
+    counts, filled, marks, remaining = Counter[str](), 0, 0, filter(None, cells)
+    while chunk := list(itertools.islice(remaining, 2000)):
+        texts = [cell for cell in chunk if isinstance(cell, str) and _printed_list(cell) is None]
+        filled, marks = filled + len(chunk), marks + sum(map(is_mark, texts))
+        counts.update({divider: len([text for text in texts if divider in text]) for divider in DIVIDERS})
+        counts[SPACE] += sum(map(bool, map(_ANY_SPACE.search, texts)))
+    if 2 * marks > filled and not counts.total() and before in (None, MARKS):
         return MARKS  # and any other cell is refused by its line
     found = max(DIVIDERS, key=counts.__getitem__)
     if not counts[found]:
