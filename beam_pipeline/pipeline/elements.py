@@ -113,20 +113,22 @@ class Rows(Block[Row]):
     """Of users' tables."""
 
     def to_plain(self) -> list[Any]:
-        return [(*row[:-1], *row.given) for row in self]
+        *columns, given = list(zip(*self, strict=True)) or [()] * len(Row._fields)
+        return [*columns, *zip(*given, strict=True)]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Iterator[Row]:
         own = len(Row._fields) - 1
-        return (_make(Row, (*values[:own], _make(Given, values[own:]))) for values in plain)
+        given = map(_make, itertools.repeat(Given), zip(*plain[own:], strict=True))
+        return map(_make, itertools.repeat(Row), zip(*plain[:own], given, strict=True))
 
 
 class SamplesAndRows(Block[Sample | Row]):
     """As they meet in a shuffle."""
 
     def apart(self) -> tuple[Inspected, Rows]:
-        rows = Rows(item for item in self if isinstance(item, Row))
-        return Inspected(item for item in self if isinstance(item, Sample)), rows
+        rows = Rows([item for item in self if type(item) is Row])
+        return Inspected([item for item in self if type(item) is Sample]), rows
 
     def to_plain(self) -> list[Any]:
         return [block.to_plain() for block in self.apart()]

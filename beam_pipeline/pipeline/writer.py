@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import itertools
+import marshal
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -56,8 +57,9 @@ class Writer:
         used = {name for s in self.samples for name in (s.label, *s.targets.tags) if name}
         ids = [[(name, ids[name]) for name in sorted(used) if name in ids] for ids in self.ids.values()]
         inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
-        everything = repr((inputs, settings, libraries, images, ids))
-        return hashlib.sha256(everything.encode()).hexdigest()[: names.DIGEST_LENGTH]
+        # Faster than repr. Its version 2 does not depend on which equal values are one object.
+        everything = repr((inputs, settings, libraries, ids)).encode() + marshal.dumps(images, 2)
+        return hashlib.sha256(everything).hexdigest()[: names.DIGEST_LENGTH]
 
     def _write(self) -> completions.Completion:
         left_out: list[Sample] = []

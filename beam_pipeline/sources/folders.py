@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
 
 TABLE, PATTERN, FOLDER = "table", "pattern", "folder"  # where a class comes from
 _NOTHING = Given()
+_Reading = tuple[str | None, str | None, str | None]  # a folder's split and label, and the reason if it is left out
 
 
 def label_source(sample: Sample, settings: Settings) -> str | None:
@@ -69,18 +71,20 @@ class Layout:
 
     def apply(self, samples: Iterable[Sample]) -> list[Sample]:
         """Gives samples their targets and split. A split that --split will choose stays None."""
-        read = functools.cache(self._read)
-        return [self._labelled(sample, read) if _is_labelled(sample) else sample for sample in samples]
+        read, class_of = functools.cache(self._read), functools.cache(self._class_of)
+        return [self._labelled(sample, read, class_of) if _is_labelled(sample) else sample for sample in samples]
 
-    def _labelled(self, sample: Sample, read: Callable[..., tuple[str | None, str | None, str | None]]) -> Sample:
+    def _labelled(
+        self, sample: Sample, read: Callable[[str, bool], _Reading], class_of: Callable[[str], str | None]
+    ) -> Sample:
         settings, given, source = self.settings, sample.given or _NOTHING, label_source(sample, self.settings)
         split, label, omission = None, None, None
         if source == FOLDER or not given.split:
             split, label, omission = read(sample.path.rpartition("/")[0], source == FOLDER)
         if source == TABLE and not omission:
-            label = self._class_of(given.label or "")
+            label = class_of(given.label or "")
         elif source == PATTERN and not omission and not sample.is_folder:
-            label = self._class_of(_in_path(sample.path, settings))
+            label = class_of(_in_path(sample.path, settings))
             omission = "loose_image" if not label and settings.loose_images == "ignore" else None
         if sample.given:
             sample = Sample(*sample[:-1])  # without it
@@ -89,10 +93,10 @@ class Layout:
         elif not sample.is_folder:
             sample = sample.leave_out(IGNORED, omission).with_split(None)
         is_unlisted = bool(settings.table) and not given.tables
-        return sample.with_targets(Targets(label, given.tags, given.values, given.text, given.group, is_unlisted))
+        tags = given.tags and tuple(map(sys.intern, given.tags))  # so that a packed block holds each name once
+        return sample.with_targets(Targets(label, tags, given.values, given.text, given.group, is_unlisted))
 
-    def _read(self, folder: str, gives_class: bool) -> tuple[str | None, str | None, str | None]:
-        """The split and the label that a folder gives, and the reason if its images are left out."""
+    def _read(self, folder: str, gives_class: bool) -> _Reading:
         parts, split = folder.split("/") if folder else [], None
         if self.kind == "splits" and parts and not (split := _split_of(parts.pop(0))):
             return None, None, "outside_splits"
@@ -105,9 +109,8 @@ class Layout:
     def _in_split(self, sample: Sample, split: str) -> Sample:
         if split != "train" or not self.settings.split:
             return sample.moved_to(split)
-        was_given = (
-            self.settings.table and sample.split not in self.settings.generated_splits
-        )  # by a cell, since edited
+        # Another split was given by a cell, which has been edited since.
+        was_given = self.settings.table and sample.split not in self.settings.generated_splits
         return sample.moved_to(None) if was_given else sample
 
     def _class_of(self, name: str) -> str | None:

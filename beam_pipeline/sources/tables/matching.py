@@ -1,5 +1,6 @@
 """Pairing rows with files. Only listed files can be found, so no row reaches outside the input."""
 
+import operator
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,10 +26,11 @@ def with_rows(
     `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
     files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, Given](), []
-    for row in sorted(rows, key=lambda row: (row.table, row.line)):
+    for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
         found = files.named_by(row.name, table)
-        if not (chosen := [sample for sample in found if sample.reason != "excluded"] or found[:1]):
+        chosen = found if len(found) < 2 else [sample for sample in found if sample.reason != "excluded"] or found[:1]
+        if not chosen:
             source = Source(f"{table.name}:{row.line}")
             unmatched.append(
                 Sample(
@@ -75,7 +77,7 @@ class _Files:
         if (index := self._indexes.get((parts, has_extension))) is None:
             index = self._indexes[parts, has_extension] = defaultdict(list)
             for entry in self._files:
-                ending = "/".join(entry[0].split("/")[-parts:])
+                ending = "/".join(entry[0].rsplit("/", parts)[-parts:])
                 index[ending if has_extension else stem(ending)].append(entry)
         return index
 

@@ -1,7 +1,6 @@
 """Finding the column of a table that names the images, by which values match files."""
 
 import bisect
-import heapq
 import itertools
 import posixpath
 import re
@@ -35,7 +34,7 @@ class _LowestHashes(set[int]):
             self.intersection_update(self.sample())
 
     def sample(self) -> set[int]:
-        return set(heapq.nsmallest(_MOST_NAMES, self))
+        return set(sorted(self)[:_MOST_NAMES])
 
 
 @dataclass
@@ -45,10 +44,10 @@ class ImageNames(Tally):
     scopes: set[str] = field(default_factory=set)  # those of these folders with images, even if all are left out
 
     def add(self, samples: list[Sample], settings: Settings) -> None:
+        paths = sorted([comparable(sample.path) for sample in samples if sample.is_image])
+        unused = [comparable(sample.path) for sample in samples if sample.left_out and sample.may_be_named]
         if "path" not in settings.roles:
-            self.hashes.update(name_hash(comparable(sample.path)) for sample in samples if sample.may_be_named)
-        paths = sorted(comparable(sample.path) for sample in samples if sample.is_image)
-        unused = [comparable(sample.path) for sample in samples if sample.may_be_named and not sample.is_image]
+            self.hashes.update(map(name_hash, paths + unused))
         for folder in {"", *map(_own_folder, settings.table or ())}:
             if (first := bisect.bisect_left(paths, folder)) < len(paths) and paths[first].startswith(folder):
                 self.examples.add(folder, paths[first])

@@ -1,5 +1,6 @@
 """A table with the user's roles for its columns, and its rows as what they say of an image."""
 
+import functools
 import itertools
 import posixpath
 import re
@@ -107,7 +108,9 @@ class _RowReader:
         self._table, names = table, table.settings.roles
         ends = itertools.accumulate(map(len, table.roles.values()), initial=0)
         self._spans = dict(zip(table.roles, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
-        self._text_cells = [(role, self._spans[role].start) for role in _TEXT_ROLES if role in self._spans]
+        self._text_cells = [
+            (n, role, self._spans[role].start) for n, role in enumerate(_TEXT_ROLES) if role in self._spans
+        ]
         self._split = _split_in_name(table.name) if len(table.settings.table or ()) > 1 else None
         self._tag_names = table.tag_columns
         self.marks = list(map(MarkColumn, self._tag_names))
@@ -122,8 +125,10 @@ class _RowReader:
             return Row(self._table.number, line, name, fault or str(bad), Given(tables=1 << self._table.number))
 
     def _given(self, line: int, cells: list[Cell]) -> Given:
-        texts = {role: _composed(_single(role, cells[at])) or None for role, at in self._text_cells}
-        label, text, group, split = map(texts.get, _TEXT_ROLES)
+        texts: list[str | None] = [None] * len(_TEXT_ROLES)
+        for position, role, at in self._text_cells:
+            texts[position] = _composed(_single(role, cells[at])) or None
+        label, text, group, split = texts
         if split and not SPLIT_NAME.fullmatch(split := SPLIT_SPELLINGS.get(split.lower(), split.lower())):
             raise BadCell(
                 f"{quoted(split)} is no split's name. Use up to 32 letters, digits or _, such as train or val"
@@ -137,13 +142,13 @@ class _RowReader:
     def _tags(self, line: int, cells: list[Cell]) -> tuple[str, ...]:
         if not (span := self._spans.get("tags")):
             return ()
-        found: Iterator[str]
         if not self.marks:
-            found = map(_composed, tags.divided(cells[span.start], self._table.tag_divider))
+            found = set(map(_tag, tags.divided(cells[span.start], self._table.tag_divider)))
         else:
             columns = zip(self._tag_names, self.marks, cells[span], strict=True)
-            found = (name for name, column, cell in columns if column.read(_single("tags", cell), line))
-        return tuple(sorted(set(found) - {""}))
+            found = {name for name, column, cell in columns if column.read(_single("tags", cell), line)}
+        found.discard("")
+        return tuple(sorted(found))
 
 
 def _single(role: str, cell: Cell) -> str:
@@ -160,6 +165,9 @@ def _composed(text: str) -> str:
     if re.search("[\ud800-\udfff]", text):  # JSON can spell one
         raise BadCell(f"{text[:60]!r} holds half of a surrogate pair, which is no character")
     return unicodedata.normalize("NFC", text)
+
+
+_tag = functools.lru_cache(maxsize=1 << 16)(_composed)  # equal tags become one object, which is packed once
 
 
 def _split_in_name(table: str) -> str | None:

@@ -12,6 +12,7 @@ from beam_pipeline.sources.tables.numbers import BadCell, is_mark, is_number
 DIVIDERS = "|;,"  # of two that are as common, the first divides
 SPACE = " "
 MARKS = "0/1"  # not a divider: each column is one tag
+_CLEAR_LEAD = 10_000  # cells, after which the rest of the column is not looked at
 _ANY_SPACE = re.compile(r"\s")
 # Lists, sets and tuples, as Python, numpy and databases print them.
 _QUOTED_LIST = re.compile(r"""[\[{(](?:[\s,]*(?:'[^']*'|"[^"]*"))+[\s,]*[\]})]""")
@@ -26,7 +27,7 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
     None if no cell needs dividing. `before` is the previous version's, which an edit to a few cells must not overturn.
     """
     counts, filled, marks, remaining = Counter[str](), 0, 0, filter(None, cells)
-    while chunk := list(itertools.islice(remaining, 2000)):
+    while not _is_decided(counts) and (chunk := list(itertools.islice(remaining, 2000))):
         texts = [cell for cell in chunk if isinstance(cell, str) and _printed_list(cell) is None]
         filled, marks = filled + len(chunk), marks + sum(map(is_mark, texts))
         counts.update({divider: len([text for text in texts if divider in text]) for divider in DIVIDERS})
@@ -44,11 +45,16 @@ def choose_divider(cells: Iterable[Cell], before: str | None) -> str | None:
     return found
 
 
+def _is_decided(counts: Counter[str]) -> bool:
+    second, first = sorted(counts[divider] for divider in DIVIDERS)[-2:]
+    return first - second >= _CLEAR_LEAD
+
+
 def divided(cell: Cell, divider: str | None) -> list[str]:
     found = cell if isinstance(cell, list) else _printed_list(cell)
     if found is None:
         found = [str(cell)] if divider is None else str(cell).split(None if divider == SPACE else divider)
-    found = [tag.strip() for tag in found]
+    found = list(map(str.strip, found))
     if len(set(found)) < len(found) and all(tag and is_mark(tag) for tag in found):
         raise BadCell(f"the tags {cell!r:.60} are a row of marks. Give their names, or a 0/1 column for each tag")
     return found
