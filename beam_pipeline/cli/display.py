@@ -129,7 +129,8 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
     }
     labels = [f"in {counted(len(found['classes']), 'class')}"] if found["classes"] else []
     if others := [kinds[kind] for kind in found["target_counts"]]:
-        labels.append("with " + " and ".join(others).replace(" and ", ", ", len(others) - 2))
+        *first, last = others
+        labels.append(f"with {', '.join(first)} and {last}" if first else f"with {last}")
     lines = [f"  Images    {counts[WRITTEN]:,} {', '.join(labels) or 'without labels'}: {_listed(splits)}"]
     for table in found["tables"][:_TABLES_SHOWN]:
         lines.append(f"  Table     {printable(table['path'])}, matched by its column {quoted(table['path_column'])}")

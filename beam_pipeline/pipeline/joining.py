@@ -9,7 +9,7 @@ from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.captions import image_stem, with_captions
-from beam_pipeline.sources.names import comparable, name_hash
+from beam_pipeline.sources.names import name_hash
 from beam_pipeline.sources.tables.matching import with_rows
 from beam_pipeline.sources.tables.path_column import ImageNames, with_path_column
 from beam_pipeline.sources.tables.table import Row, Tables, with_tag_divider
@@ -71,7 +71,7 @@ def _by_stem(samples: Inspected) -> Iterator[tuple[int, Sample]]:
 
 
 def _files_by_name(samples: Inspected) -> Iterator[tuple[int, Sample]]:
-    return ((name_hash(image_stem(s) if s.left_out else comparable(s.path)), s) for s in samples)
+    return ((name_hash(image_stem(sample)), sample) for sample in samples)
 
 
 def _rows_by_name(rows: Rows) -> Iterator[tuple[int, Row]]:

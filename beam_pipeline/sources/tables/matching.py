@@ -39,7 +39,7 @@ def with_rows(
             )
             continue
         earlier = named.get(path := chosen[0].path)
-        if (earlier or row.fault or len(chosen) > 1) and chosen[0].reason != "excluded":
+        if chosen[0].reason != "excluded":
             _check(row, chosen, earlier, tables)
         if earlier:
             given[path] = given[path]._replace(tables=given[path].tables | row.given.tables)

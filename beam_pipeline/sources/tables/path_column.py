@@ -71,9 +71,13 @@ class _Candidate:
         return all(map(str.isdecimal, self.hits.values()))
 
     @property
+    def has_plain_numbers(self) -> bool:
+        """With no zeros in front, as row numbers are written."""
+        return all(value == "0" or is_position(value) for value in self.hits.values())
+
+    @property
     def counts_rows(self) -> bool:
-        is_plain = self.is_numeric and all(value == "0" or is_position(value) for value in self.hits.values())
-        return is_plain and len({line - int(value) for line, value in self.hits.items()}) == 1
+        return self.has_plain_numbers and len({line - int(value) for line, value in self.hits.items()}) == 1
 
     @property
     def repeats_itself(self) -> bool:
@@ -177,4 +181,4 @@ def _matching(table: Table, hashes: set[int]) -> list[_Candidate]:
 
 def _numbers_rows(table: Table, candidate: _Candidate) -> bool:
     is_unnamed = table.grid.columns[candidate.position] in ("", "Unnamed: 0", "__index_level_0__")
-    return is_unnamed and all(value == "0" or is_position(value) for value in candidate.hits.values())
+    return is_unnamed and candidate.has_plain_numbers
