@@ -1,5 +1,6 @@
 """Making inputs, and looking into outputs with none of the product's code."""
 
+import contextlib
 import io
 import json
 import os
@@ -103,6 +104,22 @@ def features_of(record):
 
 def _first_value(feature):
     return getattr(feature, feature.WhichOneof("kind")).value[0]
+
+
+@contextlib.contextmanager
+def recording_decodes():
+    """Small builds run in this process, once it has TensorFlow loaded."""
+    from beam_pipeline.imaging import encoder
+
+    decoded, encode = [], encoder.encode
+
+    def recording(root, samples, *rest):
+        decoded.extend(sample.path for sample in samples)
+        return encode(root, samples, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(encoder, "encode", recording)
+        yield decoded
 
 
 def finished_shards(output):

@@ -13,7 +13,6 @@ import tensorflow_transform as tft
 from PIL import Image
 
 from beam_pipeline import build
-from beam_pipeline.imaging import encoder
 
 FIXTURE = kit.Built(kit.ROOT / "tests/format1/images", kit.ROOT / "tests/format1/dataset")
 
@@ -66,19 +65,14 @@ def test_an_untouched_input_is_up_to_date(tmp_path):
     assert not build(built.input, built.output).published
 
 
-def test_an_update_reuses_its_records(tmp_path, monkeypatch):
-    built, decoded, encode = as_it_was_built(tmp_path), [], encoder.encode
+def test_an_update_reuses_its_records(tmp_path):
+    built = as_it_was_built(tmp_path)
     crowded = max(FIXTURE.manifest["shards"], key=lambda shard: shard["count"])
     removed, *neighbours = (path for path, row in FIXTURE.rows.items() if row["shard"] == crowded["path"])
     (built.input / removed).unlink()
     kit.put(built.input, "dog/new.jpg")
-
-    def recording(root, samples, *rest):
-        decoded.extend(sample.path for sample in samples)
-        return encode(root, samples, *rest)
-
-    monkeypatch.setattr(encoder, "encode", recording)
-    assert build(built.input, built.output).version == 3
+    with kit.recording_decodes() as decoded:
+        assert build(built.input, built.output).version == 3
     assert decoded == ["dog/new.jpg"] and built.manifest["changes"] == {"added": 1, "changed": 0, "removed": 1}
     assert FIXTURE.shard_bytes.keys() - built.shard_bytes.keys() == {crowded["path"]}
     assert neighbours and built.records.keys() == {*FIXTURE.records, "dog/new.jpg"} - {removed}

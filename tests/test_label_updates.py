@@ -1,6 +1,5 @@
 """A dataset follows its table and captions from one version to the next."""
 
-import contextlib
 import shutil
 from collections import Counter, defaultdict
 
@@ -15,7 +14,6 @@ from test_splits import all_shares, deal
 
 from beam_pipeline import BuildError, build
 from beam_pipeline.format.samples import Targets
-from beam_pipeline.imaging import encoder
 
 HEADER = "id,species,tags,age,caption,set"
 ROWS = ["1,dog,red|wet,1.5,One,train", "2,emu,red,2,Two,train", "3,dog,,3,Three,val", "4,emu,wet,4,Four,val"]
@@ -36,23 +34,9 @@ def built(original, tmp_path):
     return original.copied_to(tmp_path)
 
 
-@contextlib.contextmanager
-def recording_decodes():
-    """Small builds run in this process, once it has TensorFlow loaded."""
-    decoded, encode = [], encoder.encode
-
-    def recording(root, samples, *rest):
-        decoded.extend(sample.path for sample in samples)
-        return encode(root, samples, *rest)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoder, "encode", recording)
-        yield decoded
-
-
 def update(built, **options):
     """Returns the images that were decoded."""
-    with recording_decodes() as decoded:
+    with kit.recording_decodes() as decoded:
         assert build(built.input, built.output, **options).published
     return decoded
 
