@@ -3,13 +3,14 @@
 import functools
 import re
 import unicodedata
-from typing import NamedTuple
-
-import pathspec
+from typing import TYPE_CHECKING, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.captions import is_caption
+
+if TYPE_CHECKING:
+    import pathspec
 
 
 class Selection(NamedTuple):
@@ -56,7 +57,9 @@ def matches(patterns: tuple[str, ...], path: str) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(patterns: tuple[str, ...]) -> pathspec.GitIgnoreSpec:
+def _compiled(patterns: tuple[str, ...]) -> "pathspec.GitIgnoreSpec":
     """A shell completes a name as ./name, and an option has no use for a comment."""
+    import pathspec  # not at the top: the package must load without the build's libraries, for the reader
+
     lines = (re.sub(r"^#", r"\\#", re.sub(r"^(!?)\./", r"\1/", pattern)) for pattern in patterns)
     return pathspec.GitIgnoreSpec.from_lines(unicodedata.normalize("NFC", line) for line in lines)
