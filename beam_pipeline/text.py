@@ -1,6 +1,7 @@
 """Users' names and our numbers, as they are shown."""
 
 import re
+import signal
 import unicodedata
 
 _LIKE_AN_ESCAPE = re.compile(r"\\(?=x5c|x[89a-f][0-9a-f])")
@@ -42,6 +43,11 @@ def counted(number: int, noun: str) -> str:
 
 def number(value: float | None) -> str:
     return "none" if value is None else f"{value:.7g}"
+
+
+def how_it_ended(status: int) -> str:
+    """Of a process, whose status is negative for a signal."""
+    return f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
 
 
 def byte_size(size: float) -> str:

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline import progress
 from beam_pipeline.errors import BuildError
+from beam_pipeline.text import how_it_ended
 
 T = TypeVar("T")
 # Ctrl-C reaches every process of a terminal, and only the caller's is to act on it.
@@ -144,6 +145,6 @@ def _died(status: int) -> BuildError:
         what = "was killed, perhaps for lack of memory"
         advice = "Run again to go on. If it happens again, give a lower --workers."
     else:
-        what = f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
+        what = how_it_ended(status)
         advice = "Run again to go on. --verbose shows the process's own messages."
     return BuildError(f"A worker process {what}, so nothing was published. {advice}")
