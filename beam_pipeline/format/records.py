@@ -1,5 +1,6 @@
 """The records of a shard: their features, other than those of targets.py, their TFRecord framing and their index."""
 
+import hashlib
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Literal, NamedTuple
@@ -13,6 +14,7 @@ class Feature(NamedTuple):
 
 
 Features = dict[Feature, bytes | int | list[bytes] | list[int] | list[float]]
+LISTS = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}  # a kind's field in an Example
 
 ENCODED = Feature("image/encoded", "string")
 FORMAT = Feature("image/format", "string")
@@ -42,12 +44,27 @@ def split(stream: BinaryIO, size: int) -> Iterator[bytes]:
         yield head + stream.read(min(int.from_bytes(head[:8], "little"), size) + TAIL)
 
 
+def digest_and_lengths(framed: Iterable[bytes]) -> tuple[str, list[int]]:
+    """The SHA-256 of the shard that these records make up, and the length of each."""
+    digest, lengths = hashlib.sha256(), []
+    for record in framed:
+        digest.update(record)
+        lengths.append(len(record))
+    return digest.hexdigest(), lengths
+
+
 def payload(record: bytes) -> bytes:
     return record[HEAD:-TAIL]
 
 
+def intact_payload(record: bytes) -> bytes | None:
+    """None if the record's length or a checksum is wrong."""
+    length = struct.pack("<Q", len(found := payload(record)))
+    return found if record[:HEAD] == length + _checksum(length) and record[-TAIL:] == _checksum(found) else None
+
+
 def is_intact(record: bytes) -> bool:
-    return frame(payload(record)) == record
+    return intact_payload(record) is not None
 
 
 def index(lengths: Iterable[int]) -> bytes:

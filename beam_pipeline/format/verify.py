@@ -58,12 +58,9 @@ def _check_shard(output: Folder, shard: Shard) -> list[Problem]:
     if size != shard.bytes:
         what = "is missing" if size is None else f"has {size:,} bytes, not {shard.bytes:,}"
         return [Problem(shard.path, what), *problems]
-    digest, lengths = hashlib.sha256(), []
     with output.open(shard.path, size, READ_BUFFER) as stream:
-        for record in records.split(stream, size):
-            digest.update(record)
-            lengths.append(len(record))
-    if digest.hexdigest() != shard.sha256:
+        sha256, lengths = records.digest_and_lengths(records.split(stream, size))
+    if sha256 != shard.sha256:
         return [Problem(shard.path, "does not match its SHA-256"), *problems]
     if len(lengths) != shard.count:
         return [Problem(shard.path, f"has {len(lengths):,} records, not {shard.count:,}"), *problems]
