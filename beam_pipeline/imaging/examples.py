@@ -1,15 +1,11 @@
 """Records as `tf.train.Example`."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from beam_pipeline.format import records
-from beam_pipeline.format.records import Feature, Features
+from beam_pipeline.format.records import Features
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.text import stored_name
-
-_LISTS = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}
 
 
 def image_features(sample: Sample, data: bytes, format_name: str, channels: int) -> Features:
@@ -31,16 +27,8 @@ def to_record(features: Features, old_record: bytes | None = None) -> bytes:
     stored = example.features.feature
     for feature, value in features.items():
         if value != []:
-            _values(stored, feature)[:] = value if isinstance(value, list) else [value]
+            values = getattr(stored[feature.name], records.LISTS[feature.kind]).value
+            values[:] = value if isinstance(value, list) else [value]
         elif old_record and feature.name in stored:
             del stored[feature.name]
     return records.frame(example.SerializeToString(deterministic=True))
-
-
-def read(record: bytes, *features: Feature) -> list[Any]:
-    stored = tf.train.Example.FromString(records.payload(record)).features.feature
-    return [_values(stored, feature)[0] for feature in features]
-
-
-def _values(stored: Any, feature: Feature) -> Any:
-    return getattr(stored[feature.name], _LISTS[feature.kind]).value

@@ -14,10 +14,10 @@ from PIL import Image
 from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format import records
+from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.targets import Label
-from beam_pipeline.imaging import examples
 from beam_pipeline.settings import Shape
 
 _SIDE = 200
@@ -51,7 +51,8 @@ def _first_of(output: Folder, shard: Shard, count: int, manifest: Manifest) -> I
 
 
 def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
-    data, path, label, height, width = examples.read(record, ENCODED, FILENAME, Label.TEXT, HEIGHT, WIDTH)
+    example = Example(records.payload(record))
+    data, path, label, height, width = map(example.value, (ENCODED, FILENAME, Label.TEXT, HEIGHT, WIDTH))
     pixels = _pixels(data, manifest).reshape(height, width, -1)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_SIDE, _SIDE))
