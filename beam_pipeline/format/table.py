@@ -66,7 +66,7 @@ def write_part(output: Folder, samples: Sequence[Sample]) -> Part:
     return Part(names.table(sha256), sha256)
 
 
-def read_part(output: Folder, path: str) -> list[Sample]:
+def checked_bytes(output: Folder, path: str) -> bytes:
     try:
         data = output.read(path)
     except Missing:
@@ -76,7 +76,21 @@ def read_part(output: Folder, path: str) -> list[Sample]:
             f"{quoted(output.url(path))}, a part of the files table, is missing or damaged. "
             f"Restore it from a backup, or run `beam-pipeline build INPUT {printable(output.root)} --rebuild`."
         )
-    table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    return data
+
+
+def class_ids(output: Folder, paths: Sequence[str], classes: Sequence[str]) -> Any:
+    """For each row of these parts, its label's position in `classes`, or -1: an int32 array of numpy's."""
+    import pyarrow.compute as pc
+
+    parts = (pq.ParquetFile(pa.BufferReader(checked_bytes(output, path)), pre_buffer=False) for path in paths)
+    known = pa.array(classes, _TEXT)
+    ids = [pc.index_in(part.read(["label"], use_threads=False)["label"], known) for part in parts]
+    return pa.chunked_array([chunk for part in ids for chunk in part.chunks]).fill_null(-1).to_numpy()
+
+
+def read_part(output: Folder, path: str) -> list[Sample]:
+    table = pq.ParquetFile(pa.BufferReader(checked_bytes(output, path))).read(use_threads=False)
     defaults = {name: [default] * len(table) for name, (_, default) in _COLUMNS.items()}
     return _from_columns(defaults | table.to_pydict())
 
