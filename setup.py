@@ -23,6 +23,9 @@ setup(
         "pandas>=2.2.2,<3",  # in a notebook Beam always loads its DataFrame API, which fails on pandas 3
         "pillow>=13,<14",
         "pillow-heif>=1.9,<2",
+        "simplejpeg>=1.9,<2",
+        "protobuf>=4.25",
+        "cloudpickle>=3,<4",
         "google-crc32c>=1.5,<2",
         "pathspec>=1,<2",
         "zstandard>=0.18,<1",
