@@ -1,0 +1,82 @@
+"""Where a dataset's files are read from, and what is said of damaged ones."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from beam_pipeline.errors import DatasetError, StorageError
+from beam_pipeline.format import names, versions
+from beam_pipeline.format.manifest import Manifest, Shard
+from beam_pipeline.text import quoted
+
+# Each follows the name of a shard.
+DAMAGED = "is damaged, or could not be read to its end. Run `beam-pipeline verify`, then `build` to restore it."
+UNDECODABLE = "cannot be decoded. Run `beam-pipeline build --rebuild`."
+_RESTORE = "Run `beam-pipeline build` again to restore it, or open the current version if this one was pruned."
+
+
+def missing(shard_path: str) -> DatasetError:
+    return DatasetError(f"The shard {quoted(shard_path)} is missing. {_RESTORE}")
+
+
+def check_size(path: str, size: int | None, shard: Shard) -> None:
+    """`size` is None if there is no such file."""
+    if size is None:
+        raise missing(path)
+    if size != shard.bytes:
+        raise DatasetError(
+            f"The shard {quoted(path)} is damaged: it has {size:,} bytes, not {shard.bytes:,}. {_RESTORE}"
+        )
+
+
+def read_file(path: str) -> bytes | None:
+    """None if there is no such file."""
+    parts = read_parts(path, [(0, -1)])
+    return parts[0] if parts else None
+
+
+def read_parts(path: str, places: Iterable[tuple[int, int]]) -> list[bytes] | None:
+    """Takes offsets and lengths."""
+    try:
+        with open(path, "rb", buffering=64) as stream:
+            parts = []
+            for offset, length in places:
+                stream.seek(offset)
+                parts.append(stream.read(length))
+            return parts
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise StorageError(f"Could not read {quoted(path)}: {error.strerror}. Fix that, and run again.") from error
+
+
+class Files:
+    """A dataset in a local or mounted folder. Subclasses have other places."""
+
+    damage_advice = ""  # follows DAMAGED
+
+    def __init__(self, root: str) -> None:
+        self.location = root
+        self.root = root  # what readers put before the manifest's paths
+
+    def manifest(self, version: int | None) -> Manifest:
+        name = names.MANIFEST if version is None else names.version(version)
+        if (data := self._read(name)) is None:
+            kept = filter(None, map(names.version_number, self._names_in(names.VERSIONS)))
+            raise versions.absent(self.root, version, sorted(kept))
+        return Manifest.parse(data, f"{self.root}/{name}")
+
+    def provide_shards(self, shards: Sequence[Shard]) -> None:
+        """Sees to it that they can be read under `root`. Fails now, and not an hour into the epoch."""
+        for shard in shards:
+            path = f"{self.root}/{shard.path}"
+            check_size(path, os.path.getsize(path) if os.path.exists(path) else None, shard)
+
+    def provide_tables(self, shards: Sequence[Shard]) -> None:
+        """The same for their parts of the files table, which whoever reads one checks."""
+
+    def _read(self, name: str) -> bytes | None:
+        return read_file(f"{self.root}/{name}")
+
+    def _names_in(self, folder: str) -> list[str]:
+        return [path.name for path in Path(self.root, folder).glob("*")]
