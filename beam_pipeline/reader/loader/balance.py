@@ -1,0 +1,70 @@
+"""Drawing every class equally often.
+
+How many draws a class has in each group is fixed, so every epoch has the same steps. Only the images change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.request import Groups
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """Of one group. Classes count from 1 here, and 0 stands for unlabelled."""
+
+    classes: NDArray[np.int32]  # of each image
+    by_class: NDArray[np.int64]  # draws in an epoch
+
+    def draws(self, random: np.random.RandomState) -> NDArray[np.int64]:
+        """As `Step.draws`, shuffled. No image is drawn again before all others of its class have been."""
+        count = len(self.classes)
+        keys = self.classes.astype(np.int64) * count + random.permutation(count)
+        by_class = np.argsort(keys)
+        sizes = np.bincount(self.classes, minlength=len(self.by_class))
+        classes = np.repeat(np.arange(len(sizes)), self.by_class)
+        turns = np.arange(len(classes)) - (np.cumsum(self.by_class) - self.by_class)[classes]
+        repeats, places = np.divmod(turns, sizes[classes])
+        return random.permutation(by_class[(np.cumsum(sizes) - sizes)[classes] + places] + repeats * count)
+
+
+def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[Quotas]:
+    """Takes each group's `Quotas.classes`. Unlabelled images are drawn once, and the epoch is about as long as ever.
+
+    A class's draws are divided among the groups as its images are, but with one at least wherever it has any:
+    those images would otherwise be left out of every epoch.
+    """
+    width = max(int(group.max()) for group in classes) + 1
+    images = np.stack([np.bincount(group, minlength=width) for group in classes])  # [group, class]
+    labelled, present = images[:, 1:], images[:, 1:].any(0)
+    least = np.minimum(labelled, 1)
+    each = max(round(labelled.sum() / present.sum()), least.sum(0).max())
+    spare = (each - least.sum(0)) * present
+    wishes = np.cumsum(np.maximum(each * labelled / np.maximum(labelled.sum(0), 1) - 1, 0), 0)
+    running = np.rint(wishes / np.maximum(wishes[-1], 1e-9) * spare).astype(np.int64)  # its last row is `spare`
+    quotas = np.column_stack([images[:, 0], least + np.diff(running, axis=0, prepend=0)])
+    return list(map(Quotas, classes, quotas))
+
+
+def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[Quotas]:
+    """The files table has the labels in the order of the records, so no shard is read."""
+    from beam_pipeline.format.table import class_ids  # it needs pyarrow
+
+    shards, folder = groups.all_shards, LocalFolder(files.root)
+    files.provide_tables(shards)
+    ids = class_ids(folder, [shard.table for shard in shards], manifest.classes)
+    if ids.max() < 0:
+        raise UsageError(f"balance=True draws classes equally often, but the split {shards[0].split!r} has no labels.")
+    return quotas_of(np.split(ids + 1, np.cumsum(groups.counts)[:-1]))
+
+
+def counts_of(groups: Groups, quotas: Sequence[Quotas] | None) -> tuple[int, ...]:
+    """The images that an epoch takes from each group."""
+    return tuple(int(group.by_class.sum()) for group in quotas) if quotas else groups.counts

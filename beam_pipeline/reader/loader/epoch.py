@@ -1,0 +1,56 @@
+"""One worker's epoch as a value: which images it takes at each step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.format.samples import stable_hash
+from beam_pipeline.reader.loader.balance import Quotas
+from beam_pipeline.reader.schedule import Schedule
+
+
+class Step(NamedTuple):
+    group: int
+    # For each row, the image's position in the group. Each further draw of one image adds the group's count.
+    draws: NDArray[np.int64]
+    real: int  # the rows after these are filler
+
+
+class Epoch:
+    """All workers line each group's images up in the same order, and each keeps its stretch of that line."""
+
+    def __init__(self, schedule: Schedule, worker: int, key: str | None, quotas: Sequence[Quotas] | None) -> None:
+        """The order follows from `key`. With None, a group's images come as they are stored."""
+        self._sizes, self._fills = schedule.sizes, schedule.fills
+        self._lines, self._counts = [], []
+        for group, count in enumerate(schedule.counts):
+            random = _random(f"{key}/{group}")
+            line = quotas[group].draws(random) if quotas else random.permutation(count) if key else np.arange(count)
+            start, stop = schedule.share(group, worker)
+            self._lines.append(line[start : max(stop, start + 1)].copy())  # with no image, it still needs a filler
+            self._counts.append(stop - start)
+        self._groups, self._turns = _mixed(np.array(schedule.steps), _random(f"{key}/steps"))
+
+    def __getitem__(self, number: int) -> Step:
+        group = int(self._groups[number])
+        line, size = self._lines[group], self._sizes[group]
+        start = int(self._turns[number]) * size
+        real = min(size, self._counts[group] - start)
+        draws = line[start : start + real] if real else line[-size:]
+        # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
+        return Step(group, np.resize(draws, size) if self._fills else draws, real)
+
+
+def _random(key: str) -> np.random.RandomState:
+    """Unlike a Generator's, its numbers are the same in every release of numpy, which a resumed run relies on."""
+    return np.random.RandomState(divmod(stable_hash(key), 2**32))
+
+
+def _mixed(steps: NDArray[np.int64], random: np.random.RandomState) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each step's group, and its number in that group. A group's steps are spread evenly from first to last."""
+    groups = np.repeat(np.arange(len(steps)), steps)
+    turns = np.arange(len(groups)) - (np.cumsum(steps) - steps)[groups]
+    order = np.argsort((turns + random.random_sample(len(groups))) / steps[groups], kind="stable")
+    return groups[order], turns[order]
