@@ -1,0 +1,61 @@
+"""Calling a user's `augment` on one image, so that its result depends on no process, step or worker."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.augment_rules import Augment, call_augment, seed_parameter, shape_rule
+from beam_pipeline.settings import Shape
+from beam_pipeline.text import quoted
+
+
+class Augmenter:
+    """Takes and returns [h, w, C]. `augment` gets float32 from 0 to 255, as in `batches`."""
+
+    def __init__(self, augment: Augment, channels: int, output_size: Shape | None, ragged: bool) -> None:
+        self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
+        self._seed_parameter = seed_parameter(augment)
+
+    def __call__(self, image: Any, path: str, seed: int) -> Any:
+        """Seeds the global generators, so call it inside `random_states_kept`. `seed` has 62 bits."""
+        self.seed_generators(seed)
+        given, pair = self._given(image), np.array(divmod(seed, 2**31), np.int32)
+        try:
+            returned = call_augment(self._augment, self._seed_parameter, given, pair)
+            result = self._taken(returned, image)
+        except Exception as error:
+            cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+            raise UsageError(f"augment failed on the image {quoted(path)}. {cause}") from error
+        if not self._fits(tuple(image.shape[:2]), tuple(result.shape)):
+            rule = shape_rule(self._channels, self._output_size, self._ragged)
+            shapes = f"{tuple(given.shape)} into {tuple(np.shape(returned))}"
+            raise UsageError(f"{rule} It turned {shapes}, for the image {quoted(path)}.")
+        return result
+
+    def seed_generators(self, seed: int) -> None:
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+
+    @contextlib.contextmanager
+    def random_states_kept(self) -> Iterator[None]:
+        python, numpy = random.getstate(), np.random.get_state(legacy=False)
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)
+
+    def _fits(self, own: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+        if len(shape) != 3 or shape[2] != self._channels or 0 in shape:
+            return False
+        return self._ragged or shape[:2] in (own, self._output_size)
+
+    def _given(self, image: Any) -> Any:
+        return image.astype(np.float32)
+
+    def _taken(self, returned: Any, image: Any) -> Any:
+        return np.asarray(returned, np.float32)
