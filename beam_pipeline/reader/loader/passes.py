@@ -1,0 +1,79 @@
+"""Which epoch each pass over a loader reads, and where it starts.
+
+The workers of a PyTorch DataLoader are copies of the loader, in processes that may outlive a pass. So all of this is
+in one array of integers, which may lie in shared memory. No lock guards it: the main process writes between passes,
+and in a pass each copy writes only its own cell and those that no copy has.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MOST_COPIES = 1024
+_EPOCH, _STEP, _SERIES, _IS_FIXED, _SINCE, _CLAIMS = range(6)  # a claim is a count of passes, and the latest's token
+CELLS = _CLAIMS + MOST_COPIES
+_TOKENS = 2**32
+
+
+class Position(NamedTuple):
+    epoch: int
+    step: int
+    series: int  # sets apart the orders of loaders that were made one after another, with no epoch given
+
+
+class Passes:
+    def __init__(self, cells: Any, first: Position, is_fixed: bool, epochs_each: int) -> None:
+        """`cells` has CELLS zeros of int64. Unless the epoch `is_fixed`, each pass goes on from the one before."""
+        self._shared, self._epochs_each = cells, epochs_each
+        self.go_to(first)
+        self._cells[_IS_FIXED] = is_fixed
+
+    @property
+    def upcoming(self) -> Position:
+        return self._position(self.count)
+
+    @property
+    def series(self) -> int:
+        return int(self._cells[_SERIES])
+
+    @property
+    def count(self) -> int:
+        return int(self._cells[_CLAIMS:].max()) // _TOKENS
+
+    @property
+    def is_with_copies(self) -> bool:
+        """Whether copies have made the latest pass, so that only they know how far it got."""
+        latest = int(self._cells[_CLAIMS:].max())
+        return latest % _TOKENS != 0 and latest // _TOKENS > self._cells[_SINCE]
+
+    def go_to(self, position: Position) -> None:
+        self._cells[[_EPOCH, _STEP, _SERIES, _SINCE]] = *position, self.count
+
+    def fix(self, epoch: int) -> None:
+        """A position in that epoch, which no pass has yet resumed from, stays."""
+        upcoming = self.upcoming
+        self.go_to(upcoming if upcoming.epoch == epoch and upcoming.step else Position(epoch, 0, 0))
+        self._cells[_IS_FIXED] = True
+
+    def count_one(self) -> None:
+        self._cells[_CLAIMS] = (self.count + 1) * _TOKENS
+
+    def join(self, copy: int, copies: int, token: int) -> Position:
+        """Counts a pass once for all the copies that give this token, whichever comes first."""
+        claims, token = self._cells[_CLAIMS:].tolist(), token % (_TOKENS - 1) + 1
+        claim = max((claim for claim in claims if claim % _TOKENS == token), default=claims[copy])
+        if claim == claims[copy]:  # a token comes again where the program seeds PyTorch alike before each pass
+            claim = (max(claims) // _TOKENS + 1) * _TOKENS + token
+        self._cells[_CLAIMS + copy] = claim
+        self._cells[_CLAIMS + copies :] = 0
+        return self._position(claim // _TOKENS - 1)
+
+    @property
+    def _cells(self) -> Any:
+        return np.asarray(self._shared)
+
+    def _position(self, number: int) -> Position:
+        epoch, step, series, is_fixed, since = self._cells[:_CLAIMS].tolist()
+        if number <= since:
+            return Position(epoch, step, series)
+        return Position(epoch, 0, 0) if is_fixed else Position(epoch + (number - since) * self._epochs_each, 0, series)

@@ -1,0 +1,87 @@
+"""The numpy batches of one worker, from any position on."""
+
+import os
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
+
+import numpy as np
+
+from beam_pipeline import machine
+from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.loader.assembling import Assembler, Batch, Task
+from beam_pipeline.reader.loader.balance import Quotas
+from beam_pipeline.reader.loader.epoch import Epoch
+from beam_pipeline.reader.loader.index import Index
+from beam_pipeline.reader.loader.passes import Position
+from beam_pipeline.reader.loader.processes import SLOTS, in_processes
+from beam_pipeline.reader.request import Request
+from beam_pipeline.reader.schedule import whole_number
+
+_MOST_BY_DEFAULT = 32
+_PIXELS_TO_REPAY_A_PROCESS = 16_000_000  # about 0.1 s of decoding
+_RECORD_AS_PIXELS = 10_000  # reading and parsing one takes as long as decoding these
+
+
+class Source:
+    def __init__(
+        self,
+        files: Files,
+        request: Request,
+        quotas: Sequence[Quotas] | None,
+        assembler: Assembler,
+        processes: int | None,
+    ) -> None:
+        self._request, self._quotas, self._assembler = request, quotas, assembler
+        self._indexes = [Index(files, shards) for shards in request.groups.shards]
+        self._processes = (
+            self._default_processes() if processes is None else whole_number("processes", processes, 0, 256)
+        )
+        if self._processes and sys.platform != "linux":
+            raise UsageError("The loader's processes need Linux. Leave processes= out.")
+
+    def batches(
+        self, start: Position, stride: int = 1, here: bool = False, after_fork: Callable[[], None] | None = None
+    ) -> Generator[Batch, None, None]:
+        """Every `stride`th step from `start` to the end of the pass. With `here`, no process is started."""
+        numbers = range(start.step, self._request.pass_steps, stride)
+        tasks = self._tasks(start, numbers)
+        if count := 0 if here else min(self._processes, len(numbers)):
+            yield from in_processes(self._assembler, tasks, count, self._batch_bytes, after_fork)
+        else:
+            yield from map(self._assembler.batch, tasks)
+
+    def _tasks(self, start: Position, numbers: range) -> Iterator[Task]:
+        request, planned = self._request, None
+        for number in numbers:
+            later, step = divmod(number, request.steps)
+            key = f"{request.seed}/{start.series}/{start.epoch + later}"
+            if key != planned:
+                order = f"{request.manifest.version}/{key}" if request.shuffle else None
+                epoch, planned = Epoch(request.schedule, request.worker, order, self._quotas), key
+            group, draws, real = epoch[step]
+            repeats, positions = np.divmod(draws, self._indexes[group].count)
+            shape = request.groups.shapes[group] if request.groups.shapes else None
+            yield Task(shape, self._indexes[group].places(positions), repeats.tolist(), real, key)
+
+    @property
+    def _batch_bytes(self) -> int:
+        """Of the largest `image`. A ragged one is reckoned by the largest bucket."""
+        request, assembler = self._request, self._assembler
+        shapes = request.groups.shapes or [max(request.manifest.buckets, key=lambda shape: shape[0] * shape[1])]
+        rows = request.schedule.sizes
+        if not request.schedule.fills:
+            rows = tuple(map(min, rows, request.schedule.counts))
+        values = max(int(np.prod(assembler.image_shape(*pair))) for pair in zip(rows, shapes, strict=True))
+        return values * assembler.dtype.itemsize
+
+    def _default_processes(self) -> int:
+        """One for each of this rank's cores, as far as the work repays them and a quarter of its memory holds them."""
+        if sys.platform != "linux":
+            return 0
+        request, ranks = self._request, int(os.environ.get("LOCAL_WORLD_SIZE") or 1)  # torchrun sets it
+        shards = request.groups.all_shards
+        pixels = sum(shard.count * (shard.shape[0] * shard.shape[1] + _RECORD_AS_PIXELS) for shard in shards)
+        repaid = pixels * request.epochs // request.schedule.num_workers // _PIXELS_TO_REPAY_A_PROCESS
+        fitting = machine.memory() // 4 // ranks // (SLOTS * self._batch_bytes)
+        return min(max(machine.cores() // ranks, 1), repaid, fitting, _MOST_BY_DEFAULT)
