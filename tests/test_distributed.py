@@ -9,8 +9,8 @@ import numpy as np
 import servers
 import tensorflow as tf
 
-from beam_pipeline.reader.distributing import divided
 from beam_pipeline.reader.schedule import PixelBudget
+from beam_pipeline.reader.tfdata.distributing import divided
 
 PROGRAM = kit.ROOT / "tests/programs/strategies.py"
 PIXELS = 300_000  # as there

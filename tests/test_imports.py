@@ -41,7 +41,7 @@ FORBIDDEN = {
     "sources": (*BEAM, "tensorflow", "PIL"),
     "imaging": BEAM,
     "planning": (*BEAM, "tensorflow", "PIL"),
-    "reader": (*BEAM, "PIL", "beam_pipeline.sources", "beam_pipeline.planning"),
+    "reader": (*BEAM, "beam_pipeline.sources", "beam_pipeline.planning"),
     "report": (*BEAM, "beam_pipeline.reader"),
     "pipeline": ("beam_pipeline.reader",),
     "cli": BEAM,
@@ -64,6 +64,16 @@ def run_without(modules, code):
 def test_layers(layer):
     found = [(path.name, name) for path in (PACKAGE / layer).rglob("*.py") for name in imports(path)]
     assert found and not [item for item in found if item[1].startswith(FORBIDDEN[layer])]
+
+
+def test_the_reader_keeps_each_framework_to_its_own_modules():
+    def users(library):
+        paths = (PACKAGE / "reader").rglob("*.py")
+        return {path for path in paths if any(name.partition(".")[0] == library for name in imports(path))}
+
+    assert {path.parent.name for path in users("tensorflow") - {PACKAGE / "reader/dataset.py"}} == {"tfdata"}
+    assert {path.name for path in users("torch")} == {"pytorch.py", "device.py"}
+    assert {path.name for path in users("PIL")} == {"pytorch.py"}  # a transform may return its images
 
 
 def test_the_layout():
@@ -93,6 +103,12 @@ def test_stages_do_not_import_one_another():
     assert not [name for name in found if name.startswith(stages)]
 
 
+def test_the_package_loads_with_the_standard_library_alone():
+    words = [sys.executable, "-S", "-c", "import beam_pipeline"]  # -S leaves out every installed library
+    result = subprocess.run(words, cwd=kit.ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_reader_needs_only_tensorflow(small):
     absent = [
         "apache_beam",
@@ -103,12 +119,25 @@ def test_the_reader_needs_only_tensorflow(small):
         "pandas",
         "google_crc32c",
         "jinja2",
+        "pathspec",
+        "simplejpeg",
+        "cloudpickle",
     ]
     code = (
         f"from beam_pipeline.reader import *; print(len(list(open_dataset({str(small.output)!r}).batches('val', 1))))"
     )
     result = run_without(absent, code)
     assert result.stdout == "6\n", result.stderr
+
+
+def test_the_loader_loads_no_framework(small):
+    code = f"""
+from beam_pipeline.reader import open_dataset
+data = open_dataset({str(small.output)!r})
+print(data.steps("val", 1), len(list(data.loader("val", 1))), {{"tensorflow", "torch", "pyarrow"}} & sys.modules.keys())
+"""
+    result = run_without([], code)
+    assert result.stdout == "6 6 set()\n", result.stderr
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from beam_pipeline import build
 from beam_pipeline.format.manifest import Shard
-from beam_pipeline.reader import streams
-from beam_pipeline.reader.schedule import Schedule, Seeds
+from beam_pipeline.reader.schedule import Schedule
+from beam_pipeline.reader.tfdata import streams
+from beam_pipeline.reader.tfdata.order import Seeds
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 SHAPES = [(height, 600 // height) for height in range(8, 40)]

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 from collections import Counter
 
 import keras
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 from beam_pipeline import DatasetError, UsageError, build
 from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader import open_dataset
-from beam_pipeline.reader.schedule import Schedule, lanes_of, mixed_order
+from beam_pipeline.reader.schedule import Schedule
+from beam_pipeline.reader.tfdata.order import lanes_of, mixed_order
 
 
 @pytest.fixture(scope="module")
@@ -267,11 +269,15 @@ def test_normalizing_later_gives_the_same_floats(data, dtype):
         ({"output_size": (224, 0)}, "output_size's width must be"),
         ({"output_size": (8, 8), "ragged": True}, "not both"),
         ({"augment": tf.image.stateless_random_brightness}, "needs 3 arguments"),
+        ({"augment": [tf.image.rot90]}, "one function of an image; found list"),
     ],
 )
 def test_mistakes_name_their_cause(data, options, words):
-    with pytest.raises(UsageError, match=words):
+    with pytest.raises(UsageError, match=words) as raised:
         data.batches(**options)
+    if options != {"num_workers": 2}:  # a loader needs no epoch, but asks for worker_index
+        with pytest.raises(UsageError, match=re.escape(str(raised.value))):
+            data.loader(**options)
 
 
 def test_a_split_without_labels_is_refused_for_supervised_training(tmp_path):
@@ -315,7 +321,7 @@ def test_what_cannot_be_opened_says_why(small):
     ):
         with pytest.raises(DatasetError, match=words):
             open_dataset(path, version)
-    with pytest.raises(UsageError, match="Mount the bucket"):
+    with pytest.raises(UsageError, match=r"Mount the bucket.*cache=FOLDER"):
         open_dataset("s3://bucket/dataset")
 
 

@@ -24,11 +24,11 @@ def outcome(result: Outcome, output: str, seconds: float) -> str:
         return f"{restored}Nothing has changed in the input; version {manifest.version} is up to date."
     lines = [f"{restored}Published version {manifest.version} in {seconds:.1f} s.", *_overview(manifest, output)]
     if manifest.splits:
-        split, place = manifest.splits[0], "MOUNT_OR_COPY" if output.startswith("s3://") else output
+        split, cache = manifest.splits[0], ", cache='cache'" if output.startswith("s3://") else ""
         lines += [
             "",
             "from beam_pipeline.reader import open_dataset",
-            f"batches = open_dataset({place!r}).batches({split!r}, batch_size=32)",
+            f"batches = open_dataset({output!r}{cache}).batches({split!r}, batch_size=32)",
         ]
     return "\n".join(lines)
 

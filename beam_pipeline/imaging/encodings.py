@@ -9,7 +9,7 @@ _JPEG_VALUES = 2**29  # TensorFlow encodes a larger JPEG, but refuses to decode 
 
 
 def encoding_of(sample: Sample, settings: Settings) -> str:
-    """An exported model repeats the choice of JPEG, in reader/serving.py."""
+    """An exported model repeats the choice of JPEG, in reader/tfdata/serving.py."""
     header, (height, width) = sample.header, sample.geometry.size
     assert header
     is_plain = header.format in ("jpeg", "png") and not header.repairs and sample.size == (height, width)

@@ -1,4 +1,4 @@
-"""Datasets as tf.data batches. Needs TensorFlow and nothing else."""
+"""Datasets as batches: through tf.data, or for PyTorch and JAX through a loader that needs no TensorFlow."""
 
 from beam_pipeline.reader.dataset import ImageDataset, open_dataset
 

@@ -10,8 +10,9 @@ import tensorflow as tf
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import graph_repair, pixels
-from beam_pipeline.reader.augmenting import centre
-from beam_pipeline.reader.decoding import real_pixels
+from beam_pipeline.reader.schedule import checked_size
+from beam_pipeline.reader.tfdata.augmenting import centre
+from beam_pipeline.reader.tfdata.decoding import real_pixels
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import counted
 
@@ -68,6 +69,21 @@ class Inputs:
             below, right = tf.unstack(tf.gather(manifest.buckets, bucket) - shape[:2], 2)
             image = tf.pad(image, [[0, below], [0, right], [0, 0]])
         return tf.ensure_shape(image, [*self.sides, manifest.settings.channels]), shape[:2]
+
+
+@tf.autograph.experimental.do_not_convert
+def preprocess(manifest: Manifest, encoded: bytes | tf.Tensor, pad: bool, output_size: Shape | None) -> tf.Tensor:
+    inputs = Inputs(manifest, pad, True, checked_size(output_size))
+    is_tensor = isinstance(encoded, tf.Tensor) and encoded.dtype == tf.string and not encoded.shape.rank
+    if not (is_tensor or isinstance(encoded, bytes | bytearray | memoryview)):
+        found = repr(tf.TensorSpec.from_tensor(encoded)) if isinstance(encoded, tf.Tensor) else type(encoded).__name__
+        raise UsageError(f"preprocess() takes the bytes of one image file; found {found}.")
+    data: Any = encoded if is_tensor else bytes(encoded)
+    if not tf.executing_eagerly():
+        return inputs.of_file(tf.ensure_shape(data, []))
+    from beam_pipeline.imaging.single import fit_one  # it needs Pillow
+
+    return inputs.of_stored(*fit_one(data.numpy() if is_tensor else data, manifest.buckets, manifest.settings))[0]
 
 
 def output_size_of(model: Any, manifest: Manifest) -> Shape | None:

@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import pixels
-from beam_pipeline.reader.augmenting import image_seeds
-from beam_pipeline.reader.parsing import parse
-from beam_pipeline.reader.streams import Step
+from beam_pipeline.reader.files import UNDECODABLE
+from beam_pipeline.reader.tfdata.augmenting import image_seeds
+from beam_pipeline.reader.tfdata.parsing import parse
+from beam_pipeline.reader.tfdata.streams import Step
 
 T = TypeVar("T")
 Change = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # from a float32 image and its seed, to the image for the batch
@@ -78,13 +79,7 @@ class Decoder:
         def check(rows: tf.Tensor) -> Step:
             bad = tf.reduce_sum(tf.cast(tf.equal(rows, tf.range(tf.size(rows, tf.int64))), tf.int32))
             path, shard = (tf.strings.reduce_join(each[bad : bad + 1]) for each in (columns["path"], step.shards))
-            words = [
-                "The image",
-                path,
-                "in the shard",
-                shard,
-                "cannot be decoded. Run `beam-pipeline build --rebuild`.",
-            ]
+            words = ["The image", path, "in the shard", shard, UNDECODABLE]
             with tf.control_dependencies([tf.Assert(tf.equal(bad, tf.size(step.records)), words)]):
                 return Step(*map(tf.identity, step))
 

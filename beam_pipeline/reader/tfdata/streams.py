@@ -7,16 +7,15 @@ The graph has one track and one lane, which loops repeat: a copy for each would 
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from beam_pipeline.errors import DatasetError
 from beam_pipeline.format.manifest import Shard
-from beam_pipeline.reader.schedule import Schedule, Seeds, lanes_of, mixed_order, tracks_of
-from beam_pipeline.reader.shares import Share, share_of
-from beam_pipeline.text import quoted
+from beam_pipeline.reader.files import DAMAGED
+from beam_pipeline.reader.schedule import Schedule
+from beam_pipeline.reader.tfdata.order import Seeds, lanes_of, mixed_order, tracks_of
+from beam_pipeline.reader.tfdata.shares import Share, share_of
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
@@ -37,25 +36,6 @@ def open_file_limit(root: str) -> int:
         return _OPEN_FILES
     block = os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB", "")
     return max(1, min(_OPEN_FILES, _GCS_BUFFERS_MIB // max(1, int(block) if block.isdecimal() else 64)))
-
-
-def check_present(root: str, shards: list[Shard]) -> None:
-    """Fails now, and not an hour into the epoch."""
-
-    def check(shard: Shard) -> None:
-        path = f"{root}/{shard.path}"
-        advice = "Run `beam-pipeline build` again to restore it, or open the current version if this one was pruned."
-        try:
-            size = tf.io.gfile.stat(path).length
-        except tf.errors.NotFoundError:
-            raise DatasetError(f"The shard {quoted(path)} is missing. {advice}") from None
-        if size != shard.bytes:
-            raise DatasetError(
-                f"The shard {quoted(path)} is damaged: it has {size:,} bytes, not {shard.bytes:,}. {advice}"
-            )
-
-    with ThreadPoolExecutor(32 if "://" in root else 1) as pool:
-        list(pool.map(check, shards))
 
 
 class Streams:
@@ -165,8 +145,7 @@ def _read_shard(share: Share, path: tf.Tensor, start: tf.Tensor, count: tf.Tenso
     """
 
     def damaged(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        advice = "is damaged, or could not be read to its end. Run `beam-pipeline verify`, then `build` to restore it."
-        with tf.control_dependencies([tf.Assert(count < 0, ["The shard", path, advice])]):
+        with tf.control_dependencies([tf.Assert(count < 0, ["The shard", path, DAMAGED])]):
             return tf.identity(path), tf.identity(path)
 
     data = tf.data.Dataset

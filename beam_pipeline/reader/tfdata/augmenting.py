@@ -1,16 +1,13 @@
 """What happens to one image between decoding and normalizing: a user's `augment`, and `output_size`."""
 
-import inspect
 import math
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.augment_rules import Augment, call_augment, seed_parameter, shape_rule
 from beam_pipeline.settings import Shape
-
-Augment = Callable[..., tf.Tensor]
 
 
 def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
@@ -40,6 +37,7 @@ class Augmenter:
     ) -> None:
         """`own_size` is that of every image, where they have one."""
         self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
+        self._rule = shape_rule(channels, output_size, ragged)
         self._scaled_to: Shape | None = None  # before `augment`
         try:
             self._traced = self._trace(own_size)
@@ -72,31 +70,12 @@ class Augmenter:
     def _given(self) -> tf.TensorShape:
         return self._traced.inputs[0].shape
 
-    @property
-    def _rule(self) -> str:
-        if self._ragged:
-            return f"augment must return one image that is not empty, with {self._channels} channels."
-        if self._output_size:
-            return (
-                f"augment must return an image of output_size, {self._output_size}, or of the shape that it was given."
-            )
-        return (
-            "augment must return an image of the shape that it was given, or the image would not fit its bucket. "
-            "To change the size, give output_size= or ragged=True."
-        )
-
     def _trace(self, size: Shape | None) -> Any:
-        augment, parameter = self._augment, _seed_parameter(self._augment)
+        augment, parameter = self._augment, seed_parameter(self._augment)
 
         @tf.function  # with AutoGraph, so that a Python `if` works on tensors, as in `Dataset.map`
         def function(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            if parameter is None:
-                result = augment(image)
-            elif parameter.kind is parameter.KEYWORD_ONLY:
-                result = augment(image, **{parameter.name: seed})
-            else:
-                result = augment(image, seed)
-            return tf.cast(result, tf.float32)
+            return tf.cast(call_augment(augment, parameter, image, seed), tf.float32)
 
         image = tf.TensorSpec([*(size or (None, None)), self._channels], tf.float32)
         return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32))
@@ -127,18 +106,3 @@ class Augmenter:
             is_right = returned.is_compatible_with(given)
         if not is_right:
             raise UsageError(f"{self._rule} It turned {given} into {returned}.")
-
-
-def _seed_parameter(augment: Augment) -> inspect.Parameter | None:
-    """Only a second argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
-    kinds = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    parameters = list(inspect.signature(augment, follow_wrapped=False).parameters.values())
-    if any(each.kind in kinds for each in parameters):  # a decorator that only hands its arguments on
-        parameters = list(inspect.signature(augment).parameters.values())
-    needed = [each for each in parameters[1:] if each.default is each.empty and each.kind not in kinds]
-    if len(needed) > 1:
-        raise UsageError(
-            f"augment is given an image and a seed, but this one needs {len(needed) + 1} arguments. "
-            "Fix the others in a lambda."
-        )
-    return needed[0] if needed else None

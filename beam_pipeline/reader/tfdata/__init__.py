@@ -1,0 +1,1 @@
+"""The main reader, and serving, in TensorFlow. Nothing else in `reader` imports TensorFlow."""

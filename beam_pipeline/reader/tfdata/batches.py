@@ -1,0 +1,86 @@
+"""The chain of tf.data steps behind `ImageDataset.batches`."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.request import Request
+from beam_pipeline.reader.schedule import MOST_EPOCHS, whole_number
+from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre
+from beam_pipeline.reader.tfdata.decoding import Change, Decoder
+from beam_pipeline.reader.tfdata.order import Seeds
+from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
+
+
+def batches(files: Files, request: Request, device: str | None, shuffle_bytes: int) -> tf.data.Dataset:
+    manifest, groups, schedule = request.manifest, request.groups, request.schedule
+    if schedule.num_workers > 1 or request.start_step:
+        request.check_epoch_is_known()
+    buffers = whole_number("shuffle_bytes", shuffle_bytes, 1) if request.shuffle else 0
+    decoder = Decoder(
+        manifest,
+        shapes=groups.shapes,
+        batch_sizes=schedule.sizes if schedule.fills or schedule.remainder == "drop" else None,
+        normalize=request.normalize,
+        change=_change(request),
+        seed=request.seed,
+        mask=request.mask,
+    )
+    files.provide_shards(groups.all_shards)
+    streams = Streams(files.root, groups.shards, schedule, request.worker, buffers, open_file_limit(files.root))
+
+    @tf.autograph.experimental.do_not_convert
+    def numbered_steps(number: tf.Tensor) -> tf.data.Dataset:
+        key = f"{manifest.version}/{request.seed}"
+        seeds = Seeds(key, number) if request.shuffle else Seeds("", tf.zeros_like(number))
+        return tf.data.Dataset.zip(streams.epoch(seeds), tf.data.Dataset.from_tensors(number).repeat())
+
+    dataset = _epoch_numbers(request).flat_map(numbered_steps)
+    dataset = dataset.skip(request.start_step)  # before decoding, so that skipped images are only read
+    dataset = decoder.decoded(dataset, _finisher(request))
+    length = request.pass_steps - request.start_step
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(_options())
+    if device is None:
+        return dataset.prefetch(2)
+    dataset = dataset.apply(tf.data.experimental.prefetch_to_device(device, 2))
+    dataset.cardinality = lambda: tf.constant(length, tf.int64)  # the copy forgets it, and no op may follow
+    return dataset
+
+
+def _change(request: Request) -> Change | None:
+    manifest, size = request.manifest, request.output_size
+    if request.augment is None:
+        return (lambda image, _: centre(image, size)) if size else None
+    buckets = {shard.shape for shard in request.groups.all_shards}
+    own_size, *others = {manifest.only_size(bucket) for bucket in buckets}
+    is_ragged = request.groups.shapes is None
+    return Augmenter(request.augment, len(manifest.mean), None if others else own_size, size, is_ragged)
+
+
+def _finisher(request: Request) -> Callable[[dict[str, Any]], Any]:
+    def finish(batch: dict[str, Any]) -> Any:
+        if request.weights_by_label:
+            batch["weight"] *= tf.gather(request.weights_by_label, batch["label"] + 1)
+        return request.arranged(batch)
+
+    return finish
+
+
+def _epoch_numbers(request: Request) -> tf.data.Dataset:
+    if request.is_free:
+        numbers = tf.data.Dataset.random(secrets.randbits(30), rerandomize_each_iteration=True)
+        return numbers.take(request.epochs).map(lambda number: number % MOST_EPOCHS)
+    first = request.epoch or 0
+    return tf.data.Dataset.range(first, first + request.epochs)
+
+
+def _options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.deterministic = True
+    options.autotune.enabled = False
+    options.threading.max_intra_op_parallelism = 1  # whole batches run side by side
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF  # already divided
+    return options
