@@ -185,7 +185,7 @@ class Built:
         return open_dataset(self.output, **options)
 
     def images(self, **options):
-        """Every image without its padding, by path."""
+        """Every image without its padding, by path. Unless it is augmented, the loader must give the same."""
         data, found = self.open(), {}
         for split in data.splits:
             for batch in data.batches(split, 16, **options).as_numpy_iterator():
@@ -193,4 +193,18 @@ class Built:
                     assert path.decode() not in found
                     assert not image[height:].any() and not image[:, width:].any()
                     found[path.decode()] = image[:height, :width]
+        if "augment" not in options:
+            self._assert_the_loader_gives(found, options)
         return found
+
+    def _assert_the_loader_gives(self, expected, options):
+        data, paths = self.open(), []
+        level = 1 / min(data.std) if options.get("normalize", True) else 1
+        most = level * (1.001 if "output_size" in options else 0.2)  # only float16 needs any room
+        for batch in (batch for split in data.splits for batch in data.loader(split, 16, processes=0, **options)):
+            for path, image, (height, width) in zip(batch["path"], batch["image"], batch["size"], strict=True):
+                assert not image[height:].any() and not image[:, width:].any()
+                assert (image.dtype, height, width) == (expected[path].dtype, *expected[path].shape[:2]), path
+                assert np.abs(image[:height, :width].astype(np.float32) - expected[path]).max() <= most, path
+            paths += batch["path"]
+        assert sorted(paths) == sorted(expected)

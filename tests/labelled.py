@@ -29,12 +29,19 @@ def given(root, kind="label", **options):
 
 
 def read_back(built, **options):
-    """The targets of each image as the reader gives them, by name, with the split if it is not train."""
-    data, found = built.open(), {}
+    """The targets of each image as both readers give them, by name, with the split if it is not train."""
+    data = built.open()
+    found = _targets(data, lambda split: data.batches(split, 4, **options).as_numpy_iterator(), bytes.decode)
+    assert _targets(data, lambda split: data.loader(split, 4, **options), str.__str__) == found
+    return found
+
+
+def _targets(data, batches, as_text):
+    found = {}
     for split in data.splits:
-        for batch in data.batches(split, 4, **options).as_numpy_iterator():
+        for batch in batches(split):
             for row, path in enumerate(batch["path"]):
-                targets = found[path.decode()] = {} if split == "train" else {"split": split}
+                targets = found[as_text(path)] = {} if split == "train" else {"split": split}
                 if batch["label"][row] >= 0:
                     targets["label"] = data.classes[batch["label"][row]]
                 if "tags" in batch:
@@ -42,7 +49,7 @@ def read_back(built, **options):
                 if "values" in batch:
                     targets["values"] = [None if np.isnan(value) else float(value) for value in batch["values"][row]]
                 if "text" in batch:
-                    targets["text"] = batch["text"][row].decode()
+                    targets["text"] = as_text(batch["text"][row])
     return found
 
 
