@@ -1,0 +1,197 @@
+"""The loader's order: the plan of an epoch, the count of passes, and resuming."""
+
+import itertools
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beam_pipeline import UsageError
+from beam_pipeline.reader.loader.balance import quotas_of
+from beam_pipeline.reader.loader.epoch import Epoch
+from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
+from beam_pipeline.reader.schedule import Schedule
+
+
+@pytest.fixture
+def data(demo):
+    return demo.open()
+
+
+def order(batches, most=None):
+    return [batch["path"] for batch in itertools.islice(batches, most)]
+
+
+@given(
+    st.lists(st.integers(1, 200), min_size=1, max_size=5),
+    st.integers(1, 20),
+    st.integers(1, 9),
+    st.sampled_from(["short", "pad", "drop"]),
+    st.sampled_from([None, "key"]),
+)
+@settings(max_examples=200)
+def test_workers_take_the_same_steps_and_each_image_once(counts, size, workers, remainder, key):
+    counts[0] += size * workers * (remainder == "drop")
+    schedule = Schedule(tuple(counts), size, workers, remainder)
+    runs = [list(Epoch(schedule, worker, key, None)) for worker in range(workers)]
+    assert len({tuple((step.group, len(step.draws)) for step in run) for run in runs}) == 1
+    for group, count in enumerate(counts):
+        steps = [step for run in runs for step in run if step.group == group]
+        real = [draw for step in steps for draw in step.draws[: step.real]]
+        assert len(steps) == schedule.steps[group] * workers
+        assert len(set(real)) == len(real) == (count - count % (size * workers) if remainder == "drop" else count)
+        assert all(0 <= draw < count for step in steps for draw in step.draws)
+        assert all(set(step.draws) == set(step.draws[: step.real]) for step in steps if step.real)
+
+
+def test_the_shuffle_reaches_across_a_whole_bucket_and_buckets_are_spread_evenly():
+    steps = list(Epoch(Schedule((100_000, 10_000), 100, 1, "short"), 0, "key", None))
+    line = np.concatenate([step.draws for step in steps if step.group == 0])
+    assert abs(np.corrcoef(line, np.arange(len(line)))[0, 1]) < 0.02
+    assert np.histogram(line[:1000], 10, (0, 100_000))[0].min() > 60
+    assert all(9 <= part.sum() <= 11 for part in np.split(np.array([step.group for step in steps]), 10))
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 1, 1, 1, 1, 2, 2, 5]), min_size=1, max_size=60), min_size=1, max_size=6))
+@settings(max_examples=200)
+def test_balanced_quotas_are_equal_and_leave_no_image_without_a_chance(groups):
+    groups[0].append(1)
+    totals, images = Counter(), Counter(itertools.chain(*groups))
+    for classes, quotas in zip(groups, quotas_of([np.array(group, np.int32) for group in groups]), strict=True):
+        draws = quotas.draws(np.random.RandomState(0))
+        times, drawn = np.bincount(draws % len(classes), minlength=len(classes)), np.take(classes, draws, mode="wrap")
+        assert len(set(draws)) == len(draws) and set(drawn) == set(classes)
+        assert all(np.ptp(times[np.equal(classes, each)]) <= 1 for each in classes)
+        totals.update(drawn.tolist())
+    assert totals.pop(0, 0) == images.pop(0, 0)
+    assert set(totals.values()) <= {round(images.total() / len(images)), *range(1, len(groups) + 1)}
+    assert len(set(totals.values())) == 1
+
+
+def test_a_class_is_drawn_from_its_buckets_in_proportion():
+    groups = [np.repeat([1, 2], counts).astype(np.int32) for counts in ([900, 10], [80, 0], [0, 10])]
+    assert [quotas.by_class.tolist() for quotas in quotas_of(groups)] == [[0, 459, 250], [0, 41, 0], [0, 0, 250]]
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 4).flatmap(lambda n: st.permutations(range(n))))))
+def test_copies_agree_on_each_pass_in_whatever_order_they_start(rounds):
+    passes = Passes(np.zeros(CELLS, np.int64), Position(5, 3, 0), False, 1)
+    for number, (seed, copies) in enumerate(rounds):
+        found = {passes.join(copy, len(copies), seed * 10 + len(copies)) for copy in copies}
+        assert found == {Position(5 + number, 0 if number else 3, 0)}
+
+
+def test_with_an_epoch_the_order_follows_from_it_and_the_seed(data):
+    first = order(loader := data.loader(epoch=3, seed=5))
+    assert order(loader) == first != order(data.loader(epoch=3, seed=6))
+    following = order(data.loader(epoch=4, seed=5))
+    assert following != first and order(data.loader(epoch=3, seed=5, epochs=2)) == first + following
+    for other in (loader, data.loader(seed=5)):
+        other.set_epoch(4)
+        assert order(other) == order(other) == following
+    fixed = data.loader("val")
+    assert order(fixed) == order(fixed) == order(data.loader("val", seed=9, epoch=2))
+
+
+def test_without_an_epoch_each_pass_is_new_also_from_a_new_loader(demo, data):
+    loader = data.loader()
+    firsts = [order(loader, 1) for _ in range(3)] + [order(data.loader(), 1) for _ in range(3)]
+    firsts += [order(unused, 1) for unused in (data.loader(), data.loader())]
+    assert len(set(map(str, firsts))) == 8
+    assert order(demo.open().loader(), 1) == firsts[0]  # as when the program is run again
+
+
+def test_one_workers_look_at_a_batch_leaves_the_workers_agreed(demo):
+    datasets, epochs = [demo.open(), demo.open()], []
+    for _ in range(2):
+        next(iter(datasets[0].loader(num_workers=2, worker_index=0)))
+        loaders = [data.loader(num_workers=2, worker_index=index) for index, data in enumerate(datasets)]
+        for most in (None, 2, None):
+            next(iter(loaders[0]))
+            epochs.append([path for loader in loaders for paths in order(loader, most) for path in paths])
+            assert most or len(set(epochs[-1])) == datasets[0].count("train")
+    assert len({str(epoch[:5]) for epoch in epochs}) == 6
+
+
+def test_start_step_reads_nothing_before_it_and_holds_for_its_epoch_alone(small):
+    data = small.open()
+    whole, following = (order(data.loader("train", 2, epoch=epoch)) for epoch in (3, 4))
+    resumed = data.loader("train", 2, epoch=3, start_step=6)
+    assert order(resumed) == whole[6:] and len(resumed) == len(whole) - 6
+    resumed.set_epoch(4)
+    assert order(resumed) == following and len(resumed) == len(whole)
+    for row in (small.rows[path] for paths in whole[:6] for path in paths):
+        with (small.output / row["shard"]).open("r+b") as shard:
+            shard.seek(row["offset"])
+            shard.write(bytes(row["length"]))
+    assert order(data.loader("train", 2, epoch=3, start_step=6)) == whole[6:]
+
+
+@pytest.mark.parametrize("options", [{}, {"balance": True}, {"num_workers": 2, "worker_index": 1}, {"epochs": 2}])
+def test_a_state_resumes_at_any_step_and_goes_on_into_the_next_epochs(small, options):
+    def made():
+        return small.open().loader("train", 4, **options)
+
+    loader, states, whole = made(), [], []
+    for _ in range(3):
+        states.append((len(whole), loader.state_dict()))
+        for batch in loader:
+            whole.append(batch["path"])
+            states.append((len(whole), loader.state_dict()))
+    for done, state in states[: 2 * len(loader) + 1]:
+        (resumed := made()).load_state_dict(json.loads(json.dumps(state)))
+        assert resumed.state_dict() == state and len(resumed) == len(loader)
+        found = order(resumed) + order(resumed)
+        assert found == whole[done:][: len(found)] and len(found) >= len(loader)
+
+
+def test_a_run_that_sets_its_epochs_is_resumed_from_anywhere_as_the_manual_does_it(small):
+    def run(state=None):
+        """Each batch, and each state with the number of batches before it."""
+        loader, batches, states = small.open().loader("train", 8), [], []
+        if state:
+            loader.load_state_dict(state)
+        for epoch in range(state["epoch"] if state else 0, 3):
+            passing = iter(loader)  # as Lightning does, before it sets the epoch
+            loader.set_epoch(epoch)
+            for batch in passing:
+                batches.append(batch["path"])
+                states.append((len(batches), loader.state_dict()))
+            states.append((len(batches), loader.state_dict()))
+        return batches, states
+
+    whole, states = run()
+    assert whole == order(small.open().loader("train", 8, epoch=0, epochs=3))
+    for done, state in states:
+        assert run(state)[0] == whole[done:]
+
+
+def test_a_state_survives_a_break_set_epoch_and_a_look_at_a_batch(demo, data):
+    order(data.loader())
+    stopped = data.loader()
+    begun = order(stopped, 3)
+    (resumed := demo.open().loader()).load_state_dict(stopped.state_dict())
+    resumed.set_epoch(0)
+    next(iter(resumed))
+    assert Counter(itertools.chain(*begun, *order(resumed))) == Counter(itertools.chain(*order(stopped)))
+    resumed.load_state_dict(resumed.state_dict() | {"step": 3})
+    resumed.set_epoch(2)
+    assert order(resumed) == order(data.loader(epoch=2))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"batch_size": 8}, "batch size"),
+        ({"seed": 1}, "seed is 0"),
+        ({"num_workers": 2, "worker_index": 0}, "num_workers is 1"),
+    ],
+)
+def test_the_state_of_another_order_is_refused(data, options, words):
+    with pytest.raises(UsageError, match=words):
+        data.loader(**options).load_state_dict(data.loader().state_dict())
+    with pytest.raises(UsageError, match="what state_dict"):
+        data.loader().load_state_dict({"model": 1})
