@@ -1,9 +1,12 @@
 """S3 on a real SeaweedFS server, and GCS on an emulator, each behind a proxy that watches and can fail."""
 
+import contextlib
 import gzip
 import itertools
 import json
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.parse import unquote
@@ -15,10 +18,11 @@ import pytest
 import servers
 from google.cloud import storage
 
-from beam_pipeline import BuildError, StorageError, UsageError, build
+from beam_pipeline import BuildError, DatasetError, StorageError, UsageError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import locks, versions
+from beam_pipeline.reader import open_dataset
 from beam_pipeline.sources import listing
 
 
@@ -115,6 +119,43 @@ def test_build_update_verify_and_prune(store, tmp_path, capsys):
     open_folder(output).delete(gone := remote.manifest["shards"][0]["path"])
     assert kit.cli(capsys, "verify", output)[:2] == (1, f"{gone} is missing\n")
     assert json.loads(kit.cli(capsys, "info", output, "--json")[1])["version"] == 2
+
+
+def test_ranks_that_share_a_cache_fetch_each_shard_once_and_both_readers_use_it(store, demo, tmp_path):
+    remote, cache = open_folder(f"{store.url}/for training"), tmp_path / "cache"
+    for name, content in kit.snapshot(demo.output).items():
+        if content:
+            remote.write(name, content)
+    program = f"""
+import sys
+from beam_pipeline.reader import open_dataset
+
+data = open_dataset({remote.root!r}, cache={str(cache)!r})
+print(flush=True)
+sys.stdin.read()
+for batch in data.loader(num_workers=3, worker_index=int(sys.argv[1])):
+    print(*batch["path"][: int(batch["weight"].sum())])
+assert "tensorflow" not in sys.modules
+"""
+    with contextlib.ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        ranks = [stack.enter_context(servers.running(sys.executable, "-c", program, n, **pipes)) for n in range(3)]
+        assert [rank.stdout.readline() for rank in ranks] == ["\n"] * 3
+        store.requests.clear()
+        for rank in ranks:  # all at once
+            rank.stdin.close()
+        paths = sorted(path for rank in ranks for path in rank.stdout.read().split())
+        assert [rank.wait() for rank in ranks] == [0] * 3
+    assert paths == sorted(path for path, row in demo.rows.items() if row["split"] == "train")
+
+    data = open_dataset(remote.root, cache=cache)
+    assert sorted(path.decode() for batch in data.batches().as_numpy_iterator() for path in batch["path"]) == paths
+    assert len(list(data.loader(balance=True))) == data.steps("train", balance=True)
+    for shard in demo.manifest["shards"]:
+        sizes = [size for _, path, size in store.requests if shard["path"] in path and size > 2000]
+        assert sizes == [shard["bytes"]] * (shard["split"] == "train" and shard["bytes"] > 2000)
+    with pytest.raises(DatasetError, match=r"no version 2\. It keeps 1"):
+        open_dataset(remote.root, 2, cache=cache)
 
 
 def test_tables_and_captions_are_read_from_the_store(store, tmp_path):
