@@ -45,6 +45,12 @@ def main(words: Sequence[str], own_process: bool = False) -> int:
             traceback.print_exc()
         print(f"beam-pipeline: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except ModuleNotFoundError as error:
+        if verbose:
+            traceback.print_exc()
+        advice = "A light install only reads datasets. `pip install .`, without --no-deps, gives all that this needs."
+        print(f"beam-pipeline: {error}. {advice}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt as interrupt:
         state = str(interrupt) or "The last published version is whole; run again to go on."
         print(f"beam-pipeline: Interrupted. {state}", file=sys.stderr)
