@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from beam_pipeline.cli import arguments
 from beam_pipeline.format.reasons import REASONS, REPAIRS
-from beam_pipeline.reader import ImageDataset
+from beam_pipeline.reader import ImageDataset, open_dataset
 
 RECIPES = re.compile(r"\n## Recipes\n.*?(?=\n## )", re.DOTALL)
 
@@ -38,7 +38,7 @@ def test_python_examples_run(name, small, tmp_path, monkeypatch):
         "device": "/cpu:0",
         "encoded_bytes": (small.input / "cat/001.jpg").read_bytes(),
     }
-    examples = examples_in(re.sub(RECIPES, "", page(name)))
+    examples = [text for text in examples_in(re.sub(RECIPES, "", page(name))) if "torch" not in text]  # see frameworks/
     for example in examples:
         exec(example, names)
     assert examples and {"batch", "image", "result"} & names.keys()
@@ -96,10 +96,12 @@ def test_every_public_name_is_documented(small):
     flags = {flag for parser in arguments._parsers()[1].values() for flag in parser.flags()}
     flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc", "--no-captions"}
     members = ImageDataset.export, ImageDataset.preprocess
+    of_batches = inspect.signature(ImageDataset.batches).parameters
     expected = {
         "docs/building.md": flags,
         "docs/inputs.md": {*REASONS, *REPAIRS},
-        "docs/training.md": set(inspect.signature(ImageDataset.batches).parameters) - {"self"},
+        "docs/training.md": {*of_batches, *inspect.signature(open_dataset).parameters} - {"self"},
+        "docs/loader.md": {*inspect.signature(ImageDataset.loader).parameters} - {*of_batches},
         "docs/serving.md": {name for member in members for name in inspect.signature(member).parameters} - {"self"},
         "docs/format.md": {*small.manifest, *small.rows["cat/001.jpg"], *small.records["cat/001.jpg"]},
     }
