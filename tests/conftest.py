@@ -16,6 +16,8 @@ import kit  # noqa: E402
 from beam_pipeline import build  # noqa: E402
 from beam_pipeline.cli.demo import draw_demo  # noqa: E402
 
+collect_ignore = ["frameworks"]  # they have an environment of their own: see frameworks/run.sh
+
 # A shell starts a background command with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

@@ -1,0 +1,113 @@
+"""The manual's scripts and examples, run as a user would run them."""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from beam_pipeline import UsageError
+from beam_pipeline.reader import open_dataset
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def on_two_ranks(*words):
+    """As torchrun would start them, but on loopback alone. Returns what each printed."""
+    listening = socket.create_server(("127.0.0.1", 0))
+    port = listening.getsockname()[1]
+    store = torch.distributed.TCPStore("127.0.0.1", port, None, True, master_listen_fd=listening.detach())
+    variables = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port), "GLOO_SOCKET_IFNAME": "lo"}
+    variables |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0"}
+    variables |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, *words], env=variables | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.PIPE
+        )
+        for rank in "01"
+    ]
+    try:
+        printed = [rank.communicate(timeout=200)[0].decode() for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert [rank.returncode for rank in ranks] == [0, 0]
+    return printed
+
+
+def accuracies(printed):
+    return [float(found) for found in re.findall(r"accuracy ([\d.]+)", printed)]
+
+
+def test_there_is_neither_tensorflow_nor_beam():
+    assert not any(map(importlib.util.find_spec, ("tensorflow", "apache_beam", "tensorflow_transform", "keras")))
+    with pytest.raises(UsageError, match="cache=FOLDER"):
+        open_dataset("gs://bucket/dataset")
+
+
+def test_distributed_data_parallel_learns_the_demo(demo):
+    first, second = on_two_ranks(ROOT / "docs/train_torch.py", demo)
+    assert accuracies(first)[-1] > 0.9 and not second
+
+
+@pytest.mark.parametrize("script", ["train_torch.py", "train_jax.py"])
+def test_one_process_learns_the_demo(demo, script):
+    result = subprocess.run([sys.executable, ROOT / "docs" / script, demo], capture_output=True, text=True)
+    assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
+    assert accuracies(result.stdout)[-1] > 0.9
+
+
+def test_ranks_come_from_torch_distributed(demo, data):
+    program = f"""
+import json
+import torch
+from beam_pipeline import UsageError
+from beam_pipeline.reader import open_dataset
+
+data = open_dataset({str(demo)!r})
+early = data.loader(framework="torch")
+torch.distributed.init_process_group("gloo")
+try:
+    iter(early)
+except UsageError as error:
+    print(error)
+loader = data.loader("train", 10, framework="torch", processes=2)
+for batches in (loader, torch.utils.data.DataLoader(loader, None, num_workers=2)):
+    print(json.dumps([(batch["image"].shape, batch["path"][: int(batch["weight"].sum())]) for batch in batches]))
+print(len(data.loader("train", 10, framework="torch", num_workers=1)))
+torch.distributed.destroy_process_group()
+"""
+    (refusal, *first, whole), (_, *second, _) = map(str.splitlines, on_two_ranks("-c", program))
+    assert "before init_process_group" in refusal and int(whole) == data.steps("train", 10)
+    assert len(first) == 2 and first[0] != first[1]
+    for epoch in zip(map(json.loads, first), map(json.loads, second), strict=True):
+        assert [shape for shape, _ in epoch[0]] == [shape for shape, _ in epoch[1]]
+        paths = [path for rank in epoch for _, paths in rank for path in paths]
+        assert len(set(paths)) == len(paths) == data.count("train")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/loader.md"])
+def test_the_examples_run(page, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo, "out")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    names = {"data": open_dataset("out")}
+    for example in (text for text in examples if "loader" in text):
+        exec(example if torch.cuda.is_available() else example.replace('"cuda"', '"cpu"'), names)
+    assert names["batch"]["image"].ndim == 4
+
+
+@pytest.mark.parametrize("words", [("build", "images", "again"), ("plan", "images")])
+def test_a_command_that_needs_the_full_install_says_so(demo, words):
+    done = subprocess.run(
+        [sys.executable, "-m", "beam_pipeline", *words], cwd=demo.parent, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "`pip install .`" in done.stderr and "Traceback" not in done.stderr
