@@ -122,6 +122,13 @@ class Suite:
         }
         in_turn(f"Read {FLOWERS:,} uint8 images", plain, self._rounds)
 
+    def loader(self):
+        dataset = self._work / "flowers-out"
+        build(self._flowers, dataset, "--resolution", RESOLUTION, fresh=False)
+        subprocess.run([ROOT / "tests/frameworks/setup.sh"], check=True)
+        words = [ROOT / ".venv-frameworks/bin/python", Path(__file__).with_name("loaders.py"), self._flowers, dataset]
+        subprocess.run([*words, str(self._rounds)], check=True)
+
     def first_batch(self):
         shapes = [(height, 2400 // height) for height in range(20, 84)]
         source, dataset = self._input("shapes", inputs.in_shapes(self._originals, shapes), FLOWERS), self._work / "many"

@@ -79,6 +79,8 @@ def read_ours(dataset, normalize="", epochs=1):
 
 def first_batch(dataset):
     """Prints the CPU time of the imports, and that from there to the first batch."""
+    import tensorflow  # noqa: F401
+
     from beam_pipeline.reader import open_dataset
 
     loaded = time.process_time()
