@@ -325,6 +325,15 @@ def test_what_cannot_be_opened_says_why(small):
         open_dataset("s3://bucket/dataset")
 
 
+def test_a_url_that_tensorflow_knows_is_read_in_place(small):
+    url = f"file://{small.output}"
+    assert len(list(open_dataset(url).batches("val", 1))) == open_dataset(url, 1).count("val") == 6
+    with pytest.raises(DatasetError, match=r"no version 7\. It keeps 1"):
+        open_dataset(url, 7)
+    with pytest.raises(DatasetError, match="no dataset"):
+        open_dataset(f"file://{small.input}")
+
+
 def test_a_class_that_arrives_later_is_spread_through_the_epoch(tmp_path):
     built = kit.Built(kit.make_classes(tmp_path / "in", {"old": 300}), tmp_path / "out")
     build(built.input, built.output, shapes="48x48", shard_mb=0.012)

@@ -21,7 +21,7 @@ from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names, records, versions
 from beam_pipeline.format.manifest import Manifest, Shard
-from beam_pipeline.reader.files import DAMAGED, Files, check_size
+from beam_pipeline.reader.files import DAMAGED, Files, check_size, read_file
 from beam_pipeline.text import quoted
 
 _THREADS = 8
@@ -115,7 +115,7 @@ class CachedFiles(Files):
             shutil.rmtree(folder, ignore_errors=True)
 
     def _has_table(self, name: str) -> bool:
-        return names.table(hashlib.sha256(self._read(name) or b"").hexdigest()) == name
+        return names.table(hashlib.sha256(read_file(self._cache.url(name)) or b"").hexdigest()) == name
 
     def _fetch_table(self, name: str) -> None:
         from beam_pipeline.format import table  # it needs pyarrow

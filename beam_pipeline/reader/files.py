@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from beam_pipeline.errors import DatasetError, StorageError
-from beam_pipeline.format import names, versions
+from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format import versions
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.text import quoted
 
@@ -60,11 +60,7 @@ class Files:
         self.root = root  # what readers put before the manifest's paths
 
     def manifest(self, version: int | None) -> Manifest:
-        name = names.MANIFEST if version is None else names.version(version)
-        if (data := self._read(name)) is None:
-            kept = filter(None, map(names.version_number, self._names_in(names.VERSIONS)))
-            raise versions.absent(self.root, version, sorted(kept))
-        return Manifest.parse(data, f"{self.root}/{name}")
+        return versions.load(LocalFolder(self.root), version)
 
     def provide_shards(self, shards: Sequence[Shard]) -> None:
         """Sees to it that they can be read under `root`. Fails now, and not an hour into the epoch."""
@@ -74,9 +70,3 @@ class Files:
 
     def provide_tables(self, shards: Sequence[Shard]) -> None:
         """The same for their parts of the files table, which whoever reads one checks."""
-
-    def _read(self, name: str) -> bytes | None:
-        return read_file(f"{self.root}/{name}")
-
-    def _names_in(self, folder: str) -> list[str]:
-        return [path.name for path in Path(self.root, folder).glob("*")]

@@ -5,11 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import tensorflow as tf
 
-from beam_pipeline.format.manifest import Shard
+from beam_pipeline.format import names, versions
+from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.reader.files import Files, check_size
 
 
 class RemoteFiles(Files):
+    def manifest(self, version: int | None) -> Manifest:
+        """As `versions.load`, which would need the cloud's own library."""
+        url = f"{self.root}/{names.MANIFEST if version is None else names.version(version)}"
+        try:
+            with tf.io.gfile.GFile(url, "rb") as stream:
+                return Manifest.parse(stream.read(), url)
+        except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):
+            folder = f"{self.root}/{names.VERSIONS}"
+            found = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+            raise versions.absent(self.root, version, sorted(filter(None, map(names.version_number, found)))) from None
+
     def provide_shards(self, shards: Sequence[Shard]) -> None:
         def check(shard: Shard) -> None:
             path = f"{self.root}/{shard.path}"
@@ -21,14 +33,3 @@ class RemoteFiles(Files):
 
         with ThreadPoolExecutor(32) as pool:
             list(pool.map(check, shards))
-
-    def _read(self, name: str) -> bytes | None:
-        try:
-            with tf.io.gfile.GFile(f"{self.root}/{name}", "rb") as stream:
-                return bytes(stream.read())
-        except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):
-            return None
-
-    def _names_in(self, folder: str) -> list[str]:
-        path = f"{self.root}/{folder}"
-        return list(tf.io.gfile.listdir(path)) if tf.io.gfile.isdir(path) else []
