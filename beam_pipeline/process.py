@@ -1,12 +1,13 @@
-"""Changing what belongs to the caller's whole process, for no longer than a call needs it."""
+"""What belongs to the caller's whole process: changing it for no longer than a call needs, and handing it on."""
 
 import contextlib
 import gc
 import logging
 import os
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 
 _LIBRARY_PREFIXES = ("TF_", "TF2_", "TPU_ML_", "HDF5_", "ENABLE_RUNTIME_")
@@ -65,6 +66,12 @@ def interrupt_deferred() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if received:
             signal.raise_signal(signal.SIGINT)
+
+
+def interpreter_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """For a new interpreter that is to find the same modules as this one, and give a file the same name."""
+    path = os.pathsep.join(map(os.path.abspath, sys.path))
+    return {**os.environ, **variables, "PYTHONPATH": path, "PYTHONUTF8": str(sys.flags.utf8_mode)}
 
 
 def _library_variables() -> dict[str, str]:

@@ -95,6 +95,19 @@ def test_a_failure_reaches_the_caller_with_the_images_path(demo, fault, kind, wo
     assert not running()
 
 
+def test_processes_encode_file_names_as_their_caller_does(small):
+    folder = small.output.rename(small.output.with_name("données"))
+    code = """
+import sys
+from beam_pipeline.reader import open_dataset
+
+print(len(list(open_dataset(sys.argv[1]).loader("val", 1, processes=1))))
+"""
+    variables = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run([sys.executable, "-Xutf8", "-c", code, folder], env=variables, capture_output=True, text=True)
+    assert done.stdout == "6\n", done.stderr
+
+
 def test_an_augment_that_cannot_be_sent_says_what_to_do(demo):
     lock = threading.Lock()
     with pytest.raises(UsageError, match="Give processes=0"):

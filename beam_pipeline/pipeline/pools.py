@@ -5,7 +5,6 @@ again. These are new interpreters that load this package alone, and that end whe
 """
 
 import contextlib
-import os
 import pickle
 import queue
 import signal
@@ -19,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline import progress
 from beam_pipeline.errors import BuildError
+from beam_pipeline.process import interpreter_environment
 from beam_pipeline.text import how_it_ended
 
 T = TypeVar("T")
@@ -95,8 +95,7 @@ class Pool:
         ours, theirs = zip(*(Pipe() for _ in queues), strict=True)
         descriptors = [end.fileno() for end in theirs]
         words = [sys.executable, "-P", "-c", _PROGRAM, self._launch, self._modules, *map(str, descriptors)]
-        variables = {**os.environ, **self._variables, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        variables["PYTHONUTF8"] = str(sys.flags.utf8_mode)  # so that a file has the same name in every process
+        variables = interpreter_environment(self._variables)
         try:
             process = subprocess.Popen(words, stdin=subprocess.PIPE, pass_fds=descriptors, env=variables)
         except OSError as error:

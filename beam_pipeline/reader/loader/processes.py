@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.errors import BeamPipelineError, UsageError
+from beam_pipeline.process import interpreter_environment
 from beam_pipeline.reader.loader.assembling import Assembler, Batch, Task
 from beam_pipeline.reader.loader.process_main import PATH_BYTES, serve
 from beam_pipeline.text import how_it_ended, quoted
@@ -135,11 +136,7 @@ class _Process:
         return image.reshape(shape)
 
     def _spawn(self, pipe: Connection, memory: int) -> subprocess.Popen[bytes]:
-        variables = {
-            **os.environ,
-            **_ONE_CORE_AND_NO_GPU,
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        }
+        variables = interpreter_environment(_ONE_CORE_AND_NO_GPU)
         descriptors = pipe.fileno(), memory
         words = [sys.executable, "-P", "-c", _PROGRAM, *map(str, (self._parent, *descriptors))]
         # In a group of its own, so that Ctrl-C reaches only the caller.
