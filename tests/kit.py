@@ -91,6 +91,12 @@ def psnr(first, second):
     return 10 * np.log10(255**2 / max(error, 1e-9))
 
 
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
 def snapshot(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
 

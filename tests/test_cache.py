@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import kit
 import numpy as np
 import pytest
 
@@ -13,12 +14,6 @@ from beam_pipeline import DatasetError, StorageError, UsageError
 
 def shard_of(built, split):
     return next(shard["path"] for shard in built.manifest["shards"] if shard["split"] == split)
-
-
-def flip_a_bit(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
 
 
 def files_in(folder):
@@ -40,7 +35,7 @@ def test_only_what_is_read_is_fetched_and_the_source_is_then_not_needed(small, t
 
 def test_a_damaged_source_is_named_and_never_kept(small, tmp_path):
     data, name = small.open(cache=tmp_path / "cache"), shard_of(small, "val")
-    flip_a_bit(small.output / name)
+    kit.flip_a_bit(small.output / name)
     with pytest.raises(DatasetError, match=f"dataset/{name}' does not match its SHA-256"):
         data.loader("val")
     assert not (tmp_path / "cache" / name).exists() and not list(tmp_path.glob("cache/shards/*.drafts"))
@@ -49,7 +44,7 @@ def test_a_damaged_source_is_named_and_never_kept(small, tmp_path):
         data.batches("val")
 
 
-@pytest.mark.parametrize("damage", [flip_a_bit, lambda path: os.truncate(path, 100), os.unlink])
+@pytest.mark.parametrize("damage", [kit.flip_a_bit, lambda path: os.truncate(path, 100), os.unlink])
 def test_a_damaged_copy_is_fetched_again(small, tmp_path, damage):
     expected = list(small.open(cache=tmp_path / "cache").loader(balance=True))
     shard = next(shard for shard in small.manifest["shards"] if shard["split"] == "train")
@@ -61,7 +56,7 @@ def test_a_damaged_copy_is_fetched_again(small, tmp_path, damage):
 
 def test_a_copy_that_rots_unseen_is_caught_by_its_checksums(small, tmp_path):
     loader, copy = small.open(cache=tmp_path / "cache").loader("val"), tmp_path / "cache" / shard_of(small, "val")
-    flip_a_bit(copy)
+    kit.flip_a_bit(copy)
     with pytest.raises(DatasetError, match=f"cache/shards/{copy.name}' is damaged.*delete it"):
         list(loader)
 

@@ -8,20 +8,14 @@ import pytest
 from beam_pipeline import DatasetError, build
 
 
-def flip_a_byte(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
-
-
 def test_verify_names_each_bad_shard_and_build_restores_it(small, capsys):
     assert kit.cli(capsys, "verify", small.output)[0] == 0
     before = kit.snapshot(small.output / "shards")
     missing, short, flipped, indexed = (shard["path"] for shard in small.manifest["shards"])
     (small.output / missing).unlink()
     (small.output / short).write_bytes(b"short")
-    flip_a_byte(small.output / flipped)
-    flip_a_byte(small.output / f"{indexed}.idx")
+    kit.flip_a_bit(small.output / flipped)
+    kit.flip_a_bit(small.output / f"{indexed}.idx")
 
     status, printed, _ = kit.cli(capsys, "verify", small.output)
     assert status == 1 and [line.split()[0] for line in printed.splitlines()] == [
@@ -37,7 +31,7 @@ def test_verify_names_each_bad_shard_and_build_restores_it(small, capsys):
 
 def test_unnoticed_damage_is_never_copied_into_a_new_shard(small):
     shard = max(small.manifest["shards"], key=lambda shard: shard["count"])
-    flip_a_byte(small.output / shard["path"])
+    kit.flip_a_bit(small.output / shard["path"])
     (
         small.input
         / next(path for path, row in small.rows.items() if row["shard"] == shard["path"] and not row["offset"])
@@ -51,7 +45,7 @@ def test_other_damage_is_named_too(small, capsys):
     manifest = small.manifest
     bad = [manifest["files"][0], manifest["transform"] + "/transform_fn/saved_model.pb", manifest["report"]]
     for path in bad:
-        flip_a_byte(small.output / path)
+        kit.flip_a_bit(small.output / path)
     manifest["shards"][0]["count"] += 1
     (small.output / "manifest.json").write_text(json.dumps(manifest))
     status, printed, _ = kit.cli(capsys, "verify", small.output)
