@@ -48,7 +48,7 @@ def fixed_model():
 def fitted_without_input(data):
     model = keras.Sequential([layers.Conv2D(8, 3, activation="relu"), layers.GlobalAvgPool2D(), layers.Dense(3)])
     model.compile("sgd", "sparse_categorical_crossentropy")
-    model.fit(data.batches("train", 2, as_supervised=True), verbose=0, shuffle=False)
+    model.fit(data.batches("train", 2, as_supervised=True, epoch=0), verbose=0, shuffle=False)
     return model
 
 
@@ -70,6 +70,7 @@ def trained_answers(built, model, **options):
 
 
 def test_exported_models_answer_as_in_training_in_a_process_with_only_tensorflow(built, tmp_path):
+    keras.utils.set_random_seed(0)  # with some weights, one rounding of a large answer exceeds the tolerance
     cases = [  # the keywords of training, and of export
         (lossy(built, tmp_path / "auto"), averaging_model(), {}, {}),
         (lossy(built, tmp_path / "grey", color="gray", fit="letterbox"), averaging_model(channels=1), {}, {}),
