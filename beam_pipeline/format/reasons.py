@@ -1,7 +1,7 @@
 """The words in which the files table says what became of a file."""
 
 WRITTEN, REJECTED, IGNORED = "written", "rejected", "ignored"
-UNMATCHED = "unmatched"  # not a file's status, but that of a row in a user's table
+UNMATCHED = "unmatched"  # not a file's status, but that of a table's row, an annotation or a mask
 NO_FILE = "no_file"  # and its reason
 
 REJECTIONS = {
@@ -13,6 +13,8 @@ REJECTIONS = {
     "too_many_pixels": "Above --max-megapixels",
     "file_too_large": "Above --max-file-mb",
     "broken_link": "A link named like an image leads nowhere",
+    "bad_annotation": "Its annotation is malformed, states another size, or has a box far outside it",
+    "bad_mask": "Its mask has colours in place of class indices, has another size, or cannot be decoded",
 }
 OMISSIONS = {
     "hidden": "Its name, or its folder's, starts with a dot",
@@ -23,13 +25,14 @@ OMISSIONS = {
     "loose_image": "Beside the class or split folders, or not matched by --label-pattern, with --loose-images ignore",
     "outside_splits": "Not in a split folder, with --layout splits",
     "excluded": "Not chosen by --include and --exclude",
-    "unlisted": "No row of a table names it",
+    "unlisted": "No row of a table, annotation or mask names it",
+    "mask": "In a folder of masks",
     "caption": "Its text is an image's caption",
     "caption_without_image": "A text file with no image of the same stem, with --captions",
     "duplicate": "The same bytes as another file, with --drop-duplicates",
     "changed_during_run": "Changed or vanished while the build ran; the next build takes it up",
 }
-REASONS = REJECTIONS | OMISSIONS | {NO_FILE: "A row of a table that names no image in the input"}
+REASONS = REJECTIONS | OMISSIONS | {NO_FILE: "A row, annotation or mask that names no image in the input"}
 REPAIRS = {
     "orientation": "Turned upright by its EXIF orientation",
     "bit_depth": "Scaled to 8 bits a channel",

@@ -43,6 +43,26 @@ class Digests(NamedTuple):
     sha256: str | None = None  # known once the file has been read whole
 
 
+class Boxes(NamedTuple):
+    """The objects of an annotated image, which may be none."""
+
+    names: tuple[str, ...] = ()  # each one's class
+    corners: tuple[float, ...] = ()  # x0, y0, x1 and y1 of each in turn, in the upright source's pixels
+    crowd: tuple[int, ...] = ()  # the positions of those that cover a crowd of objects
+    difficult: tuple[int, ...] = ()  # of those that Pascal VOC calls so
+    clipped: int = 0  # boxes that reached outside the source
+    empty: int = 0  # boxes without an area, which are not among the above
+
+
+class MaskFile(NamedTuple):
+    """An image's mask, as it was listed. The writer of the image's record reads it."""
+
+    path: bytes  # relative to the input, if it lies inside. A file's name need not be UTF-8
+    size: int
+    mtime_ns: int
+    etag: str
+
+
 class Targets(NamedTuple):
     """What a model is to predict, as the input gives it. targets.py defines how a record holds each."""
 
@@ -52,20 +72,36 @@ class Targets(NamedTuple):
     text: str | None = None
     # Only the files table holds these:
     group: str | None = None  # images that --split must keep together
-    unlisted: bool = False  # there is a table, and it has no row for the image
+    unlisted: bool = False  # there are tables or annotations, and none names the image
+    # From annotations:
+    image_id: str | None = None  # COCO's
+    captions: tuple[str, ...] = ()  # all that COCO has; `text` is the first
+    boxes: Boxes | None = None
+    segmentation: MaskFile | None = None
+
+
+class Annotated(NamedTuple):
+    """What annotations and masks say of an image. It ends as `Targets` does."""
+
+    sources: int = 0  # those that name it, as a bit for each
+    image_id: str | None = None
+    captions: tuple[str, ...] = ()
+    boxes: Boxes | None = None
+    segmentation: MaskFile | None = None
 
 
 class Given(NamedTuple):
-    """What a row of a table and a caption file say of an image. It begins as `Targets` does."""
+    """What a row of a table, a caption file and annotations say of an image. It begins as `Targets` does."""
 
     label: str | None = None
     tags: tuple[str, ...] = ()
     values: tuple[float | None, ...] = ()
     text: str | None = None
     group: str | None = None
-    split: str | None = None  # from a cell
+    split: str | None = None  # from a cell, or else from annotations
     table_split: str | None = None  # from the table's name, which counts for less than a split folder
     tables: int = 0  # those that have a row for it, as a bit for each
+    annotated: Annotated | None = None
 
 
 class Geometry(NamedTuple):
@@ -77,6 +113,13 @@ class Geometry(NamedTuple):
     orientation: int  # EXIF's 1 to 8
     crop: tuple[float, ...]  # the shares of the upright height and width that are kept, about the centre
     size: Shape
+
+
+class View(NamedTuple):
+    """The part of the upright source that the stored pixels show. Boxes and masks follow it."""
+
+    window: tuple[float, float, float, float]  # x0, y0, x1, y1
+    size: Shape  # as stored
 
 
 class Placement(NamedTuple):
@@ -93,6 +136,7 @@ class Stored(NamedTuple):
     shard: str = ""
     offset: int = 0
     length: int = 0
+    mask_values: tuple[int, ...] = ()  # those that its stored mask has
 
 
 class LeftOut(NamedTuple):

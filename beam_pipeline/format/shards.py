@@ -63,7 +63,7 @@ def _write_one(output: Folder, source: Iterable[Record], split: str, shape: Shap
 
 def _stored_at(sample: Sample, shard: str, offset: int, length: int) -> Sample:
     assert sample.stored
-    return sample._replace(stored=Stored(sample.stored.sums, sample.stored.levels, shard, offset, length))
+    return sample._replace(stored=sample.stored._replace(shard=shard, offset=offset, length=length))
 
 
 class OldRecords:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.settings import MAX_BUCKETS, Settings
 
+JPEG_RATIOS = (1, 2, 4, 8)
+# Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.
+JPEG_HEADROOM = 2.0
 _MARGIN = 1e-6
 _HUGE_SIDE = 2048
 

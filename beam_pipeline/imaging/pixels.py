@@ -11,14 +11,11 @@ import tensorflow as tf
 
 from beam_pipeline.format.samples import Geometry
 from beam_pipeline.imaging import envelope
-from beam_pipeline.imaging.geometry import candidates, kept_shares
+from beam_pipeline.imaging.geometry import JPEG_HEADROOM, JPEG_RATIOS, candidates, kept_shares
 from beam_pipeline.settings import Settings
 
 # TensorFlow's default method is 0.7 levels too dark. This one equals Pillow.
 DCT_METHOD = "INTEGER_ACCURATE"
-_RATIOS = (1, 2, 4, 8)
-# Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.
-_HEADROOM = 2.0
 _LUMA = [[19595.0], [38470.0], [7471.0]]  # ITU-R 601 in 65536ths, as Pillow has it
 _Branch = Callable[[], tf.Tensor]
 
@@ -153,13 +150,13 @@ def _decode_raw(data: tf.Tensor) -> tf.Tensor:
 
 
 def _decode_jpeg(data: tf.Tensor, reduction: tf.Tensor) -> tf.Tensor:
-    steps = tf.reduce_sum(tf.cast(reduction >= [_HEADROOM * ratio for ratio in _RATIOS[1:]], tf.int32))
+    steps = tf.reduce_sum(tf.cast(reduction >= [JPEG_HEADROOM * ratio for ratio in JPEG_RATIOS[1:]], tf.int32))
     at_ratio = partial(tf.io.decode_jpeg, data, channels=3, dct_method=DCT_METHOD)
-    return tf.switch_case(steps, [partial(at_ratio, ratio=ratio) for ratio in _RATIOS])
+    return tf.switch_case(steps, [partial(at_ratio, ratio=ratio) for ratio in JPEG_RATIOS])
 
 
 def _crop_centre(image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
-    """Crops before scaling: a thin strip scaled to cover its bucket would not fit in memory."""
+    """Crops before scaling: a thin strip scaled to cover its bucket would not fit in memory. views.py repeats this."""
     size = tf.shape(image)[:2]
     window = tf.maximum(tf.cast(tf.round(tf.cast(size, tf.float32) * shares), tf.int32), 1)
     return tf.slice(image, tf.concat([(size - window) // 2, [0]], 0), tf.concat([window, [3]], 0))
