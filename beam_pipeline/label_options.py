@@ -1,6 +1,7 @@
 """Checking the options that choose files and say where their labels are. Each check returns the stored form."""
 
 import csv
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +12,7 @@ from beam_pipeline.errors import UsageError
 Columns = tuple[tuple[str, tuple[str, ...]], ...]  # each role, with the names of its columns
 
 ROLES = ("path", "label", "tags", "values", "text", "split", "group")
+PATH_OPTIONS = ("table", "annotations", "masks")  # a relative path that is stored is below the input
 _SEVERAL_COLUMNS = ("tags", "values")
 
 
@@ -22,8 +24,8 @@ def _texts(flag: str, value: Any) -> list[str]:
     return list(filter(None, map(os.fspath, items)))
 
 
-def _tables(value: Any) -> tuple[str, ...] | None:
-    return tuple(dict.fromkeys(_texts("--table", value))) or None
+def _paths(flag: str, value: Any) -> tuple[str, ...] | None:
+    return tuple(dict.fromkeys(_texts(flag, value))) or None
 
 
 def _label_pattern(value: Any) -> str | None:
@@ -72,10 +74,16 @@ def merged_columns(stored: Columns | None, given: Columns | None) -> Columns | N
     return tuple((role, names) for role, names in roles.items() if names) or None
 
 
+def naming_noun(settings: Mapping[str, Any]) -> str:
+    """What names the images of a dataset with these options, in words."""
+    nouns = zip(PATH_OPTIONS, ("row", "annotation", "mask"), strict=True)
+    return " or ".join(noun for option, noun in nouns if settings.get(option))
+
+
 CHECKS: dict[str, Callable[[Any], Any]] = {
     "include": lambda value: tuple(_texts("--include", value)) or None,
     "exclude": lambda value: tuple(_texts("--exclude", value)) or None,
     "label_pattern": _label_pattern,
-    "table": _tables,
+    **{name: functools.partial(_paths, f"--{name}") for name in PATH_OPTIONS},
     "column": _columns,
 }

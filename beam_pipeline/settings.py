@@ -44,7 +44,7 @@ SPLIT_NAME = re.compile(r"[a-z0-9_]{1,32}")  # it becomes a part of file names
 # These alter no stored pixel and no id, so they change without a rebuild. So do most roles of `column`.
 ADJUSTABLE = frozenset(
     {"layout", "loose_images", "max_rejected", "max_megapixels", "max_file_mb", "shard_mb"}
-    | {"include", "exclude", "table", "column", "unlisted", "captions"}
+    | {"include", "exclude", "table", "column", "unlisted", "captions", "annotations", "masks"}
 )
 _PLANNED = ("resolution", "buckets", "multiple")
 _RANGES: dict[str, tuple[type, float, float]] = {
@@ -92,6 +92,8 @@ class Settings:
     column: label_options.Columns | None = None
     unlisted: str = "ignore"  # such as a competition's test images
     captions: bool = False
+    annotations: tuple[str, ...] | None = None  # as `table`
+    masks: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -121,18 +123,28 @@ class Settings:
         return frozenset(name for name, _ in self.split or ())
 
     @property
+    def is_annotated(self) -> bool:
+        return bool(self.annotations or self.masks)
+
+    @property
+    def lists_images(self) -> bool:
+        """Whether tables, annotations or masks say which images belong to the dataset."""
+        return bool(self.table or self.annotations or self.masks)
+
+    @property
     def has_text(self) -> bool:
         return self.captions or "text" in self.roles
 
     @property
     def needs_format_2(self) -> bool:
         """Whether a release that knows only format 1 would ignore an option, and so update the dataset wrongly."""
-        choices = self.include, self.exclude, self.label_pattern, self.table, self.captions, self.value_range
+        choices = self.include, self.exclude, self.label_pattern, self.lists_images, self.captions, self.value_range
         return any(choices) or self.fit == "letterbox"
 
     def to_json(self) -> dict[str, Any]:
+        lists = "include", "exclude", *label_options.PATH_OPTIONS
         return dataclasses.asdict(self) | {
-            **{name: (items := getattr(self, name)) and list(items) for name in ("include", "exclude", "table")},
+            **{name: (items := getattr(self, name)) and list(items) for name in lists},
             "column": self.column and {role: list(names) for role, names in self.column},
             "shapes": self.shapes and [list(shape) for shape in self.shapes],
             "split": self.split and dict(self.split),
@@ -198,16 +210,18 @@ def _implied_by_labels(given: Mapping[str, Any], stored: Settings | None) -> dic
     columns = label_options.merged_columns(stored.column if stored and keeps_columns else None, given.get("column"))
     implied: dict[str, Any] = {"column": columns}
     roles = dict(columns or ()).keys()
+    has_other_targets = roles & {"tags", "values", "text"} or given.get("annotations") or given.get("masks")
     if "label" in given:
         implied["label_pattern"] = None
-    elif not stored and roles & {"tags", "values", "text"} and "label" not in roles:
-        # The table says what the images show, and their folder is called images/ or the like.
+    elif not stored and has_other_targets and "label" not in roles:
+        # Those say what the images show, and their folder is called images/ or the like.
         implied["label"] = "top" if given.get("unlisted") == "folder" else "none"
     return implied
 
 
 def _check_labels(settings: Settings, given: Mapping[str, Any]) -> None:
-    if not settings.table and (needs_one := [name for name in ("column", "unlisted") if given.get(name)]):
+    about_a_table = ("column",) if settings.is_annotated else ("column", "unlisted")
+    if not settings.table and (needs_one := [name for name in about_a_table if given.get(name)]):
         raise UsageError(f"{flag(needs_one[0])} is about a table, and there is none. Add --table FILE.")
     if settings.captions and "text" in settings.roles:
         raise UsageError("--captions and --column text both give the text. Give one or the other.")

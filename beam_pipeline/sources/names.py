@@ -1,8 +1,10 @@
-"""Paths as tables and caption files spell them, reduced to what can be compared."""
+"""Paths as tables, annotations and caption files spell them, reduced to what can be compared."""
 
+import re
 import unicodedata
 
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, stable_hash
+from beam_pipeline.settings import SPLIT_SPELLINGS
 
 
 def comparable(path: str) -> str:
@@ -14,6 +16,11 @@ def stem(path: str) -> str:
     """Without its last extension, if that is an image's. So the id 22.05 stays whole."""
     base, dot, ending = path.rpartition(".")
     return base if dot and f".{ending.lower()}" in IMAGE_SUFFIXES else path
+
+
+def splits_in(name: str) -> set[str]:
+    """Those that are words of a file's or folder's name, as val is of instances_val2017.json."""
+    return {SPLIT_SPELLINGS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_SPELLINGS}
 
 
 def name_hash(path: str) -> int:

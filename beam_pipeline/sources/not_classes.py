@@ -63,6 +63,7 @@ class LayoutClues(Tally):
         if evidence := next(found, None):
             raise BuildError(
                 f"The folders in {quoted(source)} do not look like classes: {evidence}.\n"
+                "Take boxes from COCO, Pascal VOC or YOLO with --annotations PATH, and masks with --masks FOLDER. "
                 "Take the labels from a table with --table FILE --column label=NAME, or from the file names with "
                 "--label-pattern; --exclude leaves a folder out. Or give as INPUT a folder that holds one folder of "
                 "images for each class, or add --label none to take no class from the folders, or --label top if they "
@@ -82,7 +83,7 @@ class LayoutClues(Tally):
 
     def _labels_beside(self, classes: dict[str, set[str]]) -> Iterator[str]:
         tops = set().union(*classes.values())
-        holders = sorted(top for top in tops if not _holds_annotations(top))
+        holders = sorted(top for top in tops if not holds_annotations(top))
         # cat_images and dog_images are classes. train_images and test_images, with no other word, are not.
         subjects = {_words(top) - _IMAGE_WORDS for top in holders}
         generic = len(subjects) == 1 and all(map(_holds_images, holders))
@@ -122,7 +123,7 @@ def _parts(folder: str) -> tuple[str, str, tuple[str, ...]]:
 
 def _image_kinds(below: tuple[str, ...], name: str) -> Iterator[str]:
     yield IMAGE
-    if any(map(_holds_annotations, below)):
+    if any(map(holds_annotations, below)):
         yield IN_MASK_FOLDER
     elif any(map(_holds_images, below)):
         yield IN_IMAGE_FOLDER
@@ -133,7 +134,7 @@ def _image_kinds(below: tuple[str, ...], name: str) -> Iterator[str]:
 def _other_kinds(folders: list[str], name: str) -> Iterator[str]:
     if (ending := suffix(name)) not in _ANNOTATIONS:
         return
-    if any(map(_holds_annotations, folders)):
+    if any(map(holds_annotations, folders)):
         yield ANNOTATION
     elif _LABEL_FILE.search(name.lower()):
         yield LABEL_FILE
@@ -145,7 +146,7 @@ def _holds_images(folder: str) -> bool:
     return not _IMAGE_WORDS.isdisjoint(_words(folder))
 
 
-def _holds_annotations(folder: str) -> bool:
+def holds_annotations(folder: str) -> bool:
     words = _words(folder)
     return bool(words & _ANNOTATION_WORDS) or {"ground", "truth"} <= words
 

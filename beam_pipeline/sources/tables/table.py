@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Given, suffix
 from beam_pipeline.settings import SPLIT_NAME, SPLIT_SPELLINGS, Settings
-from beam_pipeline.sources.names import comparable
+from beam_pipeline.sources.names import comparable, splits_in
 from beam_pipeline.sources.tables import tags
 from beam_pipeline.sources.tables.delimited import open_delimited
 from beam_pipeline.sources.tables.files import TableFile
@@ -172,6 +172,5 @@ _tag = functools.lru_cache(maxsize=1 << 16)(_composed)  # equal tags become one 
 
 def _split_in_name(table: str) -> str | None:
     """As in val.csv or labels_test.tsv, but not train_val.csv."""
-    words = re.findall(r"[a-z]+", posixpath.basename(table).lower())
-    splits = {SPLIT_SPELLINGS[word] for word in words if word in SPLIT_SPELLINGS}
+    splits = splits_in(posixpath.basename(table))
     return splits.pop() if len(splits) == 1 else None
