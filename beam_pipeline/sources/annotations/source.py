@@ -1,0 +1,92 @@
+"""What all formats of annotations have in common."""
+
+import abc
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.filesystems.folder import Stamp
+from beam_pipeline.format.samples import Header, Source, listing_hash
+from beam_pipeline.sources import listing
+from beam_pipeline.sources.annotations.objects import Drawing
+from beam_pipeline.sources.locations import Address
+from beam_pipeline.text import quoted
+
+
+class Annotation(NamedTuple):
+    """What one source says of one image. A file of the image's own is read only once that image has been found."""
+
+    source: int  # a position among the dataset's sources
+    where: str  # its place in that source, for messages
+    image: str  # the path or stem that names the image, made comparable
+    split: str | None = None
+    file: str | None = None  # the URL of its XML file, label file or mask
+    stamp: Stamp = Stamp()
+    # A COCO file has these at once:
+    image_id: str | None = None
+    captions: tuple[str, ...] = ()
+    drawing: Drawing | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A source as a whole. Nothing in it grows with the images."""
+
+    listing_hash: int
+    gives: tuple[str, ...]  # keys of a batch
+    categories: dict[int, str] = field(default_factory=dict)  # the classes that it declares, by their ids there
+    split: str | None = None  # of all its images
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class AnnotationSource(abc.ABC):
+    """One value of --annotations or --masks."""
+
+    name: str  # as the settings have it
+    number: int
+    location: Address
+
+    format: ClassVar[str]
+    title: ClassVar[str]
+    pairing_rule: ClassVar[str]  # for a user whose images it does not find
+    pairs_by_stem: ClassVar[bool] = False  # else by path
+
+    @abc.abstractmethod
+    def annotations(self) -> Iterator[Annotation]: ...
+
+    @abc.abstractmethod
+    def survey(self) -> Survey: ...
+
+    def listing_hash(self) -> int:
+        """It changes when any of the source's files does."""
+        return self.survey().listing_hash
+
+    def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
+        """None if the source has no boxes at all. Raises BadAnnotation, or Missing."""
+        return annotation.drawing
+
+    def file_of(self, annotation: Annotation) -> Address:
+        return self.location._replace(url=annotation.file or self.location.url)
+
+    def refusal(self, predicate: str) -> BuildError:
+        return BuildError(f"The {self.title} {quoted(self.location.url)} {predicate}")
+
+    def _hash_of(self, annotations: Iterable[Annotation]) -> int:
+        return sum(listing_hash(Source(f"{self.name}:{it.where}:{it.split}", *it.stamp)) for it in annotations)
+
+
+class Surveyed(NamedTuple):
+    source: AnnotationSource
+    survey: Survey
+
+
+class AnnotationSources(list[Surveyed]):
+    """Those of a dataset."""
+
+
+def files_in(folder: Address) -> Iterator[Source]:
+    """At any depth, without hidden files and those that a system leaves."""
+    found = listing.walk(folder.folder, listing.start(folder.folder))
+    return (sample.source for sample in found if not (sample.left_out or sample.is_folder))
