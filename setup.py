@@ -28,6 +28,8 @@ setup(
         "cloudpickle>=3,<4",
         "google-crc32c>=1.5,<2",
         "pathspec>=1,<2",
+        "msgspec>=0.19,<1",
+        "pyyaml>=6,<7",
         "zstandard>=0.18,<1",
         "jinja2>=3.1,<4",
         "rich>=13",
