@@ -1,0 +1,142 @@
+"""A folder of Pascal VOC's XML files, with the lists of its ImageSets."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from beam_pipeline.format.samples import Header, Source, suffix
+from beam_pipeline.settings import SPLIT_SPELLINGS, split_order
+from beam_pipeline.sources.annotations.objects import BadAnnotation, Drawing, class_name, stated_size
+from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
+from beam_pipeline.sources.annotations.texts import Overlaps, listed_images, number_in, small_file
+from beam_pipeline.sources.names import comparable, stem
+from beam_pipeline.text import counted, printable, quoted
+
+_LIST = re.compile(r"(?P<root>(.*/)?)ImageSets/((?P<task>Main|Segmentation)/)?(?P<name>\w+)\.txt", re.IGNORECASE)
+_REST_OF_TRAIN = "trainval"
+
+
+@dataclass(frozen=True)
+class Voc(AnnotationSource):
+    has_masks: bool  # the lists for segmentation then count before those for detection
+
+    format = "voc"
+    title = "Pascal VOC folder"
+    pairing_rule = "An XML file must have its image's stem, and a line of ImageSets must be that stem"
+    pairs_by_stem = True
+
+    def annotations(self) -> Iterator[Annotation]:
+        return iter(self._listed()[0])
+
+    def survey(self) -> Survey:
+        annotations, warnings = self._listed()
+        return Survey(self._hash_of(annotations), ("boxes",), warnings=tuple(warnings))
+
+    def drawing(self, annotation: Annotation, image: Header) -> Drawing:
+        return _drawing(_parsed(small_file(self.file_of(annotation), annotation.stamp)))
+
+    def _listed(self) -> tuple[list[Annotation], list[str]]:
+        """Where there are lists, an image that is in none is not named: VOC 2012 marks only the people in those."""
+        files = sorted(files_in(self.location))
+        if not (xml_files := [file for file in files if suffix(file.path) == ".xml"]):
+            raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
+        if self.location.name.lower() == "annotations":
+            beside = files_in(self.location.parent / "ImageSets")
+            files = [file._replace(path=f"../ImageSets/{file.path}") for file in beside]
+        overlaps, annotations, unlisted = Overlaps(), [], []
+        by_root = {root: self._splits(lists, overlaps) for root, lists in self._lists(files).items()}
+        for file in xml_files:
+            name = comparable(file.path[: -len(".xml")])
+            root = max((root for root in by_root if file.path.startswith(root)), key=len, default=None)
+            split = None if root is None else _split_of(stem(name), by_root[root])
+            if root is None or split:
+                url = (self.location / file.path).url
+                annotations.append(Annotation(self.number, file.path, name, split, url, file.stamp))
+            else:
+                unlisted.append(file.path)
+        warnings = list(overlaps.warnings(self.name))
+        if unlisted:
+            warnings.append(
+                f"Not read, since no list of ImageSets has them: {counted(len(unlisted), 'XML file')} of "
+                f"{quoted(self.name)}, such as {quoted(unlisted[0])}."
+            )
+        return annotations, warnings
+
+    def _lists(self, files: list[Source]) -> dict[str, list[tuple[str, Source]]]:
+        """For each folder that has ImageSets, such as VOC2007/ and VOC2012/, the lists and their splits."""
+        found: dict[str, dict[str, list[tuple[str, Source]]]] = defaultdict(lambda: defaultdict(list))
+        for file in files:
+            if match := _LIST.fullmatch(file.path.removeprefix("../")):
+                name = match["name"].lower()
+                if split := SPLIT_SPELLINGS.get(name, name if name == _REST_OF_TRAIN else None):
+                    found[match["root"]][(match["task"] or "main").lower()].append((split, file))
+        first, second = ("segmentation", "main") if self.has_masks else ("main", "segmentation")
+        return {root: tasks[first] or tasks[second] for root, tasks in found.items()}
+
+    def _splits(self, lists: list[tuple[str, Source]], overlaps: Overlaps) -> dict[str, str]:
+        """By each line, and by its last part if it is a path."""
+        splits: dict[str, str] = {}
+        for split, file in sorted(lists, key=lambda pair: split_order(pair[0])):
+            for line in dict.fromkeys(listed_images(self.location / file.path, file.stamp)):
+                name = stem(comparable(line))
+                if name in splits and split != _REST_OF_TRAIN:
+                    overlaps.add(splits[name], split)
+                splits.setdefault(name, "train" if split == _REST_OF_TRAIN else split)
+        return {posixpath.basename(name): split for name, split in splits.items()} | splits
+
+
+def _split_of(name: str, splits: dict[str, str]) -> str | None:
+    parts = name.split("/")
+    return next(filter(None, (splits.get("/".join(parts[start:])) for start in range(len(parts)))), None)
+
+
+def _parsed(data: bytes) -> Element:
+    """Each element has its line as an attribute."""
+    parser, tree = expat.ParserCreate(), TreeBuilder()
+
+    def refuse_entity(*_: object) -> NoReturn:
+        raise BadAnnotation(f"has at line {parser.CurrentLineNumber} an XML entity, and those are not expanded")
+
+    parser.StartElementHandler = lambda tag, _: tree.start(tag, {"line": str(parser.CurrentLineNumber)})
+    parser.EndElementHandler, parser.CharacterDataHandler = tree.end, tree.data
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        raise BadAnnotation(f"is not valid XML, at line {error.lineno}: {expat.ErrorString(error.code)}") from None
+    except (LookupError, ValueError) as error:
+        raise BadAnnotation(f"names an encoding that is not read ({printable(str(error))}). Save it as UTF-8") from None
+    return tree.close()
+
+
+def _drawing(root: Element) -> Drawing:
+    if root.tag.lower() != "annotation":
+        raise BadAnnotation(f"is not in Pascal VOC's layout: it begins with <{printable(root.tag)}>, not <annotation>")
+    names, corners, difficult, lines = [], list[float](), [], []
+    for position, item in enumerate(root.findall("object")):  # a person's parts lie deeper, and are no objects
+        names.append(class_name(_child(item, "name").text or ""))
+        box = _child(item, "bndbox", has_text=False)
+        left, top, right, bottom = (_number(_child(box, side)) for side in ("xmin", "ymin", "xmax", "ymax"))
+        corners += left - 1, top - 1, right, bottom  # its pixels count from 1, and include the last
+        lines.append(int(box.attrib["line"]))
+        if item.findtext("difficult", "").strip().lower() in ("1", "true"):
+            difficult.append(position)
+    sides = (root.find(f"size/{side}") for side in ("height", "width"))
+    size = stated_size(*(_number(side) if side is not None and (side.text or "").strip() else None for side in sides))
+    return Drawing(names, corners, (), difficult, size, lines)
+
+
+def _child(parent: Element, tag: str, has_text: bool = True) -> Element:
+    child = parent.find(tag)
+    if child is None or (has_text and not (child.text or "").strip()):
+        raise BadAnnotation(f"has no <{tag}> in the <{parent.tag}> at line {parent.attrib['line']}")
+    return child
+
+
+def _number(element: Element) -> float:
+    return number_in((element.text or "").strip(), int(element.attrib["line"]))
