@@ -1,0 +1,30 @@
+"""A folder of masks, each with its image's stem."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, MaskFile, suffix
+from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
+from beam_pipeline.sources.names import comparable, stem
+
+
+@dataclass(frozen=True)
+class MaskFolder(AnnotationSource):
+    format = "masks"
+    title = "folder of masks"
+    pairing_rule = "A mask must have its image's stem, as 1.png has that of 1.jpg"
+    pairs_by_stem = True
+
+    def annotations(self) -> Iterator[Annotation]:
+        for file in files_in(self.location):
+            if suffix(file.path) in IMAGE_SUFFIXES:
+                url = (self.location / file.path).url
+                yield Annotation(self.number, file.path, stem(comparable(file.path)), None, url, file.stamp)
+
+    def survey(self) -> Survey:
+        return Survey(self._hash_of(self.annotations()), ("segmentation",))
+
+    def mask_file(self, annotation: Annotation) -> MaskFile:
+        return MaskFile(os.fsencode(posixpath.join(self.name, annotation.where)), *annotation.stamp)
