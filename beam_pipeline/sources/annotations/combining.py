@@ -1,0 +1,69 @@
+"""From an image's annotations to what they give it together."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.format.reasons import NO_FILE, REJECTED, UNMATCHED
+from beam_pipeline.format.samples import Annotated, Given, LeftOut, MaskFile, Sample, Source
+from beam_pipeline.sources.annotations.mask_folder import MaskFolder
+from beam_pipeline.sources.annotations.objects import BadAnnotation, checked_boxes
+from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
+from beam_pipeline.text import quoted, valid_utf8
+
+_Said = list[tuple[Annotation, Any]]
+
+
+def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequence[AnnotationSource]) -> Sample:
+    """Reads the image's own annotation files, and rejects it if one is doubtful. Its mask is not opened."""
+    given, bits = sample.given or Given(), sum({1 << annotation.source for annotation in annotations})
+    if sample.reason == "excluded":
+        return sample._replace(given=given._replace(annotated=Annotated(bits)))
+
+    def agreed(what: str, said: _Said) -> Any:
+        return _agreed(what, said, sample.path, lambda it: f"{sources[it.source].name}:{it.where}")
+
+    split = given.split or agreed("split", [(it, it.split) for it in annotations])
+    boxes: _Said = []
+    masks: list[tuple[Annotation, MaskFile]] = []
+    for annotation in annotations:
+        source = sources[annotation.source]
+        if not sample.is_image:
+            break
+        assert sample.header
+        try:
+            if isinstance(source, MaskFolder):
+                masks.append((annotation, source.mask_file(annotation)))
+            elif drawing := source.drawing(annotation, sample.header):
+                boxes.append((annotation, checked_boxes(drawing, sample.header)))
+        except BadAnnotation as bad:
+            sample = sample.leave_out(REJECTED, "bad_annotation", f"{quoted(source.file_of(annotation).url)} {bad}")
+        except Missing:
+            sample = sample.defer()
+    if not sample.is_image:
+        return sample._replace(given=given._replace(split=split, annotated=Annotated(bits)))
+    captions = agreed("captions", [(it, it.captions or None) for it in annotations]) or ()
+    image_ids = [it.image_id for it in sorted(annotations, key=lambda it: it.drawing is None) if it.image_id]
+    found = Annotated(bits, next(iter(image_ids), None), captions, agreed("boxes", boxes), agreed("mask", masks))
+    return sample._replace(
+        given=given._replace(text=given.text or "".join(captions[:1]) or None, split=split, annotated=found)
+    )
+
+
+def without_image(annotation: Annotation, source: AnnotationSource) -> Sample:
+    """Its row in the files table."""
+    left_out = LeftOut(UNMATCHED, NO_FILE, valid_utf8(annotation.image))
+    return Sample(Source(f"{source.name}:{annotation.where}"), left_out=left_out)
+
+
+def _agreed(what: str, said: _Said, path: str, place: Callable[[Annotation], str]) -> Any:
+    said = [(annotation, value) for annotation, value in said if value is not None]
+    for (first, value), (second, other) in itertools.pairwise(said):
+        if other != value:
+            raise BuildError(
+                f"Two annotations name {quoted(path)}, and disagree on its {what}: {quoted(place(first))} and "
+                f"{quoted(place(second))}. Keep one for each image, or leave the image out with --exclude."
+            )
+    return said[0][1] if said else None
