@@ -97,8 +97,8 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
 
         listener.advance("Starting")
         if request.is_local:
-            if not request.table_stores:
-                request.open_tables()  # a wrong name is refused before Beam has loaded
+            if not request.label_stores:
+                request.check_label_files()  # a wrong name is refused before Beam has loaded
             from beam_pipeline.pipeline.runners import run_locally
 
             if not request.locked:
@@ -125,8 +125,9 @@ def _parallelism(workers: int | None, is_local: bool) -> dict[str, int | None]:
 
 def _is_current(request: Request, previous: Manifest) -> bool:
     """The graph would find the same, but only after Beam and TensorFlow have loaded."""
-    if request.settings != previous.settings or not isinstance(request.input, LocalFolder) or request.table_stores:
+    if request.settings != previous.settings or not isinstance(request.input, LocalFolder) or request.label_stores:
         return False
-    tables = sum(table.listing_hash for table in request.find_tables())
+    labels = sum(table.listing_hash for table in request.find_tables())
+    labels += sum(source.listing_hash() for source in request.find_annotations())
     samples = listing.walk(request.input, listing.start(request.input, request.settings))
-    return listing_digest(tables + sum(listing_hash(sample.source) for sample in samples)) == previous.listing
+    return listing_digest(labels + sum(listing_hash(sample.source) for sample in samples)) == previous.listing

@@ -24,17 +24,17 @@ from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
 from beam_pipeline.settings import CHOICES, Settings, resolve
 from beam_pipeline.sources import listing
-from beam_pipeline.sources.tables.files import with_stored_tables
+from beam_pipeline.sources.locations import with_stored_paths
 
 BUCKET_COUNTS = (1, 2, 4, 8, 16, 32)
 
 
 def prepare_in_memory(source: Folder, options: Mapping[str, Any]) -> tuple[list[Sample], DatasetPlan, Settings]:
-    options = with_stored_tables(options, source)
+    options = with_stored_paths(options, source)
     settings = resolve(options)
     listing.check_input(source)
     request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True)
-    request.open_tables()  # a wrong name is refused before any header is read
+    request.check_label_files()  # a wrong name is refused before any header is read
     listed, run = Listed(listing.walk(source, listing.start(source, settings))), Run(request, "plan")
     prepared: Any = prepare(listed, Listed(), run, request, IN_MEMORY)  # type: ignore[arg-type]  # values, in memory
     return prepared.new + prepared.rest, prepared.dataset, settings
@@ -62,7 +62,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "shrunk_to_fit": usage.shrunk_to_fit,
         "counts": summary.files.by_status(),
         "class_counts": summary.class_counts(classes),
-        **summary.targets.describe(splits, dataset.tags, settings),
+        **summary.describe_targets(dataset, settings),
         "tables": dataset.tables,
         "reasons": dict(sorted(summary.reasons.items())),
         "split_counts": {split: sum(summary.classes[split, name] for name in (None, *classes)) for split in splits},

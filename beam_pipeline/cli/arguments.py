@@ -30,7 +30,9 @@ _SETTINGS = {
     "label_pattern": ("REGEX", "the class is the first group of a search in the path below INPUT"),
     "table": ("FILE", "CSV, TSV, JSON Lines or Parquet, with a row for each image"),
     "column": ("ROLE=NAME[,NAME...]", f"what a table's column holds: {', '.join(ROLES)}; numbers if it has no header"),
-    "unlisted": (None, "images that no table names: left out, kept without a target, or labelled by their folder"),
+    "annotations": ("PATH", "boxes from a COCO JSON file, a Pascal VOC folder or a YOLO data.yaml"),
+    "masks": ("FOLDER", "for each image, the mask of class indices with its stem"),
+    "unlisted": (None, "images that no table or annotation names: left out, kept with no target, or classed by folder"),
     "captions": (None, "take each image's text from the .txt or .caption file with its stem"),
     "include": ("GLOB", "take only the files that match, in gitignore's syntax"),
     "exclude": ("GLOB", "leave out the files and folders that match"),
@@ -48,7 +50,7 @@ _SETTINGS = {
     "max_file_mb": ("MB", "reject larger files"),
     "shard_mb": ("MB", "most bytes in a shard"),
 }
-_REPEATABLE = ("table", "column", "include", "exclude")
+_REPEATABLE = ("table", "column", "annotations", "masks", "include", "exclude")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -127,7 +129,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     info = command("info", "Describe a dataset.", "output")
     lists = info.add_mutually_exclusive_group()
     lists.add_argument("--rejected", action="store_true", help="list the rejected files, with their reasons")
-    lists.add_argument("--unmatched", action="store_true", help="list rows without a file, and images without a row")
+    lists.add_argument("--unmatched", action="store_true", help="list labels without a file, and images without any")
 
     verify = command("verify", "Check every published file against the manifest.", "output")
 

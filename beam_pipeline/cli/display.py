@@ -8,11 +8,12 @@ from typing import Any
 from beam_pipeline.build import Outcome
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
+from beam_pipeline.label_options import naming_noun
 from beam_pipeline.settings import WASTE_KINDS
 from beam_pipeline.text import byte_size, counted, number, printable, quoted
 
 _CLASSES_SHOWN, _TABLES_SHOWN = 30, 5
-_COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts")
+_COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts"), ("object_classes", "object_counts")
 
 
 def outcome(result: Outcome, output: str, seconds: float) -> str:
@@ -96,7 +97,7 @@ def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) 
 
 def _overview(manifest: Manifest, output: str) -> list[str]:
     splits = {name: sum(shard.count for shard in manifest.shards if shard.split == name) for name in manifest.splits}
-    lines = _contents(vars(manifest), splits)
+    lines = _contents(vars(manifest) | {"settings": manifest.settings.to_json()}, splits)
     if manifest.fitted["version"] != manifest.version:
         lines.append("  Changes   " + ", ".join(f"{count:,} {kind}" for kind, count in manifest.changes.items()))
     if manifest.repairs:
@@ -122,10 +123,13 @@ def _warnings(warnings: Sequence[str]) -> list[str]:
 def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
     """`found` has the keys of a manifest."""
     counts, reasons = found["counts"], found["reasons"]
+    objects = sum(map(sum, found["object_counts"].values()))
     kinds = {
         "tags": counted(len(found["tags"]), "tag"),
         "values": counted(len(found["values"]), "value"),
         "text": "text",
+        "boxes": f"{counted(objects, 'box')} of {counted(len(found['object_classes']), 'class')}",
+        "segmentation": "masks",
     }
     labels = [f"in {counted(len(found['classes']), 'class')}"] if found["classes"] else []
     if others := [kinds[kind] for kind in found["target_counts"]]:
@@ -136,8 +140,10 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
         lines.append(f"  Table     {printable(table['path'])}, matched by its column {quoted(table['path_column'])}")
     if len(found["tables"]) > _TABLES_SHOWN:
         lines.append(f"            and {len(found['tables']) - _TABLES_SHOWN:,} more")
+    if boxes := {key.replace("_", " "): count for key, count in found["box_counts"].items() if count}:
+        lines.append(f"  Boxes     {_listed(boxes)}")
     if NO_FILE in reasons:
-        lines.append(f"  Unmatched {counted(reasons[NO_FILE], 'row')} without a file")
+        lines.append(f"  Unmatched {counted(reasons[NO_FILE], naming_noun(found['settings']))} without a file")
     for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
         if counts[status]:
             lines.append(f"  {status.title():<9} {_listed({key: n for key, n in reasons.items() if key in known})}")
@@ -154,9 +160,12 @@ def _shrunk(count: int) -> str:
 
 def _targets(found: Mapping[str, Any]) -> list[str]:
     """`found` has the keys of a manifest."""
-    classes, tags = (_counted(found[names], found[counts]) for names, counts in _COUNTED_NAMES)
-    if len(tags) > _CLASSES_SHOWN:
-        tags.sort(key=lambda row: -sum(row[1]))
+    classes, tags, objects = (_counted(found[names], found[counts]) for names, counts in _COUNTED_NAMES)
+    for rows in (tags, objects):
+        if len(rows) > _CLASSES_SHOWN:
+            rows.sort(key=lambda row: -sum(row[1]))
+    in_masks = zip(found["mask_values"], *found["mask_counts"].values(), strict=True)
+    masks = [(*map("{:,}".format, counts), str(value)) for value, *counts in in_masks]
     values = [
         (f"{each['images']:,}", *(number(each[end]) for end in ("least", "greatest")), printable(name))
         for name, each in zip(found["values"], found["value_ranges"], strict=True)
@@ -165,6 +174,8 @@ def _targets(found: Mapping[str, Any]) -> list[str]:
     return [
         *_first_rows(("Id", *found["class_counts"], "Class"), _as_text(classes)),
         *_first_rows(("Id", *found["tag_counts"], "Tag"), _as_text(tags)),
+        *_first_rows(("Id", *found["object_counts"], "Object class"), _as_text(objects)),
+        *_first_rows((*found["mask_counts"], "Masks with the value"), masks),
         *_first_rows(("Images", "Least", "Greatest", "Value"), values),
         *(["", "  Sample captions", *texts] if texts else []),
     ]

@@ -12,16 +12,29 @@ from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import WRITTEN
-from beam_pipeline.format.samples import Digests, Geometry, Header, LeftOut, Placement, Sample, Source, Stored, Targets
-from beam_pipeline.format.targets import KINDS, TargetKind
+from beam_pipeline.format.samples import (
+    Boxes,
+    Digests,
+    Geometry,
+    Header,
+    LeftOut,
+    MaskFile,
+    Placement,
+    Sample,
+    Source,
+    Stored,
+    Targets,
+)
+from beam_pipeline.format.targets import KINDS, ColumnType
 from beam_pipeline.text import printable, quoted, stored_name
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 
 
-def _target_column(kind: TargetKind) -> tuple[Any, Any]:
-    item, default = pa.type_for_alias(kind.column_type), getattr(Targets(), kind.name)
-    return pa.list_(item) if default == () else item, default
+def _arrow_type(spelled: ColumnType) -> Any:
+    if isinstance(spelled, dict):
+        return pa.struct({name: _arrow_type(field) for name, field in spelled.items()})
+    return pa.list_(_arrow_type(spelled[0])) if isinstance(spelled, list) else pa.type_for_alias(spelled)
 
 
 # Each column's type, and its value where a sample lacks that part, or a part of the table lacks the column.
@@ -31,7 +44,7 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "mtime_ns": (_NUMBER, 0),
     "etag": (_TEXT, ""),
     **dict.fromkeys(("status", "reason", "detail", "split"), (_TEXT, None)),
-    **{kind.name: _target_column(kind) for kind in KINDS},
+    **{kind.name: (_arrow_type(kind.column_type), getattr(Targets(), kind.name)) for kind in KINDS},
     "group": (_TEXT, None),
     "unlisted": (pa.bool_(), False),
     "format": (_TEXT, None),
@@ -47,6 +60,7 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     **dict.fromkeys(("offset", "length"), (_NUMBER, None)),
     "sums": (pa.list_(_NUMBER), ()),
     "levels": (pa.list_(pa.float64()), ()),
+    "mask_values": (pa.list_(_NUMBER), ()),
     "raw_path": (pa.binary(), None),  # Parquet text is UTF-8. A path that had to be escaped has its true bytes here
 }
 _SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _COLUMNS.items()])
@@ -112,6 +126,10 @@ def _to_columns(samples: Sequence[Sample]) -> dict[str, Sequence[Any]]:
     return {name: columns[name] for name in _COLUMNS}
 
 
+def _from_struct(kind: Any, fields: dict[str, Any]) -> Any:
+    return kind(*(tuple(value) if isinstance(value, list) else value for value in map(fields.get, kind._fields)))
+
+
 def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
     for number, (text, raw) in enumerate(zip(columns["path"], columns["raw_path"], strict=True)):
         columns["path"][number] = name = os.fsdecode(raw) if raw else text
@@ -120,6 +138,8 @@ def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
     for name, (kind, _) in _COLUMNS.items():
         if pa.types.is_list(kind):
             columns[name] = list(map(tuple, columns[name]))
+    for name, named in (("boxes", Boxes), ("segmentation", MaskFile)):
+        columns[name] = [fields and _from_struct(named, fields) for fields in columns[name]]
 
     def parts(kind: Any, present_if: str = "path") -> list[Any]:
         rows = zip(*(columns[name] for name in kind._fields if name in columns), strict=True)

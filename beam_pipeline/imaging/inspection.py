@@ -30,15 +30,16 @@ def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> lis
         return _with_fingerprint(root, sample) if settings.compares_files else sample
 
     with formats.strict_pillow():  # once for all files
-        return _apply(root, samples, inspect)
+        return for_each(root, samples, inspect)
 
 
 def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
     """Gives each sample its SHA-256."""
-    return _apply(root, samples, lambda sample: _with_sha256(root, sample))
+    return for_each(root, samples, lambda sample: _with_sha256(root, sample))
 
 
-def _apply(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
+def for_each(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
+    """`change` reads a little of a file. It gets threads where that means waiting."""
     done: list[Sample] = []
     if root.parallel_requests == 1:
         with _one_at_a_time:

@@ -72,7 +72,7 @@ def size_for(work: Work, request: Request, memory: int, least: Size) -> Size:
 def _store_modules(request: Request) -> list[str]:
     """Those of the object stores in use, and of their clients. They load the store's SDK, and Beam for its options."""
     stores = [
-        folder for folder in (request.input, request.output, *request.table_stores) if isinstance(folder, ObjectFolder)
+        folder for folder in (request.input, request.output, *request.label_stores) if isinstance(folder, ObjectFolder)
     ]
     return [type(part).__module__ for store in stores for part in (store, store.clients)]
 

@@ -24,6 +24,7 @@ from beam_pipeline.format.samples import (
 )
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.shards import Edit, OldShard
+from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row
 
 T = TypeVar("T")
@@ -138,6 +139,25 @@ class SamplesAndRows(Block[Sample | Row]):
         return itertools.chain(Samples.from_plain(plain[0]), Rows.from_plain(plain[1]))
 
 
+class Annotations(Block[Annotation]):
+    """Of COCO, Pascal VOC, YOLO and folders of masks."""
+
+
+class SamplesAndAnnotations(Block[Sample | Annotation]):
+    """As they meet in a shuffle."""
+
+    def apart(self) -> tuple[Inspected, Annotations]:
+        annotations = Annotations([item for item in self if type(item) is Annotation])
+        return Inspected([item for item in self if type(item) is Sample]), annotations
+
+    def to_plain(self) -> list[Any]:
+        return [block.to_plain() for block in self.apart()]
+
+    @classmethod
+    def from_plain(cls, plain: list[Any]) -> Iterator[Sample | Annotation]:
+        return itertools.chain(Samples.from_plain(plain[0]), plain[1])
+
+
 class Copies(Block[Copy]):
     def to_plain(self) -> list[Any]:
         return list(map(tuple, self))
@@ -192,7 +212,7 @@ class Sealed:
 
 def sealed(element: Any) -> Any:
     """Packs an element that has something for each file. Any other is left as it is."""
-    is_large = isinstance(element, Samples | Rows | Task)
+    is_large = isinstance(element, Samples | Rows | Annotations | Task)
     return Sealed(type(element), [element.pack()], len(element)) if is_large else element
 
 

@@ -43,7 +43,7 @@ def Build(begin: beam.pvalue.PBegin, request: Request, temp_dir: str | None) -> 
     run = begin | OpenOutput(request)
     listed = run | ListFiles()
     previous, old_shards = run | ReadPreviousVersion()
-    # ReadHeaders, JoinLabels, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets, which `plan` runs too:
+    # ReadHeaders, JoinLabels, JoinAnnotations, AssignLabels, FindDuplicates, AssignSplits and PlanBuckets:
     new, rest, dataset, partitions = prepare(listed, previous, run, request, BEAM)
     tasks, kept_shards, plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
     if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
@@ -73,8 +73,8 @@ def _for_workers(request: Request, pipeline: beam.Pipeline) -> Request:
     """The request travels in the graph. Dataflow's workers have an account of their own, and impersonate none."""
     clients = BeamClients.of(pipeline.options, impersonate="Dataflow" not in type(pipeline.runner).__name__)
     source, output = (open_folder(folder.root, clients) for folder in (request.input, request.output))
-    for_tables = clients if request.table_stores else None  # whoever unpickles them loads Beam
-    return dataclasses.replace(request, input=source, output=output, clients=for_tables, beam_args=())
+    for_labels = clients if request.label_stores else None  # whoever unpickles them loads Beam
+    return dataclasses.replace(request, input=source, output=output, clients=for_labels, beam_args=())
 
 
 class BuildDataset(beam.PTransform):

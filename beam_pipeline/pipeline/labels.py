@@ -1,10 +1,13 @@
 """Reading the layout of the folders, and labelling by it."""
 
+import dataclasses
+
 from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.refusals import InputCounts
+from beam_pipeline.sources.annotations.source import AnnotationSources
 from beam_pipeline.sources.folders import Layout
 from beam_pipeline.sources.tables.table import Tables
 
@@ -15,14 +18,15 @@ def AssignLabels(
     run: One[Run],
     tables: One[Tables] | None = None,
     by_groups: One[Partitions] | None = None,
+    annotations: One[AnnotationSources] | None = None,
 ) -> tuple[Many[Labelled], Many[Labelled], One[Layout]]:
-    """Adds the targets, and a split that a folder or table gives. Returns the new images, the rest, and the layout.
+    """Adds the targets, and a split where the input gives one. Returns the new images, the rest, and the layout.
 
     With `by_groups`, an image also takes the generated split that its group already has.
     """
     nothing = run | "NoFiles" >> flow.Map(_no_files)  # so that an input without any is checked too
     counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, _count, run)
-    layout = counts | "ReadLayout" >> flow.Map(_layout, run, tables)
+    layout = counts | "ReadLayout" >> flow.Map(_layout, run, tables, annotations)
     labelled = samples | "Label" >> flow.Map(_label, layout)
     if by_groups is not None:
         labelled = (
@@ -39,17 +43,18 @@ def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
     counts.add(samples, run.settings)
 
 
-def _layout(counts: InputCounts, run: Run, tables: Tables | None) -> Layout:
+def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: AnnotationSources | None) -> Layout:
     request = run.request
     with run.may_refuse():
         counts.files.check_missing(run.settings)  # first, since --allow-removals would be no remedy
         counts.check_labels(request.input.root, run.settings, tables or ())
+        counts.check_annotations(annotations or ())
         if run.latest and not request.allow_removals:
             counts.check_losses(request.input.root, run.latest)
         doubt_classes = not run.latest and request.options.get("label") is None  # nobody has said what the folders are
         layout = counts.layout(request.input.root, run.settings, run.previous, doubt_classes, tables or ())
     run.advance("Planning")
-    return layout
+    return dataclasses.replace(layout, annotations=annotations or ())
 
 
 def _label(samples: Inspected, layout: Layout) -> Labelled:

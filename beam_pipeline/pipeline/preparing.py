@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from beam_pipeline.pipeline.annotating import JoinAnnotations
 from beam_pipeline.pipeline.buckets import PlanBuckets
 from beam_pipeline.pipeline.duplicates import FindDuplicates
 from beam_pipeline.pipeline.elements import Labelled, Listed, Many, One, Placed
@@ -24,11 +25,14 @@ class Prepared(NamedTuple):
 
 def prepare(listed: Many[Listed], previous: Many[Listed], run: One[Run], request: Request, flow: Flow) -> Prepared:
     inspected, partitions = (listed, previous) | flow.Stage(ReadHeaders, run)
-    settings, tables = request.settings, None
+    settings, tables, annotations = request.settings, None, None
     if settings.table or settings.captions:
         inspected, tables = inspected | flow.Stage(JoinLabels, run, partitions, settings)
+    if settings.is_annotated:
+        inspected, annotations = inspected | flow.Stage(JoinAnnotations, run, partitions)
     keeps_groups = bool(settings.split) and "group" in settings.roles
-    new, rest, layout = inspected | flow.Stage(AssignLabels, run, tables, partitions if keeps_groups else None)
+    by_groups = partitions if keeps_groups else None
+    new, rest, layout = inspected | flow.Stage(AssignLabels, run, tables, by_groups, annotations)
     if settings.compares_files:
         new = (new, rest) | flow.Stage(FindDuplicates, run, partitions, request.sizes)
     if settings.split:

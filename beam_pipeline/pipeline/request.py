@@ -13,8 +13,12 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format import versions
+from beam_pipeline.label_options import PATH_OPTIONS
 from beam_pipeline.pipeline.flow import BlockSizes
 from beam_pipeline.settings import Settings, resolve
+from beam_pipeline.sources.annotations.finding import find_sources
+from beam_pipeline.sources.annotations.source import AnnotationSource
+from beam_pipeline.sources.locations import Address, with_stored_paths
 from beam_pipeline.sources.selection import Selection
 from beam_pipeline.sources.tables import files
 from beam_pipeline.sources.tables.table import Table, open_table
@@ -27,14 +31,14 @@ Location = str | os.PathLike[str]
 class Request:
     input: Folder
     output: Folder
-    options: Mapping[str, Any]  # of the dataset, as they were given, but with tables named as they are stored
+    options: Mapping[str, Any]  # of the dataset, as they were given, but with paths as they are stored
     settings: Settings  # those, and the stored ones or the defaults for the rest
     rebuild: bool = False
     allow_removals: bool = False
     break_lease: bool = False
     dry_run: bool = False  # for `plan`, which writes nothing
 
-    clients: Clients | None = None  # for tables in an object store
+    clients: Clients | None = None  # for tables, annotations and masks in an object store
     beam_args: Sequence[str] = ()
     is_local: bool = False  # the graph runs in the caller's process
     threads: int | None = None  # for pixels. None gives one to each shard that is being written
@@ -53,21 +57,33 @@ class Request:
         """Opens both folders and reads the stored settings. Leaves no trace in the output."""
         source, target = open_folder(input, clients), open_folder(output, clients)
         _check_apart(source, target)
-        options = files.with_stored_tables(options, source)
+        options = with_stored_paths(options, source)
         settings = settings_for(target, options, fields.get("rebuild", False))
         Selection.of(settings)
         return cls(source, target, options, settings, **fields)
 
     @property
-    def table_stores(self) -> list[Folder]:
-        """The tables that lie in an object store and outside the input."""
-        return [open_folder(name, self.clients) for name in self.settings.table or () if "://" in name]
+    def label_stores(self) -> list[Folder]:
+        """The tables, annotations and masks that lie in an object store and outside the input."""
+        names = (name for option in PATH_OPTIONS for name in getattr(self.settings, option) or ())
+        return [open_folder(name, self.clients) for name in names if "://" in name]
 
     def find_tables(self) -> list[files.TableFile]:
         return [files.find(name, self.input, self.clients) for name in self.settings.table or ()]
 
     def open_tables(self) -> list[Table]:
         return [open_table(file, number, self.settings) for number, file in enumerate(self.find_tables())]
+
+    def locate(self, stored_name: str) -> Address:
+        return Address.of(stored_name, self.input, self.clients)
+
+    def find_annotations(self) -> list[AnnotationSource]:
+        return find_sources(self.settings, self.input, self.clients)
+
+    def check_label_files(self) -> None:
+        """Refuses a wrong path or column name, without reading much."""
+        self.open_tables()
+        self.find_annotations()
 
 
 def settings_for(output: Folder, options: Mapping[str, Any], rebuild: bool) -> Settings:

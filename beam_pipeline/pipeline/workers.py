@@ -71,7 +71,8 @@ def _footprint(sample: Sample) -> int:
     header, own, stored = sample.header, math.prod(sample.size), math.prod(sample.geometry.size)
     assert header
     is_scaled_as_decoded = header.format == "jpeg" and set(header.repairs) <= {"orientation"}
-    return 3 * sample.source.bytes + (1 if is_scaled_as_decoded else 12) * own + 4 * stored
+    mask = 3 * own if sample.targets.segmentation else 0
+    return 3 * sample.source.bytes + (1 if is_scaled_as_decoded else 12) * own + 4 * stored + mask
 
 
 def _chunks(samples: list[Sample]) -> Iterator[list[Sample]]:

@@ -4,17 +4,21 @@ import hashlib
 import importlib.metadata
 import itertools
 import marshal
+import os
 from collections.abc import Iterator
 
 import tensorflow as tf
 
 from beam_pipeline import __version__
+from beam_pipeline.filesystems.folder import Missing, Stamp
 from beam_pipeline.format import completions, names, table
+from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.records import Features
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
-from beam_pipeline.format.targets import Label, Tags, target_features
-from beam_pipeline.imaging import encoder, examples
+from beam_pipeline.format.targets import SOURCE_ID, SOURCE_WINDOW, Label, Objects, Segmentation, Tags, target_features
+from beam_pipeline.imaging import encoder, examples, masks
+from beam_pipeline.imaging.views import view_of
 from beam_pipeline.pipeline import workers
 from beam_pipeline.pipeline.elements import Task
 from beam_pipeline.pipeline.exported import float16_renderer
@@ -23,13 +27,15 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import record_order
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.settings import ADJUSTABLE
+from beam_pipeline.text import stored_name
 
 
 class Writer:
     def __init__(self, task: Task, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None) -> None:
         """`total` is the number of images of all tasks."""
         self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
-        old, numbered = task.old, {Label.name: dataset.classes, Tags.name: dataset.tags}
+        old = task.old
+        numbered = {Label.name: dataset.classes, Tags.name: dataset.tags, Objects.name: dataset.object_classes}
         self.ids = {kind: {name: number for number, name in enumerate(names)} for kind, names in numbered.items()}
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
         self.samples = sorted(samples, key=record_order)
@@ -52,9 +58,13 @@ class Writer:
     def _digest(self) -> str:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
+        settings["is_annotated"] = self.run.settings.is_annotated
         libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
-        images = [(*s.source, s.geometry.size, *s.targets) for s in self.samples]
+        # `marshal` takes no named tuple.
+        images = [(*s.source, s.geometry.size, *s.targets[:-2], *(s.targets.boxes or ())) for s in self.samples]
+        images += [(s.path, *s.targets.segmentation) for s in self.samples if s.targets.segmentation]
         used = {name for s in self.samples for name in (s.label, *s.targets.tags) if name}
+        used.update(*(s.targets.boxes.names for s in self.samples if s.targets.boxes))
         ids = [[(name, ids[name]) for name in sorted(used) if name in ids] for ids in self.ids.values()]
         inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
         # Faster than repr. Its version 2 does not depend on which equal values are one object.
@@ -87,7 +97,7 @@ class Writer:
             if not sample.stored:
                 yield next(new)
             elif framed := old.get(sample.stored):  # if it has changed all the same, its targets have
-                yield Record(sample, examples.to_record(self._targets(sample), framed) if sample.change else framed)
+                yield self._with_targets(sample, {}, framed) if sample.change else Record(sample, framed)
             else:
                 yield from self._encode([sample])
 
@@ -101,7 +111,26 @@ class Writer:
         if sample.left_out:
             return Record(sample, b"")
         features = examples.image_features(sample, data, format_name, self.run.settings.channels)
-        return Record(sample, examples.to_record(features | self._targets(sample)))
+        return self._with_targets(sample, features)
 
-    def _targets(self, sample: Sample) -> Features:
-        return target_features(sample.targets, self.ids, sample.geometry)
+    def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
+        """Reads the sample's mask, and leaves the sample out if that cannot be used."""
+        targets, view = sample.targets, view_of(sample)
+        assert sample.header and sample.stored
+        features = features | target_features(targets, self.ids, view) | {SOURCE_WINDOW: []}
+        if self.run.settings.is_annotated:
+            features[SOURCE_WINDOW] = list(view.window)
+            features[SOURCE_ID] = (targets.image_id or stored_name(sample.path)).encode()
+        values: tuple[int, ...] = ()
+        if mask := targets.segmentation:
+            file = self.run.request.locate(os.fsdecode(mask.path))
+            try:
+                data = file.read(Stamp(*mask[1:]))
+                features[Segmentation.ENCODED], values = masks.fit_mask(data, sample.header, view, self.run.settings)
+            except masks.BadMask as bad:
+                return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(file.url)), b"")
+            except Missing:
+                return Record(sample.defer(), b"")
+        if values != sample.stored.mask_values:
+            sample = sample._replace(stored=sample.stored._replace(mask_values=values))
+        return Record(sample, examples.to_record(features, old_record))

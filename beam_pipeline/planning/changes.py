@@ -7,7 +7,7 @@ from beam_pipeline.format.samples import Change, Placement, Sample, Targets
 
 ADDED, PREVIOUS = Change("added"), Change("previous")
 # These depend on other files, so each run decides them again. The header is known, if the file has a good one.
-_RELATIVE = ("duplicate", "loose_image", "outside_splits", "unlisted")
+_RELATIVE = ("duplicate", "loose_image", "outside_splits", "unlisted", "bad_annotation", "bad_mask")
 
 
 def compare(samples: Iterable[Sample], reopen_left_out: bool) -> list[Sample]:

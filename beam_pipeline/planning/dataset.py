@@ -14,6 +14,7 @@ from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.settings import Settings, Shape
+from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.folders import class_order, names_a_class
 from beam_pipeline.sources.selection import Selection, matches_any
 from beam_pipeline.sources.tables.table import Table
@@ -29,8 +30,15 @@ class DatasetPlan:
     layout: str = "classes"
     tags: list[str] = field(default_factory=list)
     tables: list[dict[str, Any]] = field(default_factory=list)  # as the manifest has them
-    tables_hash: int = 0  # their part of the listing's digest
+    labels_hash: int = 0  # the part of tables and annotations in the listing's digest
     idle_patterns: list[str] = field(default_factory=list)  # of --include and --exclude, which match no file
+    object_classes: list[str] = field(default_factory=list)
+    annotations: Sequence[Surveyed] = ()
+
+    @property
+    def annotated(self) -> set[str]:
+        """The keys of a batch that annotations and masks give."""
+        return {key for _, survey in self.annotations for key in survey.gives}
 
 
 @dataclass
@@ -39,6 +47,7 @@ class ImageCounts(Tally):
 
     labels: Counter[str] = field(default_factory=Counter)
     tags: set[str] = field(default_factory=set)
+    object_classes: set[str] = field(default_factory=set)
     used_patterns: set[str] = field(default_factory=set)
     sizes: Counter[Shape] = field(default_factory=Counter)
     train_sizes: Counter[Shape] = field(default_factory=Counter)
@@ -50,6 +59,8 @@ class ImageCounts(Tally):
                 self.labels[label] += sample.is_image
         if "tags" in settings.roles:
             self.tags.update(tag for sample in samples if sample.is_image for tag in sample.targets.tags)
+        if settings.annotations:
+            self.object_classes.update(*(s.targets.boxes.names for s in samples if s.is_image and s.targets.boxes))
         if unused := set(Selection.of(settings).patterns) - self.used_patterns:
             paths = [sample.path for sample in samples if not sample.is_removed]
             self.used_patterns.update(pattern for pattern in unused if matches_any(pattern, paths))
@@ -64,6 +75,7 @@ class ImageCounts(Tally):
         previous: Overview | None = None,
         layout: str = "classes",
         tables: Sequence[Table] = (),
+        annotations: Sequence[Surveyed] = (),
     ) -> DatasetPlan:
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         if previous:
@@ -73,14 +85,18 @@ class ImageCounts(Tally):
             buckets = plan_buckets(histogram, settings, histogram.counted_in(self.train_sizes))
         classes, tags = (previous.classes, previous.tags) if previous else ([], [])
         tags = tags or (tables[0].tag_columns if tables else [])
+        declared = [name for _, survey in annotations for name in survey.categories.values()]
+        objects = [*(previous.object_classes if previous else ()), *declared, *class_order(self.object_classes)]
         return DatasetPlan(
             classes + class_order(found - set(classes)),
             buckets,
             layout,
             tags + class_order(self.tags - set(tags)),
             [table.to_json() for table in tables],
-            sum(table.grid.file.listing_hash for table in tables),
+            sum(table.grid.file.listing_hash for table in tables) + sum(it.survey.listing_hash for it in annotations),
             [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
+            list(dict.fromkeys(objects)),
+            annotations,
         )
 
 

@@ -9,6 +9,7 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import IGNORED, REASONS, REJECTED, WRITTEN
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, suffix
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.folders import FOLDER, FolderCounts, Layout, label_source, read_layout
 from beam_pipeline.sources.not_classes import LayoutClues
 from beam_pipeline.sources.tables.path_column import nothing_matches
@@ -88,12 +89,19 @@ class InputCounts(Tally):
     files: FileCounts = field(default_factory=FileCounts)
     notes: Counter[str | None] = field(default_factory=Counter)  # files by reason; and "dropped", from the dataset
     matched_tables: set[int] = field(default_factory=set)  # each a bit for each table that names some file
+    matched_annotations: set[int] = field(default_factory=set)  # likewise
+    paths: Smallest[str] = field(default_factory=lambda: Smallest(1))  # of an image, left out or not
 
     def add(self, samples: list[Sample], settings: Settings) -> None:
         self.folders.add(samples, settings)
         self.clues.add(s for s in samples if not s.is_image or label_source(s, settings) == FOLDER)
         self.files.add(samples)
         self.matched_tables.update(sample.given.tables for sample in samples if sample.given)
+        if settings.is_annotated:
+            self.matched_annotations.update(s.given.annotated.sources for s in samples if s.given and s.given.annotated)
+            for sample in samples:
+                if sample.header:
+                    self.paths.add(None, sample.path)
         for sample in samples:
             if sample.left_out:
                 self.notes[sample.reason] += 1
@@ -109,6 +117,17 @@ class InputCounts(Tally):
                 f"No image in {quoted(source)} has a caption: a .txt or .caption file beside it, such as 1.txt for "
                 "1.png. Add those, or give --no-captions."
             )
+
+    def check_annotations(self, annotations: Sequence[Surveyed]) -> None:
+        """Where the input has no image at all, `layout` says so."""
+        for source, _ in annotations:
+            if self.paths[None] and not any(bits >> source.number & 1 for bits in self.matched_annotations):
+                first = next(source.annotations(), None)
+                found = f"It has {quoted(first.image[:200])}" if first else "It has none that counts"
+                raise source.refusal(
+                    f"names none of the images. {found}, and a real path is {quoted(self.paths[None][0])}. "
+                    f"{source.pairing_rule}."
+                )
 
     def layout(
         self, source: str, settings: Settings, previous: Overview | None, doubt_classes: bool, tables: Sequence[Table]
@@ -134,7 +153,7 @@ class InputCounts(Tally):
         lost = max(statuses[_REMOVED] + self.notes["dropped"], had - statuses[WRITTEN] - statuses[REJECTED])
         if lost > had / 2:
             or_else = ", or are excluded" * bool(self.notes["excluded"])
-            or_else += ", or have no row in a table" * bool(self.notes["unlisted"])
+            or_else += ", or have no row in a table and no annotation" * bool(self.notes["unlisted"])
             raise BuildError(
                 f"{lost:,} of the dataset's {counted(had, 'image')} are no longer in {quoted(source)}{or_else}. "
                 "Check that it is the right folder and that its disk is mounted. If they are meant to go, add "

@@ -39,10 +39,10 @@ class TargetCounts(Tally):
         for image in heapq.nsmallest(_TEXTS_SHOWN, captioned, key=lambda image: stable_hash(image.path)):
             self.texts.add(None, (stable_hash(image.path), image.path, (image.targets.text or "")[: _TEXT_LENGTH + 1]))
 
-    def describe(self, splits: list[str], tags: list[str], settings: Settings) -> dict[str, Any]:
+    def describe(self, splits: list[str], tags: list[str], has_text: bool, settings: Settings) -> dict[str, Any]:
         """Keys of the manifest."""
         values = list(settings.roles.get("values", ()))
-        kinds = [kind for kind in ("tags", "values") if kind in settings.roles] + ["text"] * settings.has_text
+        kinds = [kind for kind in ("tags", "values") if kind in settings.roles] + ["text"] * has_text
         return {
             "target_counts": {kind: {split: self.having[split, kind] for split in splits} for kind in kinds},
             "tags": tags,

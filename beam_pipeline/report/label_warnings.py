@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format.reasons import NO_FILE
+from beam_pipeline.label_options import naming_noun
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings
@@ -37,19 +38,21 @@ def _other_dividers(tags: list[str], divider: str) -> Iterator[str]:
 
 
 def _unmatched(summary: Summary, settings: Settings) -> Iterator[str]:
+    noun = naming_noun(settings.to_json())
     if count := summary.reasons[NO_FILE]:
         where, value = (quoted(text[:200]) for text in summary.examples[NO_FILE][0])
-        yield f"No file was found for {counted(count, 'row')}, such as {value} at {where}. {_LISTS_ALL}"
+        yield f"No file was found for {counted(count, noun)}, such as {value} at {where}. {_LISTS_ALL}"
     if count := summary.without_row:
         yield (
-            f"No row names {counted(count, 'image')}, such as {quoted(summary.examples['unlisted'][0][0])}; "
+            f"No {noun} names {counted(count, 'image')}, such as {quoted(summary.examples['unlisted'][0][0])}; "
             f"by --unlisted {settings.unlisted}, such images are {_UNLISTED[settings.unlisted]}. {_LISTS_ALL}"
         )
 
 
 def _missing_targets(summary: Summary, dataset: DatasetPlan, settings: Settings) -> Iterator[str]:
     images, targets = summary.sizes.total(), summary.targets
-    if settings.has_text and (count := images - sum(targets.having[split, "text"] for split in summary.splits())):
+    has_text = settings.has_text or "text" in dataset.annotated
+    if has_text and (count := images - sum(targets.having[split, "text"] for split in summary.splits())):
         yield f"No caption was found for {count:,} of {counted(images, 'image')}; their text is empty."
     if gaps := [name for at, name in enumerate(settings.roles.get("values", ())) if targets.values[at] < images]:
         yield f"Some images have no value in {some(gaps)}. A batch has NaN there, which the loss must leave out."

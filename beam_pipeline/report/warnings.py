@@ -12,6 +12,7 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
+from beam_pipeline.report.annotation_warnings import annotation_warnings
 from beam_pipeline.report.label_warnings import label_warnings
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import counted, some
@@ -28,6 +29,7 @@ def content_warnings(summary: Summary, dataset: DatasetPlan, usage: Usage, setti
     return [
         *_leaks(summary),
         *label_warnings(summary, dataset, settings),
+        *annotation_warnings(summary, dataset),
         *_doubtful_classes(summary, dataset.classes),
         *_gaps(summary, dataset.classes, settings),
         *_pixels(summary, settings),
@@ -54,7 +56,8 @@ def _leaks(summary: Summary) -> Iterator[str]:
 
 
 def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
-    if len(filled := {label for _, label in summary.classes if label}) == 1 and not summary.targets.having:
+    has_other_targets = summary.targets.having or summary.objects.having
+    if len(filled := {label for _, label in summary.classes if label}) == 1 and not has_other_targets:
         yield (
             f"There is only one class with images, {some(list(filled))}, so a classifier has nothing to tell apart. "
             "If its subfolders are the classes, give that folder as INPUT."

@@ -1,4 +1,4 @@
-"""Each image's split and class: from its path, unless a table gives them."""
+"""Each image's split and class: from its path, unless a table or an annotation gives them."""
 
 import functools
 import re
@@ -13,6 +13,7 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import Given, Sample, Targets
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
@@ -23,11 +24,11 @@ _Reading = tuple[str | None, str | None, str | None]  # a folder's split and lab
 
 
 def label_source(sample: Sample, settings: Settings) -> str | None:
-    if settings.table:
-        has_row = bool(sample.given and sample.given.tables)
-        if has_row and "label" in settings.roles:
+    if settings.lists_images:
+        given, has_column = sample.given or _NOTHING, "label" in settings.roles
+        if given.tables and has_column:
             return TABLE
-        if not has_row and settings.unlisted != "folder":
+        if (has_column or not (given.tables or given.annotated)) and settings.unlisted != "folder":
             return None
     return PATTERN if settings.label_pattern else None if settings.label == "none" else FOLDER
 
@@ -68,6 +69,7 @@ class Layout:
     settings: Settings
     spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their composed one
     tables: Sequence[Table] = ()
+    annotations: Sequence[Surveyed] = ()
 
     def apply(self, samples: Iterable[Sample]) -> list[Sample]:
         """Gives samples their targets and split. A split that --split will choose stays None."""
@@ -92,9 +94,10 @@ class Layout:
             sample = self._in_split(sample, given.split or split or given.table_split or "train")
         elif not sample.is_folder:
             sample = sample.leave_out(IGNORED, omission).with_split(None)
-        is_unlisted = bool(settings.table) and not given.tables
+        is_unlisted = settings.lists_images and not (given.tables or given.annotated)
         tags = given.tags and tuple(map(sys.intern, given.tags))  # so that a packed block holds each name once
-        return sample.with_targets(Targets(label, tags, given.values, given.text, given.group, is_unlisted))
+        annotated = given.annotated[1:] if given.annotated else ()
+        return sample.with_targets(Targets(label, tags, given.values, given.text, given.group, is_unlisted, *annotated))
 
     def _read(self, folder: str, gives_class: bool) -> _Reading:
         parts, split = folder.split("/") if folder else [], None
@@ -109,8 +112,8 @@ class Layout:
     def _in_split(self, sample: Sample, split: str) -> Sample:
         if split != "train" or not self.settings.split:
             return sample.moved_to(split)
-        # Another split was given by a cell, which has been edited since.
-        was_given = self.settings.table and sample.split not in self.settings.generated_splits
+        # Another split was given by a cell or an annotation, which has been edited since.
+        was_given = self.settings.lists_images and sample.split not in self.settings.generated_splits
         return sample.moved_to(None) if was_given else sample
 
     def _class_of(self, name: str) -> str | None:
@@ -212,9 +215,10 @@ def _check_given_splits(folders: list[str], by_tables: set[str], settings: Setti
     if settings.split is None:
         return
     if clash := sorted(by_tables & settings.generated_splits - {"train"}):
+        giver = "a table" if not settings.annotations else "an annotation, or the name of its file,"
         raise BuildError(
-            f"--split would make a split that a table already gives: {some(clash)}. "
-            "Leave --split out to use the table's, or name only splits that it does not have."
+            f"--split would make a split that {giver} already gives: {some(clash)}. "
+            "Leave --split out to use that, or name only splits that it does not have."
         )
     if folders and not by_tables and not any(_split_of(folder) == "train" for folder in folders):
         raise BuildError(f"--split divides the train folder, and the input has only {some(folders)}. Leave it out.")

@@ -88,6 +88,8 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
             yield visit._replace(share=entry)
             continue
         ignored = visit.ignored or _ignored_name(entry.name)
+        if not ignored and entry.kind == "folder" and visit.selection.holds_masks(visit.prefix + entry.name):
+            ignored = "mask"
         if not ignored and visit.selection.patterns and _is_excluded(visit, entry):
             ignored, is_bare = "excluded", False  # a class without images would still get an id
         found = _found(visit, entry, ignored)

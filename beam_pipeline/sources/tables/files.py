@@ -1,18 +1,17 @@
-"""Where a table lies. One inside the input is known by its path below it, so that the input can move."""
+"""The file of a table."""
 
 import contextlib
 import io
 import os
-import posixpath
-from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, TextIO
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder, Missing, Stamp
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format.samples import Source, listing_hash
-from beam_pipeline.settings import check_options
+from beam_pipeline.sources.locations import is_outside
 from beam_pipeline.text import quoted
 
 _BUFFER = 4 << 20
@@ -50,12 +49,6 @@ class TableFile(NamedTuple):
         return BuildError(f"The table {quoted(self.url)} {predicate}")
 
 
-def with_stored_tables(options: Mapping[str, Any], input: Folder) -> dict[str, Any]:
-    """From the paths that a user gave, which may be relative to the working directory, to those that are stored."""
-    tables = check_options(options).get("table")
-    return {**options, "table": [_stored_name(table, input) for table in tables]} if tables else dict(options)
-
-
 def find(name: str, input: Folder, clients: Clients | None) -> TableFile:
     parent, _, file = name.rpartition("/")
     folder, file = (open_folder(parent or "/", clients), file) if is_outside(name) else (input, name)
@@ -69,17 +62,3 @@ def find(name: str, input: Folder, clients: Clients | None) -> TableFile:
             f"The table {quoted(folder.url(file))} does not exist, so nothing was published. {inside}"
             "Put it back, or give its path in --table."
         ) from None
-
-
-def is_outside(name: str) -> bool:
-    return "://" in name or posixpath.isabs(name)
-
-
-def _stored_name(table: str, input: Folder) -> str:
-    path = open_folder(table).root
-    if "://" in path or "://" in input.root or path.startswith(input.url("")):
-        return path.removeprefix(input.url(""))
-    # One of the two may have been reached through a link.
-    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-    root = os.path.join(os.path.realpath(input.root), "")
-    return real.removeprefix(root) if real.startswith(root) else path

@@ -118,6 +118,11 @@ def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[
 def _with_row(sample: Sample, given: Given | None, settings: Settings) -> Sample:
     if given:
         return Sample(*sample[:-1], given)
+    return sample if settings.is_annotated else as_unlisted(sample, settings)  # an annotation may yet name it
+
+
+def as_unlisted(sample: Sample, settings: Settings) -> Sample:
+    """For a file that nothing names."""
     if settings.unlisted == "ignore" and (sample.is_image or sample.status == REJECTED):
         return sample.leave_out(IGNORED, "unlisted")._replace(targets=Targets(group=sample.targets.group))
     return sample

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.sources.locations import is_outside
 from beam_pipeline.sources.names import comparable, name_hash, stem
-from beam_pipeline.sources.tables.files import is_outside
 from beam_pipeline.sources.tables.grid import is_position
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally
