@@ -1,7 +1,7 @@
 """How both readers call a user's `augment`, and what it must return."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from beam_pipeline.errors import UsageError
@@ -9,8 +9,18 @@ from beam_pipeline.settings import Shape
 
 Augment = Callable[..., Any]
 
+TARGETS = "targets"  # the name of the parameter that is given an image's boxes and mask
+TARGETS_RULE = (
+    "augment must return boxes as [n, 4], box_labels as [n], and segmentation with its image's height and width."
+)
 
-def shape_rule(channels: int, output_size: Shape | None, ragged: bool) -> str:
+
+def shape_rule(channels: int, output_size: Shape | None, ragged: bool, leaves_targets: bool = False) -> str:
+    if leaves_targets:
+        return (
+            "augment must return an image of the shape that it was given, or the boxes and masks would not fit it. "
+            "To change them together, give it a parameter named targets, and return (image, targets)."
+        )
     if ragged:
         return f"augment must return one image that is not empty, with {channels} channels."
     if output_size:
@@ -21,28 +31,42 @@ def shape_rule(channels: int, output_size: Shape | None, ragged: bool) -> str:
     )
 
 
-def call_augment(augment: Augment, parameter: inspect.Parameter | None, image: Any, seed: Any) -> Any:
-    """`parameter` is its `seed_parameter`."""
-    if parameter is None:
-        return augment(image)
-    if parameter.kind is parameter.KEYWORD_ONLY:
-        return augment(image, **{parameter.name: seed})
-    return augment(image, seed)
+class AugmentCall:
+    """Only an argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
+
+    def __init__(self, augment: Augment, keys: tuple[str, ...]) -> None:
+        """`keys` are those of the dataset's boxes and masks."""
+        self._augment, self.keys, others = augment, keys, _parameters(augment)[1:]
+        self.takes_targets = bool(keys) and any(each.name == TARGETS for each in others)
+        self.leaves_targets = bool(keys) and not self.takes_targets
+        variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        needed = [each for each in others if each.default is each.empty and each.kind not in variadic]
+        seeds = [each for each in needed if not (keys and each.name == TARGETS)]
+        if len(seeds) > 1:
+            given = "an image, targets and a seed" if keys else "an image and a seed"
+            raise UsageError(
+                f"augment is given {given}, but this one needs {len(needed) + 1} arguments. Fix the others in a lambda."
+            )
+        self._seed = seeds[0] if seeds else None
+
+    def __call__(self, image: Any, seed: Any, targets: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The image, and the targets that it has returned: none, if it takes none."""
+        named = {self._seed.name: seed} if self._seed else {}
+        if not self.takes_targets:
+            is_positional = self._seed and self._seed.kind is not self._seed.KEYWORD_ONLY
+            return self._augment(image, seed) if is_positional else self._augment(image, **named), {}
+        returned = self._augment(image, **named, **{TARGETS: {key: targets[key] for key in self.keys}})
+        is_pair = isinstance(returned, tuple | list) and len(returned) == 2 and isinstance(returned[1], Mapping)
+        if not is_pair or not returned[1].keys() >= set(self.keys):
+            raise UsageError(f"augment takes targets, so it must return (image, targets) with {', '.join(self.keys)}.")
+        return returned[0], {key: returned[1][key] for key in self.keys}
 
 
-def seed_parameter(augment: Augment) -> inspect.Parameter | None:
-    """Only a second argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
-    kinds = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+def _parameters(augment: Augment) -> list[inspect.Parameter]:
     try:
         parameters = list(inspect.signature(augment, follow_wrapped=False).parameters.values())
     except ValueError:  # compiled functions, such as np.fliplr, have none
-        return None
-    if any(each.kind in kinds for each in parameters):  # a decorator that only hands its arguments on
-        parameters = list(inspect.signature(augment).parameters.values())
-    needed = [each for each in parameters[1:] if each.default is each.empty and each.kind not in kinds]
-    if len(needed) > 1:
-        raise UsageError(
-            f"augment is given an image and a seed, but this one needs {len(needed) + 1} arguments. "
-            "Fix the others in a lambda."
-        )
-    return needed[0] if needed else None
+        return []
+    if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters):
+        return list(inspect.signature(augment).parameters.values())  # a decorator that only hands its arguments on
+    return parameters

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader import annotated
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
 from beam_pipeline.reader.request import Groups, Keywords, Request, shards_of
 from beam_pipeline.reader.schedule import Schedule, batch_sizes, checked_size, whole_number
+from beam_pipeline.reader.supervision import Target
 from beam_pipeline.reader.weights import ClassWeight
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
@@ -67,6 +70,9 @@ class ImageDataset:
         self.classes: list[str] = list(manifest.classes)
         self.tags: list[str] = list(manifest.tags)
         self.values: list[str] = list(manifest.values)
+        self.object_classes: list[str] = list(manifest.object_classes)
+        self.max_boxes: int = max(manifest.most_boxes.values(), default=0)
+        self.mask_values: list[int] = list(manifest.mask_values)
         self.buckets: list[tuple[int, int]] = list(manifest.buckets)
         self.mean: list[float] = list(manifest.mean)
         self.std: list[float] = list(manifest.std)
@@ -82,6 +88,11 @@ class ImageDataset:
         """The images of each class, in the order of `classes`."""
         shards_of(self._manifest, split)
         return list(self._manifest.class_counts[split])
+
+    def category_ids(self, split: str = "train") -> list[int | None]:
+        """The id that the split's COCO or YOLO file has for each of `object_classes`, or None."""
+        shards_of(self._manifest, split)
+        return list(self._manifest.category_ids.get(split, ()))
 
     def steps(
         self,
@@ -125,8 +136,9 @@ class ImageDataset:
         augment: Augment | None = None,
         mask: bool = False,
         as_supervised: bool = False,
-        target: str | None = None,
+        target: Target | None = None,
         class_weight: ClassWeight | None = None,
+        max_boxes: int | None = None,
         device: str | None = None,
         shuffle_bytes: int = 64 << 20,
     ) -> tf.data.Dataset:
@@ -158,8 +170,9 @@ class ImageDataset:
         augment: Augment | None = None,
         mask: bool = False,
         as_supervised: bool = False,
-        target: str | None = None,
+        target: Target | None = None,
         class_weight: ClassWeight | None = None,
+        max_boxes: int | None = None,
         device: Any = None,
         shuffle_bytes: int = 64 << 20,
         framework: Literal["numpy", "torch"] = "numpy",
@@ -203,6 +216,10 @@ class ImageDataset:
         from beam_pipeline.reader.tfdata.normalizing import normalize
 
         return normalize(self._manifest, image, size, dtype)
+
+    def to_source(self, boxes: Any, batch: Mapping[str, Any]) -> Any:
+        """From boxes in a batch's pixels to the upright source's, in numpy. Takes [B, N, 4], or a list of [N, 4]."""
+        return annotated.to_source(boxes, batch)
 
     def preprocess(
         self, encoded: bytes | tf.Tensor, pad: bool = False, *, output_size: Shape | None = None

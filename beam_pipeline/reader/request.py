@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest, Shard
+from beam_pipeline.reader.annotated import SEGMENTATION, checked_max_boxes
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes, checked_size, whole_number
-from beam_pipeline.reader.supervision import supervised_key
+from beam_pipeline.reader.supervision import Target, supervised_keys
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import some
@@ -69,8 +70,9 @@ class Keywords(NamedTuple):
     augment: Augment | None
     mask: bool
     as_supervised: bool
-    target: str | None
+    target: Target | None
     class_weight: ClassWeight | None
+    max_boxes: int | None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Keywords":
@@ -102,7 +104,8 @@ class Request:
             raise UsageError(f"augment must be one function of an image; found {type(given.augment).__name__}.")
         if given.ragged and given.mask:
             raise UsageError("Ragged batches have no padding to mask. Give ragged=True or mask=True, not both.")
-        self.target = supervised_key(manifest, given.split, given.as_supervised, given.target)
+        self.target = supervised_keys(manifest, given.split, given.as_supervised, given.target)
+        self.max_boxes = checked_max_boxes(manifest, given.split, given.max_boxes)
         weights, by_class = given.class_weight, manifest.class_counts[given.split]
         self.weights_by_label = None if weights is None else weights_by_label(weights, by_class)
 
@@ -123,6 +126,8 @@ class Request:
         if self.target is None:
             return batch
         inputs = (batch["image"], batch["mask"]) if self.mask else batch["image"]
-        if self.schedule.fills or self.weights_by_label:
-            return inputs, batch[self.target], batch["weight"] * self.schedule.weight_scale
-        return inputs, batch[self.target]
+        target = batch[self.target] if isinstance(self.target, str) else {key: batch[key] for key in self.target}
+        if not (self.schedule.fills or self.weights_by_label):
+            return inputs, target
+        weight = batch["weight"] * self.schedule.weight_scale
+        return inputs, target, weight[:, None, None] if self.target == SEGMENTATION else weight  # as its loss is shaped

@@ -16,11 +16,14 @@ from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.samples import stable_hash
-from beam_pipeline.format.targets import Label, Tags, Text, Values
+from beam_pipeline.format.targets import SOURCE_ID, Label, Tags, Text, Values
 from beam_pipeline.imaging import stored
 from beam_pipeline.imaging.formats import BadImage
 from beam_pipeline.imaging.stored import Pixels
+from beam_pipeline.reader.annotated import IMAGE_ID, Marks, marked_keys
+from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, Files, missing, read_parts
+from beam_pipeline.reader.loader import marks as marking
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.request import Request
@@ -49,6 +52,7 @@ class Encoded(NamedTuple):
     path: str
     shard: str
     seed: int
+    marks: Marks
 
 
 class Undecoded(NamedTuple):
@@ -66,14 +70,17 @@ class Assembler:
     output_size: Shape | None
     augmenter: Augmenter | None
     normalize: bool
+    max_boxes: int | None
     channels_first: bool = False
     leaves_jpegs: bool = False
 
     @classmethod
     def of(cls, files: Files, request: Request, kind: type[Augmenter]) -> "Assembler":
         dataset, size, is_ragged = request.manifest.overview(), request.output_size, request.groups.shapes is None
-        augmenter = None if request.augment is None else kind(request.augment, len(dataset.mean), size, is_ragged)
-        return cls(files.root, files.damage_advice, dataset, size, augmenter, request.normalize)
+        augmenter = None
+        if request.augment is not None:
+            augmenter = kind(AugmentCall(request.augment, marked_keys(dataset)), len(dataset.mean), size, is_ragged)
+        return cls(files.root, files.damage_advice, dataset, size, augmenter, request.normalize, request.max_boxes)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -97,16 +104,21 @@ class Assembler:
             pairs = [(it, None) if it.format == "jpeg" else (it._replace(data=b""), self.decoded(it)) for it in images]
             return {"image": Undecoded(task.shape, pairs), **batch}
         dense = allocate(self.image_shape(rows, task.shape), self.dtype) if task.shape else None
-        ragged = []
+        ragged, marks = [], []
         with self.augmenter.random_states_kept() if self.augmenter else contextlib.nullcontext():
             for row, image in enumerate(images):
                 working_on(image.path)
-                pixels = self._changed(self.decoded(image), image)
+                pixels, own_marks = self._changed(self.decoded(image), image)
+                marks.append(own_marks)
                 batch["size"][row] = size = pixels.shape[:2]
                 if dense is None:
                     ragged.append(np.empty(self.image_shape(1, size)[1:], self.dtype))
                 self._fill(ragged[row] if dense is None else dense[row], pixels)
-        return {"image": ragged if dense is None else dense, **batch}
+        return {
+            "image": ragged if dense is None else dense,
+            **batch,
+            **marking.batched(marks, task.shape, self.max_boxes),
+        }
 
     def decoded(self, image: Encoded) -> Pixels:
         try:
@@ -129,7 +141,8 @@ class Assembler:
         }
         return {
             Label.name: np.empty(rows, np.int64),
-            **{kind: optional[kind] for kind in dataset.target_counts},
+            **{kind: optional[kind] for kind in dataset.target_counts if kind in optional},
+            **({IMAGE_ID: [""] * rows} if dataset.settings.is_annotated else {}),
             "size": np.empty((rows, 2), np.int32),
             "path": [""] * rows,
         }
@@ -147,10 +160,12 @@ class Assembler:
                 batch[Values.name][row] = numbers
             if Text.name in batch:
                 batch[Text.name][row] = b"".join(example.values(Text.TEXT)).decode()
+            if IMAGE_ID in batch:
+                batch[IMAGE_ID][row] = b"".join(example.values(SOURCE_ID)).decode()
             size = example.value(records.HEIGHT), example.value(records.WIDTH)
             seed = stable_hash(f"{task.key}/{repeat}/{path}") >> 1 if self.augmenter else 0
             data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
-            yield Encoded(data, format_name, size, path, place[0], seed)
+            yield Encoded(data, format_name, size, path, place[0], seed, marking.read(example, size, self.dataset))
 
     def _records(self, places: list[Place]) -> dict[Place, bytes]:
         """Opens each shard once, and reads it forwards."""
@@ -170,12 +185,14 @@ class Assembler:
             where += f", the record of {quoted(Example(records.payload(record)).value(records.FILENAME).decode())}"
         raise DatasetError(f"The shard {quoted(path)} {DAMAGED}{self.damage_advice} A checksum fails {where}.")
 
-    def _changed(self, pixels: Pixels, image: Encoded) -> Pixels:
+    def _changed(self, pixels: Pixels, image: Encoded) -> tuple[Pixels, Marks]:
+        marks = image.marks
         if self.augmenter:
-            pixels = self.augmenter(pixels, image.path, image.seed)
+            pixels, marks = self.augmenter(pixels, marks, image.path, image.seed)
         if self.output_size:
+            marks = marking.centred(marks, pixels.shape[:2], self.output_size)
             pixels = stored.centre(pixels, self.output_size)
-        return pixels if self.normalize or pixels.dtype == np.uint8 else np.clip(np.rint(pixels), 0, 255)
+        return pixels if self.normalize or pixels.dtype == np.uint8 else np.clip(np.rint(pixels), 0, 255), marks
 
     def _fill(self, target: NDArray[Any], pixels: Pixels) -> None:
         """Puts the pixels at the top left of one image of the batch, and 0 beside them."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.reader.augment_rules import Augment, call_augment, seed_parameter, shape_rule
+from beam_pipeline.reader.annotated import Marks
+from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
+from beam_pipeline.reader.loader import marks as marking
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
 
@@ -16,25 +18,26 @@ from beam_pipeline.text import quoted
 class Augmenter:
     """Takes and returns [h, w, C]. `augment` gets float32 from 0 to 255, as in `batches`."""
 
-    def __init__(self, augment: Augment, channels: int, output_size: Shape | None, ragged: bool) -> None:
+    def __init__(self, augment: AugmentCall, channels: int, output_size: Shape | None, ragged: bool) -> None:
         self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
-        self._seed_parameter = seed_parameter(augment)
 
-    def __call__(self, image: Any, path: str, seed: int) -> Any:
+    def __call__(self, image: Any, marks: Marks, path: str, seed: int) -> tuple[Any, Marks]:
         """Seeds the global generators, so call it inside `random_states_kept`. `seed` has 62 bits."""
         self.seed_generators(seed)
         given, pair = self._given(image), np.array(divmod(seed, 2**31), np.int32)
         try:
-            returned = call_augment(self._augment, self._seed_parameter, given, pair)
+            returned, targets = self._augment(given, pair, self._given_marks(marks, given))
             result = self._taken(returned, image)
+            if targets:
+                marks = marking.augmented(self._taken_marks(targets), tuple(result.shape[:2]))
         except Exception as error:
             cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
             raise UsageError(f"augment failed on the image {quoted(path)}. {cause}") from error
         if not self._fits(tuple(image.shape[:2]), tuple(result.shape)):
-            rule = shape_rule(self._channels, self._output_size, self._ragged)
+            rule = shape_rule(self._channels, self._output_size, self._ragged, self._augment.leaves_targets)
             shapes = f"{tuple(given.shape)} into {tuple(np.shape(returned))}"
             raise UsageError(f"{rule} It turned {shapes}, for the image {quoted(path)}.")
-        return result
+        return result, marks
 
     def seed_generators(self, seed: int) -> None:
         random.seed(seed)
@@ -52,6 +55,8 @@ class Augmenter:
     def _fits(self, own: tuple[int, ...], shape: tuple[int, ...]) -> bool:
         if len(shape) != 3 or shape[2] != self._channels or 0 in shape:
             return False
+        if self._augment.leaves_targets:
+            return shape[:2] == own
         return self._ragged or shape[:2] in (own, self._output_size)
 
     def _given(self, image: Any) -> Any:
@@ -59,3 +64,9 @@ class Augmenter:
 
     def _taken(self, returned: Any, image: Any) -> Any:
         return np.asarray(returned, np.float32)
+
+    def _given_marks(self, marks: Marks, given: Any) -> Marks:
+        return marks
+
+    def _taken_marks(self, returned: Marks) -> Marks:
+        return returned

@@ -11,6 +11,8 @@ import torch
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.stored import central_window
+from beam_pipeline.reader.annotated import Marks
+from beam_pipeline.reader.loader import marks as marking
 from beam_pipeline.reader.loader.assembling import Assembler, Batch, Encoded, Undecoded
 from beam_pipeline.settings import Shape
 
@@ -34,18 +36,20 @@ class Sender:
     def sent(self, batch: Batch) -> Batch:
         with self._beside_training() as made:
             if isinstance(batch["image"], Undecoded):
-                image = self._assembled(batch["image"], batch["size"])
+                image, marks = self._assembled(batch["image"], batch["size"])
+                batch = batch | marks
             else:
                 image = _each(self._tensor, batch["image"])
                 if self.takes_stored_pixels:
                     image = _each(lambda pixels: pixels.movedim(-1, -3), image)
-            arrays = {key: value for key, value in batch.items() if key != "image" and isinstance(value, np.ndarray)}
-            columns = {key: self._tensor(value) for key, value in arrays.items()}
+            arrays = {key: value for key, value in batch.items() if key != "image" and _holds_arrays(value)}
+            columns = {key: _each(self._tensor, value) for key, value in arrays.items()}
             if self.takes_stored_pixels:
                 image = self._finished(image, arrays["size"], columns["size"])
             if self._mask:
                 columns["mask"] = _real_pixels(columns["size"], *image.shape[2:])
-            made += [*columns.values(), *(image if isinstance(image, list) else [image])]
+            for value in (*columns.values(), image):
+                _each(made.append, value)
         return batch | columns | {"image": image}
 
     @contextlib.contextmanager
@@ -84,24 +88,28 @@ class Sender:
             image.masked_fill_(~_real_pixels(sizes_on_device, *image.shape[2:])[:, None], 0)
         return image
 
-    def _assembled(self, batch: Undecoded, sizes: Any) -> Any:
-        """uint8, dense or ragged. Writes each image's height and width into `sizes`."""
+    def _assembled(self, batch: Undecoded, sizes: Any) -> tuple[Any, Marks]:
+        """uint8, dense or ragged; and the keys of boxes and masks. Writes each image's size into `sizes`."""
         assembler, augmenter = self._assembler, self._assembler.augmenter
         jpegs = iter(self._decoded([encoded for encoded, pixels in batch.images if pixels is None]))
         images = [next(jpegs) if pixels is None else self._tensor(pixels).movedim(-1, 0) for _, pixels in batch.images]
+        marks = [encoded.marks for encoded, _ in batch.images]
         if augmenter:
             with augmenter.random_states_kept():
                 for row, (encoded, _) in enumerate(batch.images):
-                    images[row] = augmenter(images[row].movedim(0, -1), encoded.path, encoded.seed).movedim(-1, 0)
-        if assembler.output_size:
-            images = [_centre(image, assembler.output_size) for image in images]
+                    image, marks[row] = augmenter(images[row].movedim(0, -1), marks[row], encoded.path, encoded.seed)
+                    images[row] = image.movedim(-1, 0)
+        if size := assembler.output_size:
+            marks = [marking.centred(own, tuple(it.shape[1:]), size) for own, it in zip(marks, images, strict=True)]
+            images = [_centre(image, size) for image in images]
+        columns = marking.batched(marks, batch.shape, assembler.max_boxes)
         sizes[:] = [image.shape[1:] for image in images]
         if batch.shape is None:
-            return images
+            return images, columns
         dense = torch.zeros(len(images), len(images[0]), *batch.shape, dtype=torch.uint8, device=self.device)
         for row, image in enumerate(images):
             dense[row, :, : image.shape[1], : image.shape[2]] = image
-        return dense
+        return dense, columns
 
     def _decoded(self, jpegs: list[Encoded]) -> list[torch.Tensor]:
         from torchvision.io import ImageReadMode, decode_jpeg
@@ -126,8 +134,12 @@ def _stream_on(device: torch.device) -> Any:
     return torch.cuda.Stream(device)
 
 
+def _holds_arrays(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, list) else value, np.ndarray)
+
+
 def _each(function: Any, image: Any) -> Any:
-    """A ragged `image` is a list."""
+    """A ragged `image` or `segmentation` is a list."""
     return list(map(function, image)) if isinstance(image, list) else function(image)
 
 

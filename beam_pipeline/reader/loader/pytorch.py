@@ -15,6 +15,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import stable_hash
+from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.assembling import Assembler, Batch
 from beam_pipeline.reader.loader.augmenting import Augmenter
@@ -52,6 +53,12 @@ class TorchAugmenter(Augmenter):
             )
         result = returned.as_subclass(torch.Tensor).movedim(0, -1)
         return result.numpy() if isinstance(image, np.ndarray) else result.to(image.device)
+
+    def _given_marks(self, marks: Marks, given: Any) -> Marks:
+        return {key: torch.from_numpy(value).to(given.device) for key, value in marks.items()}
+
+    def _taken_marks(self, returned: Marks) -> Marks:
+        return {key: torch.as_tensor(value).as_subclass(torch.Tensor).cpu().numpy() for key, value in returned.items()}
 
 
 def _distributed_rank() -> tuple[int, int]:

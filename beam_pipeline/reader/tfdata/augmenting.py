@@ -6,7 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.reader.augment_rules import Augment, call_augment, seed_parameter, shape_rule
+from beam_pipeline.reader.annotated import Marks
+from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
+from beam_pipeline.reader.tfdata import marks as marking
 from beam_pipeline.settings import Shape
 
 
@@ -15,11 +17,22 @@ def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
     return tf.round(_unrounded_centre(image, size))
 
 
-def _unrounded_centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
+def centred_marks(marks: Marks, image: tf.Tensor, size: Shape) -> Marks:
+    """Those of an image as it was before `centre`."""
+    return marking.cropped(marks, tf.shape(image)[:2], *_central_window(image, size), size) if marks else marks
+
+
+def _central_window(image: tf.Tensor, size: Shape) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its first row and column, and its height and width."""
     own, wanted = tf.shape(image)[:2], tf.constant(size, tf.float64)
     scale = tf.reduce_min(tf.cast(own, tf.float64) / wanted)
     window = tf.clip_by_value(tf.cast(tf.round(wanted * scale), tf.int32), 1, own)
-    kept = tf.slice(image, tf.concat([(own - window) // 2, [0]], 0), tf.concat([window, [-1]], 0))
+    return (own - window) // 2, window
+
+
+def _unrounded_centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
+    begin, window = _central_window(image, size)
+    kept = tf.slice(image, tf.concat([begin, [0]], 0), tf.concat([window, [-1]], 0))
     return tf.ensure_shape(tf.image.resize(kept, size, antialias=True), [*size, image.shape[2]])
 
 
@@ -33,11 +46,11 @@ class Augmenter:
     """Traces `augment` once, and holds it to the shape that the batch needs."""
 
     def __init__(
-        self, augment: Augment, channels: int, own_size: Shape | None, output_size: Shape | None, ragged: bool
+        self, augment: AugmentCall, channels: int, own_size: Shape | None, output_size: Shape | None, ragged: bool
     ) -> None:
         """`own_size` is that of every image, where they have one."""
         self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
-        self._rule = shape_rule(channels, output_size, ragged)
+        self._rule = shape_rule(channels, output_size, ragged, augment.leaves_targets)
         self._scaled_to: Shape | None = None  # before `augment`
         try:
             self._traced = self._trace(own_size)
@@ -47,10 +60,12 @@ class Augmenter:
             self._traced = self._trace_at_a_known_size(error)
         self._check_static_shape()
 
-    def __call__(self, image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def __call__(self, image: tf.Tensor, marks: Marks, seed: tf.Tensor) -> tuple[tf.Tensor, Marks]:
         if self._scaled_to:
-            image = centre(image, self._scaled_to)
-        result = self._traced(tf.ensure_shape(image, self._given), seed)
+            image, marks = centre(image, self._scaled_to), centred_marks(marks, image, self._scaled_to)
+        specs = self._traced.structured_input_signature[0][2]
+        targets = {key: tf.ensure_shape(marks[key], spec.shape) for key, spec in specs.items()}
+        result, targets = self._traced(tf.ensure_shape(image, self._given), seed, targets)
         given, returned = tf.shape(image), tf.shape(result)
         first_three = tf.pad(returned, [[0, 3]])[:3]
 
@@ -59,26 +74,32 @@ class Augmenter:
 
         is_right = has(tf.maximum(first_three[:2], 1) if self._ragged else given[:2])
         is_output = has(self._output_size) if self._output_size else tf.constant(False)
+        is_right = has(given[:2]) if self._augment.leaves_targets else is_right | is_output
         words = [self._rule, "Given and returned:", given, returned]
-        with tf.control_dependencies([tf.Assert(is_right | is_output, words, summarize=8)]):
+        with tf.control_dependencies([tf.Assert(is_right, words, summarize=8)]):
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
+        if self._augment.takes_targets:
+            marks = marking.augmented(targets, tf.shape(result)[:2])
         if not (size := self._output_size):
-            return result
-        return tf.cond(is_output, lambda: result, lambda: _unrounded_centre(result, size))
+            return result, marks
+        fitted = tf.cond(is_output, lambda: result, lambda: _unrounded_centre(result, size))
+        return fitted, centred_marks(marks, result, size)
 
     @property
     def _given(self) -> tf.TensorShape:
         return self._traced.inputs[0].shape
 
     def _trace(self, size: Shape | None) -> Any:
-        augment, parameter = self._augment, seed_parameter(self._augment)
+        augment, sides = self._augment, size or (None, None)
 
         @tf.function  # with AutoGraph, so that a Python `if` works on tensors, as in `Dataset.map`
-        def function(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return tf.cast(call_augment(augment, parameter, image, seed), tf.float32)
+        def function(image: tf.Tensor, seed: tf.Tensor, targets: Marks) -> tuple[tf.Tensor, Marks]:
+            result, targets = augment(image, seed, targets)
+            return tf.cast(result, tf.float32), targets
 
-        image = tf.TensorSpec([*(size or (None, None)), self._channels], tf.float32)
-        return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32))
+        image = tf.TensorSpec([*sides, self._channels], tf.float32)
+        targets = marking.specs(augment.keys if augment.takes_targets else (), sides)
+        return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32), targets)
 
     def _trace_at_a_known_size(self, error: Exception) -> Any:
         """For one that cannot do without, such as Keras's RandomErasing and RandomCrop."""
@@ -97,7 +118,9 @@ class Augmenter:
 
     def _check_static_shape(self) -> None:
         given, returned = self._given, self._traced.outputs[0].shape
-        if self._ragged:
+        if self._augment.leaves_targets:
+            is_right = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
+        elif self._ragged:
             is_right = returned.is_compatible_with([None, None, self._channels])
         elif self._output_size:
             could_be_own = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())

@@ -6,10 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from beam_pipeline.reader.annotated import marked_keys
+from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.request import Request
 from beam_pipeline.reader.schedule import MOST_EPOCHS, whole_number
-from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre
+from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_marks
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
 from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
@@ -28,6 +30,7 @@ def batches(files: Files, request: Request, device: str | None, shuffle_bytes: i
         change=_change(request),
         seed=request.seed,
         mask=request.mask,
+        max_boxes=request.max_boxes,
     )
     files.provide_shards(groups.all_shards)
     streams = Streams(files.root, groups.shards, schedule, request.worker, buffers, open_file_limit(files.root))
@@ -53,11 +56,12 @@ def batches(files: Files, request: Request, device: str | None, shuffle_bytes: i
 def _change(request: Request) -> Change | None:
     manifest, size = request.manifest, request.output_size
     if request.augment is None:
-        return (lambda image, _: centre(image, size)) if size else None
+        return (lambda image, marks, _: (centre(image, size), centred_marks(marks, image, size))) if size else None
     buckets = {shard.shape for shard in request.groups.all_shards}
     own_size, *others = {manifest.only_size(bucket) for bucket in buckets}
     is_ragged = request.groups.shapes is None
-    return Augmenter(request.augment, len(manifest.mean), None if others else own_size, size, is_ragged)
+    call = AugmentCall(request.augment, marked_keys(manifest))
+    return Augmenter(call, len(manifest.mean), None if others else own_size, size, is_ragged)
 
 
 def _finisher(request: Request) -> Callable[[dict[str, Any]], Any]:

@@ -9,13 +9,16 @@ import tensorflow as tf
 
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import pixels
+from beam_pipeline.reader.annotated import WINDOW, Marks, marked_keys
 from beam_pipeline.reader.files import UNDECODABLE
+from beam_pipeline.reader.tfdata import marks as marking
 from beam_pipeline.reader.tfdata.augmenting import image_seeds
 from beam_pipeline.reader.tfdata.parsing import parse
 from beam_pipeline.reader.tfdata.streams import Step
 
 T = TypeVar("T")
-Change = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # from a float32 image and its seed, to the image for the batch
+# From a float32 image, its marks and its seed, to the image and marks for the batch.
+Change = Callable[[tf.Tensor, Marks, tf.Tensor], tuple[tf.Tensor, Marks]]
 
 
 class _Image(NamedTuple):
@@ -24,6 +27,7 @@ class _Image(NamedTuple):
     data: tf.Tensor
     size: tf.Tensor
     seed: tf.Tensor
+    marks: Marks
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Decoder:
     change: Change | None
     seed: int
     mask: bool
+    max_boxes: int | None
 
     def decoded(self, steps: tf.data.Dataset, finish: Callable[[dict[str, Any]], Any]) -> tf.data.Dataset:
         """Takes Steps, each with the number of its epoch. A graph cannot catch an error, but a dataset can drop one.
@@ -62,9 +67,11 @@ class Decoder:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             rows = tf.range(_only(self.batch_sizes) or tf.gather(self.batch_sizes, group))
             columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
-        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]))
-        image, size = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
+        marks = {key: columns.pop(key) for key in (*marked_keys(self.manifest), WINDOW) if key in columns}
+        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), marks)
+        image, size, marks = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
+        batch |= marking.batched(marks, image, self.max_boxes)
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch
@@ -93,48 +100,53 @@ class Decoder:
 
     def _padded(
         self, stored: _Image, shapes: Sequence[tuple[int, int]], group: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    ) -> tuple[tf.Tensor, tf.Tensor, Marks]:
         channels = self.manifest.settings.channels
         height, width = tf.unstack(tf.gather(tf.constant(shapes), group))
 
-        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
-            rows, size = self._rows(image)
+        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
+            rows, size, marks = self._rows(image)
             if self.manifest.settings.pads:
                 rows = tf.pad(rows, [[0, height - size[0]], [0, (width - size[1]) * channels]])
-            return rows, size
+            return rows, size, marking.flat(marks, (height, width))
 
-        images, size = tf.map_fn(one, stored, fn_output_signature=(self._dtype, tf.int32), parallel_iterations=1)
+        signature = self._dtype, tf.int32, marking.flat_signature(stored.marks)
+        images, size, marks = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
         static = [_only(self.batch_sizes or ()), *(_only(shapes) or (None, None)), channels]
-        return tf.ensure_shape(tf.reshape(images, [-1, height, width, channels]), static), size
+        return tf.ensure_shape(tf.reshape(images, [-1, height, width, channels]), static), size, marks
 
-    def _ragged(self, stored: _Image) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
-            rows, size = self._rows(image)
-            return tf.reshape(rows, [-1]), size
+    def _ragged(self, stored: _Image) -> tuple[tf.RaggedTensor, tf.Tensor, Marks]:
+        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
+            rows, size, marks = self._rows(image)
+            return tf.reshape(rows, [-1]), size, marking.flat(marks, None)
 
-        signature = tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0), tf.int32
-        flat, size = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
+        signature = (
+            tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0),
+            tf.int32,
+            marking.flat_signature(stored.marks),
+        )
+        flat, size, marks = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
         values = tf.reshape(flat.values, [-1, self.manifest.settings.channels])
         heights, widths = tf.unstack(tf.cast(size, tf.int64), axis=1)
         lengths = [heights, tf.repeat(widths, heights)]
-        return tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False), size
+        return tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False), size, marks
 
-    def _rows(self, image: _Image) -> tuple[tf.Tensor, tf.Tensor]:
-        """One image as [h, w x C], the layout in which padding and normalizing are fast; and its h and w."""
-        settings, size = self.manifest.settings, image.size
+    def _rows(self, image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
+        """One image as [h, w x C], the layout in which padding and normalizing are fast; its h and w; its marks."""
+        settings, size, marks = self.manifest.settings, image.size, marking.decoded(image.marks, image.size)
         mean, std = pixels.constants(self.manifest.mean, self.manifest.std)
         rows = self._stored(image.data, size)
         if settings.encoding == "float16":
             if self.normalize and not self.change:
-                return tf.cast(rows, tf.float32), size
+                return tf.cast(rows, tf.float32), size, marks
             rows = pixels.restore_rows(rows, mean, std)
         if self.change:
             whole = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
-            changed = self.change(whole, image.seed)
+            changed, marks = self.change(whole, marks, image.seed)
             rows, size = pixels.as_rows(changed), tf.shape(changed)[:2]
             if not self.normalize:
-                return tf.saturate_cast(tf.round(rows), tf.uint8), size
-        return pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size
+                return tf.saturate_cast(tf.round(rows), tf.uint8), size, marks
+        return pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size, marks
 
     def _stored(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         settings = self.manifest.settings
