@@ -7,9 +7,10 @@ import jinja2
 from beam_pipeline import text
 from beam_pipeline.format import reasons
 from beam_pipeline.format.manifest import Manifest, Overview
+from beam_pipeline.planning.object_counts import BOX_COUNTS
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.report import figures
+from beam_pipeline.report import colours, figures
 from beam_pipeline.report.thumbnails import Thumbnail
 from beam_pipeline.settings import WASTE_KINDS, Shape
 
@@ -40,6 +41,8 @@ def render_report(
         "bytes": text.byte_size,
         "counted": text.counted,
         "number": text.number,
+        "colour": colours.colour,
+        "mask_colour": colours.mask_colour,
     }
     histogram = Histogram.of(summary.sizes)
     return environment.get_template("report.html").render(
@@ -52,6 +55,9 @@ def render_report(
         side=figures.SIDE,
         classes=_rows_to_show(manifest.classes, manifest.class_counts),
         tags=_rows_to_show(manifest.tags, manifest.tag_counts),
+        objects=_rows_to_show(manifest.object_classes, manifest.object_counts),
+        mask_values=_rows_to_show(list(map(str, manifest.mask_values)), manifest.mask_counts),
+        box_words=BOX_COUNTS,
         words=reasons,
         waste_kind=WASTE_KINDS[manifest.settings.fit],
     )

@@ -17,12 +17,23 @@ from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
-from beam_pipeline.format.targets import Label
+from beam_pipeline.format.targets import Label, Objects, Segmentation
+from beam_pipeline.report.colours import PALETTE, colour
 from beam_pipeline.settings import Shape
 
 _SIDE = 200
 _MOST = 128  # over all buckets; pure noise takes 30 kB of the page each
 _MOST_A_BUCKET = 6
+_ANNOTATED_SIDE = 360  # small objects must be seen
+_MOST_BOXES = 100  # of one image
+_MASK_ALPHA = bytes([0, *[130] * 254, 190])  # 0 is usually the background
+
+
+class DrawnBox(NamedTuple):
+    name: str
+    colour: str
+    corners: tuple[float, ...]  # x0, y0, x1 and y1, in percent of the image
+    is_crowd: bool
 
 
 class Thumbnail(NamedTuple):
@@ -30,10 +41,13 @@ class Thumbnail(NamedTuple):
     path: str
     label: str
     size: Shape
+    boxes: list[DrawnBox]
+    mask_uri: str | None
 
 
 def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Thumbnail]]:
-    wanted = min(_MOST_A_BUCKET, _MOST // len(manifest.buckets))
+    most = _MOST // 2 if manifest.settings.is_annotated else _MOST
+    wanted = min(_MOST_A_BUCKET, most // len(manifest.buckets))
     found: dict[Shape, list[Thumbnail]] = {shape: [] for shape in manifest.buckets}
     for shard in sorted(manifest.shards, key=lambda shard: -shard.count):
         if missing := wanted - len(found[shard.shape]):
@@ -55,11 +69,30 @@ def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
     data, path, label, height, width = map(example.value, (ENCODED, FILENAME, Label.TEXT, HEIGHT, WIDTH))
     pixels = _pixels(data, manifest).reshape(height, width, -1)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image.thumbnail((_SIDE, _SIDE))
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=70)
-    uri = "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
-    return Thumbnail(uri, path.decode(), label.decode(), (height, width))
+    image.thumbnail((_ANNOTATED_SIDE if manifest.settings.is_annotated else _SIDE,) * 2)
+    uri, marks = _uri(image, "jpeg", quality=70), (_boxes(example), _mask_uri(example, image.size))
+    return Thumbnail(uri, path.decode(), label.decode(), (height, width), *marks)
+
+
+def _uri(image: Image.Image, format_name: str, **options: Any) -> str:
+    image.save(buffer := io.BytesIO(), format_name, **options)
+    return f"data:image/{format_name};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _boxes(example: Example) -> list[DrawnBox]:
+    columns = map(example.values, (Objects.TEXTS, Objects.IDS, Objects.IS_CROWD, *Objects.CORNERS))
+    return [
+        DrawnBox(name.decode(), colour(number - Objects.FIRST_ID), tuple(100 * at for at in corners), bool(is_crowd))
+        for name, number, is_crowd, *corners in itertools.islice(zip(*columns, strict=True), _MOST_BOXES)
+    ]
+
+
+def _mask_uri(example: Example, size: tuple[int, int]) -> str | None:
+    if not (files := example.values(Segmentation.ENCODED)):
+        return None
+    mask = Image.open(io.BytesIO(files[0]), formats=["PNG"]).resize(size, Image.Resampling.NEAREST)
+    mask.putpalette(PALETTE)
+    return _uri(mask, "png", transparency=_MASK_ALPHA)
 
 
 def _pixels(data: bytes, manifest: Manifest) -> Any:
