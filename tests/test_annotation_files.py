@@ -1,0 +1,437 @@
+"""COCO, Pascal VOC, YOLO and masks as users have them, and as they go wrong. `plan` runs the build's own stages."""
+
+import json
+import shutil
+
+import annotated
+import kit
+import numpy as np
+import pytest
+from annotated import Scene, put_image, put_json, put_mask, put_text
+from PIL import Image
+
+from beam_pipeline import BuildError, UsageError
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.plan import prepare_in_memory, preview
+
+DRAWN = annotated.scenes(4)
+ONE = Scene((30, 40), [(1, 4, 6, 20, 24)])
+DOG = [("dog", 4, 6, 20, 24)]
+
+
+def planned(root, **options):
+    samples, *_ = prepare_in_memory(open_folder(root), options)
+    return {sample.path: sample for sample in samples}
+
+
+def boxes_of(sample):
+    boxes = sample.targets.boxes
+    return [(name, *np.round(boxes.corners[4 * at : 4 * at + 4], 3).tolist()) for at, name in enumerate(boxes.names)]
+
+
+def found_in(root, **options):
+    """Each image's split and boxes."""
+    return {path: (it.split, boxes_of(it)) for path, it in planned(root, **options).items() if it.is_image}
+
+
+def assert_as_drawn(root, **options):
+    found = {path.rpartition("/")[2][:-4]: value for path, value in found_in(root, **options).items()}
+    named = {stem: [(annotated.CLASSES[at], *corners) for at, *corners in it.boxes] for stem, it in DRAWN.items()}
+    assert found == {stem: (annotated.split_of(stem), named[stem]) for stem in DRAWN}
+
+
+def warnings_of(root, **options):
+    return "\n".join(preview(open_folder(root), options)["warnings"])
+
+
+@pytest.mark.parametrize("layout", [annotated.coco, annotated.voc, annotated.yolo])
+def test_each_format_gives_the_same_boxes_and_splits(layout, tmp_path):
+    assert_as_drawn(tmp_path, **layout(tmp_path, DRAWN))
+
+
+@pytest.mark.parametrize("layout", [annotated.coco, annotated.voc, annotated.yolo])
+def test_files_from_windows_and_macos_give_the_same(layout, tmp_path):
+    options = layout(tmp_path, DRAWN)
+    for file in [it for it in tmp_path.rglob("*.*") if it.suffix in (".json", ".xml", ".txt", ".yaml")]:
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+        file.with_name(f"._{file.name}").write_bytes(b"\0\5\26\7")
+    assert_as_drawn(tmp_path, **options)
+
+
+def test_the_input_may_be_the_folder_of_images_alone(tmp_path):
+    assert_as_drawn(tmp_path / "voc/JPEGImages", **annotated.voc(tmp_path / "voc", DRAWN))
+    assert_as_drawn(tmp_path / "voc/JPEGImages", annotations=tmp_path / "voc/Annotations")
+    options = annotated.yolo(tmp_path / "yolo", DRAWN)
+    put_image(tmp_path, "yolo/train/images/003.jpg", ONE)  # has the name of val's image
+    assert found_in(tmp_path / "yolo/train/images", **options)["003.jpg"] == ("train", [])
+
+
+# COCO
+
+
+def one_coco(root, change=lambda file: None, name="a.jpg"):
+    put_image(root, name, ONE)
+    change(file := annotated.coco_json({name: ONE}))
+    return {"annotations": put_json(root, "boxes.json", file), "max_rejected": 1}
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "pics/a.jpg", "./pics/a.JPG", "C:\\work\\pics\\a.jpg", "../pics/a.jpg", "a"])
+def test_coco_names_its_image_in_any_of_these_ways(name, tmp_path):
+    options = one_coco(tmp_path, lambda file: file["images"][0].update(file_name=name), "pics/a.jpg")
+    assert found_in(tmp_path, **options) == {"pics/a.jpg": ("train", DOG)}
+
+
+def test_coco_may_have_numbers_as_text_and_no_sizes(tmp_path):
+    def change(file):
+        file["images"] = [{"id": "100", "coco_url": "https://example.test/pics/a.jpg"}]
+        file["annotations"][0].update(image_id=100.0, category_id="7", bbox=["4", "6.0", 16, 18], iscrowd=False)
+
+    assert found_in(tmp_path, **one_coco(tmp_path, change, "pics/a.jpg")) == {"pics/a.jpg": ("train", DOG)}
+
+
+def test_coco_files_in_split_folders_find_their_own_images_and_share_one_map(tmp_path):
+    for folder, shift in (("train", 0), ("valid", 1)):
+        file = annotated.coco_json({"a.jpg": ONE})
+        for item, key in [(it, "id") for it in file["categories"]] + [(file["annotations"][0], "category_id")]:
+            item[key] += shift
+        file["categories"].append({"id": 0, "name": "dog"})  # Roboflow's own, named after the project
+        put_image(tmp_path, f"{folder}/a.jpg", ONE)
+        put_json(tmp_path, f"{folder}/_annotations.coco.json", file)
+    options = {"annotations": sorted(tmp_path.glob("*/*.json"))}
+    assert found_in(tmp_path, **options) == {"train/a.jpg": ("train", DOG), "valid/a.jpg": ("val", DOG)}
+    shown = preview(open_folder(tmp_path), options)
+    assert shown["object_classes"] == ["dog (0)", "cat", "dog", "eel"]
+    assert shown["category_ids"] == {"train": [0, 1, 7, 90], "val": [0, 2, 8, 91]}
+
+
+def test_a_missing_images_boxes_do_not_go_to_its_namesake(tmp_path):
+    put_image(tmp_path, "day2/a.jpg", ONE)
+    file = put_json(tmp_path, "boxes.json", annotated.coco_json({"day1/a.jpg": Scene(ONE.size, []), "day2/a.jpg": ONE}))
+    assert found_in(tmp_path, annotations=file) == {"day2/a.jpg": ("train", DOG)}
+    assert found_in(tmp_path / "day2", annotations=file) == {"a.jpg": ("train", DOG)}
+    assert "No file was found for 1 annotation, such as 'day1/a.jpg'" in warnings_of(tmp_path, annotations=file)
+
+
+def test_a_name_that_fits_two_images_is_a_question(tmp_path):
+    options = one_coco(tmp_path, lambda file: file["images"][0].update(file_name="a.jpg"), "pics/a.jpg")
+    put_image(tmp_path, "previews/a.jpg", ONE)
+    with pytest.raises(BuildError, match=r"fits more than one image: 'pics/a.jpg', 'previews/a.jpg'"):
+        planned(tmp_path, **options)
+    assert list(found_in(tmp_path, exclude="previews", **options)) == ["pics/a.jpg"]
+
+
+def test_two_files_that_disagree_are_a_question(tmp_path):
+    first, other = one_coco(tmp_path)["annotations"], annotated.coco_json({"a.jpg": Scene(ONE.size, [])})
+    with pytest.raises(BuildError, match=r"disagree on its boxes: 'boxes.json:images\[0\]' and 'more.json"):
+        planned(tmp_path, annotations=[first, put_json(tmp_path, "more.json", other)])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: file.pop("images"), "not in COCO's layout.*`images`"),
+        (lambda file: file["annotations"][0].pop("bbox"), r"no bbox in annotations\[0\]"),
+        (lambda file: file["annotations"][0].update(bbox=[1, 2, 3]), r"the bbox \[1.0, 2.0, 3.0\] in annotations\[0\]"),
+        (lambda file: file["annotations"][0].update(bbox=[1, 2, 3, "x"]), r"in annotations\[0\].*bbox\[3\]"),
+        (lambda file: file["annotations"][0].update(category_id=3), "category_id 3 in .* no such category"),
+        (lambda file: file["images"].append({"id": 100, "file_name": "b.jpg"}), "id 100 to 'a.jpg' and to 'b.jpg'"),
+        (lambda file: file["categories"].append({"id": 7, "name": "fox"}), "id 7 to two categories"),
+        (lambda file: file["images"][0].update(file_name="b.jpg"), "none of the images. It has 'b.jpg'.*is 'a.jpg'"),
+    ],
+)
+def test_a_faulty_coco_file_is_named(change, message, tmp_path):
+    with pytest.raises(BuildError, match=f"boxes.json' .*{message}"):
+        planned(tmp_path, **one_coco(tmp_path, change))
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'"height": 30', b'"height" 30'), (b'"height": 30', b'"height": NaN')])
+def test_broken_json_is_named_with_its_line(old, new, tmp_path):
+    file = one_coco(tmp_path)["annotations"]
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.raises(BuildError, match=r"boxes.json' is not valid JSON in UTF-8, at line 6"):
+        planned(tmp_path, annotations=file)
+
+
+def test_boxes_slightly_outside_are_clipped_and_empty_ones_dropped(tmp_path):
+    def change(file):
+        boxes = [[-1.5, 6, 10, 25], [5, 5, 0, 9], [40, 3, 1, 5], [9, 9, -3, 4], [0, 0, 40.004, 30]]
+        file["annotations"] += [file["annotations"][0] | {"bbox": box} for box in boxes]
+        file["annotations"].append(file["annotations"][0] | {"image_id": 5})
+
+    options = one_coco(tmp_path, change)
+    assert found_in(tmp_path, **options)["a.jpg"][1] == [*DOG, ("dog", 0, 6, 8.5, 30), ("dog", 0, 0, 40, 30)]
+    text = warnings_of(tmp_path, **options)
+    assert "Clipped 1 box that" in text and "Dropped 3 boxes with" in text and "'image_id 5, which is not" in text
+
+
+def rejection(root, path, **options):
+    """With a good image beside it, since `plan` needs one."""
+    put_image(root, "good.jpg", ONE)
+    sample = planned(root, **options | {"unlisted": "unlabelled", "max_rejected": 1})[path]
+    assert sample.status == "rejected"
+    return f"{sample.reason}: {sample.detail}"
+
+
+def test_a_box_far_outside_rejects_its_image(tmp_path):
+    options = one_coco(tmp_path, lambda file: file["annotations"][0].update(bbox=[30, 20, 38, 28]))
+    assert "a box of 'dog' from (30, 20) to (68, 48), mostly outside" in rejection(tmp_path, "a.jpg", **options)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_another_size_rejects_its_image_and_a_turn_that_explains_it_is_named(orientation, tmp_path):
+    options = one_coco(tmp_path, lambda file: file["images"][0].update(height=40, width=30))
+    put_image(tmp_path, "a.jpg", ONE, orientation)
+    text = rejection(tmp_path, "a.jpg", **options)
+    assert "boxes.json' states width 30 and height 40, and the image has width 40 and height 30" in text
+    assert ("EXIF orientation 6" in text) == (orientation == 6) and text.startswith("bad_annotation")
+
+
+def test_a_turn_that_no_size_shows_gets_a_warning(tmp_path):
+    options = one_coco(tmp_path)
+    assert "EXIF" not in warnings_of(tmp_path, **options)
+    put_image(tmp_path, "a.jpg", ONE, 3)
+    assert "EXIF turns or mirrors 1 image" in warnings_of(tmp_path, **options)
+
+
+# Pascal VOC
+
+
+def one_voc(root, old="", new=""):
+    put_image(root, "a.jpg", ONE)
+    put_text(root, "a.xml", annotated.voc_xml(ONE).replace(old, new))
+    return {"annotations": root}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("<xmin>5<", "<xmin> 5.5\n<", [("dog", 4.5, 6, 20, 24)]),
+        ("<xmin>5<", "<xmin>5,5<", [("dog", 4.5, 6, 20, 24)]),
+        ("<xmin>5<", "<xmin>20<", [("dog", 19, 6, 20, 24)]),
+        ("<xmin>5<", "<xmin>0<", [("dog", 0, 6, 20, 24)]),
+        ("<width>40<", "<width>0<", DOG),
+        (">dog<", "> cafe\u0301 &amp; bar\n<", [("caf\u00e9 & bar", 4, 6, 20, 24)]),
+        ("<difficult>", "<part><name>head</name><bndbox><xmin>9</xmin></bndbox></part><difficult>", DOG),
+        ("<size>", "<filename>renamed since.jpg</filename><size>", DOG),
+    ],
+)
+def test_voc_as_tools_write_it(old, new, expected, tmp_path):
+    assert found_in(tmp_path, **one_voc(tmp_path, old, new)) == {"a.jpg": ("train", expected)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("</bndbox>", "", "is not valid XML, at line 4: mismatched tag"),
+        ("<ymax>24</ymax>", "", "has no <ymax> in the <bndbox> at line 4"),
+        (">24<", ">nan<", "has at line 4 'nan' in place of a number"),
+        (">dog<", "><", "has no <name> in the <object> at line 3"),
+        ("<annotation>", '<!DOCTYPE a [<!ENTITY x "dog">]>\n<annotation>&x;', "has at line 1 an XML entity"),
+        ("<annotation>", '<!DOCTYPE a [<!ENTITY x SYSTEM "a.xml">]>\n<annotation>&x;', "has at line 1 an XML entity"),
+        ("<annotation>", '<!DOCTYPE a SYSTEM "a.dtd">\n<annotation>&x;', "has at line 2 an XML entity"),
+        ("annotation>", "annotations>", "is not in Pascal VOC's layout"),
+    ],
+)
+def test_a_faulty_xml_file_is_named_with_its_line(old, new, message, tmp_path):
+    assert f"a.xml' {message}" in rejection(tmp_path, "a.jpg", **one_voc(tmp_path, old, new))
+
+
+def test_each_year_of_voc_has_its_own_lists_and_masks_are_no_images(tmp_path):
+    annotated.voc(tmp_path / "VOC2007", DRAWN)
+    annotated.voc(tmp_path / "VOC2012", {"000": ONE, "001": ONE, "002": ONE})
+    put_text(tmp_path, "VOC2012/ImageSets/Main/test.txt", "002\n000\n")
+    put_text(tmp_path, "VOC2012/ImageSets/Main/train.txt", "000\n")
+    put_text(tmp_path, "VOC2012/ImageSets/Main/trainval.txt", "000\n")
+    put_text(tmp_path, "VOC2012/ImageSets/Main/dog_val.txt", "001  1\n")
+    found = found_in(tmp_path, annotations=tmp_path)
+    assert len(found) == 6 and found["VOC2007/JPEGImages/002.jpg"] == ("train", [])
+    assert [found[f"VOC2012/JPEGImages/{stem}.jpg"] for stem in ("000", "002")] == [("train", DOG), ("test", DOG)]
+    text = warnings_of(tmp_path, annotations=tmp_path)
+    assert "1 image in train and test; only train" in text and "such as 'VOC2012/Annotations/001.xml'" in text
+    kept = [path for path, it in planned(tmp_path, annotations=tmp_path, unlisted="unlabelled").items() if it.is_image]
+    assert len(kept) == 7 and all("JPEGImages" in path for path in kept)
+
+
+def test_with_masks_the_lists_for_segmentation_count(tmp_path):
+    options = annotated.voc_with_masks(tmp_path, DRAWN)
+    put_text(tmp_path, "ImageSets/Segmentation/val.txt", "\n".join(DRAWN))
+    assert {split for split, _ in found_in(tmp_path, **options).values()} == {"val"}
+    assert_as_drawn(tmp_path, annotations=tmp_path)
+
+
+def test_the_voc_sample():
+    root = kit.public("annotations/voc")
+    shown = preview(open_folder(root), {"annotations": root})
+    assert (shown["split_counts"], shown["object_classes"]) == ({"train": 13, "val": 4, "test": 7}, ["Platelets", "RBC", "WBC"])
+    assert sum(map(sum, shown["object_counts"].values())) == sum(it.read_text().count("<object>") for it in root.glob("*/*.xml"))
+    assert found_in(root, annotations=root)["JPEGImages/BloodImage_00000.jpg"][1][0] == ("WBC", 259, 176, 491, 376)
+
+
+# YOLO
+
+
+@pytest.mark.parametrize(
+    ("image", "label", "config"),
+    [
+        ("images/{}", "labels/{}", "path: ../datasets/pets\ntrain: images/train\nval: images/val\ntest:"),
+        ("pets/images/{}", "pets/labels/{}", "path: pets\ntrain: [images/train]\nval: images/val/"),
+        ("{}", "{}", "train: ./train\nval: val\ntest: null"),
+        ("{}", "{}/labels", "train: train\nvalid: val"),
+        ("{}/images", "{}/labels", "train: /content/pets/train/images\nval: D:\\pets\\val\\images"),
+        ("{}/images/day 1", "{}/labels/day 1", "train: ../train/images\nval: ../val/images\ntest: ../test/images"),
+        ("images/{}", "labels/{}", "train: train.txt\nval: val.txt"),
+    ],
+)
+def test_yolo_layouts(image, label, config, tmp_path):
+    for stem, drawn in DRAWN.items():
+        split = annotated.split_of(stem)
+        put_image(tmp_path, f"{image.format(split)}/{stem}.jpg", drawn)
+        put_text(tmp_path, f"{label.format(split)}/{stem}.txt", annotated.yolo_text(drawn))
+        put_text(tmp_path, f"{label.format(split)}/classes.txt", "cat\ndog\neel\n")
+        with (tmp_path / f"{split}.txt").open("a") as listed:
+            listed.write(f"{'./' if split == 'val' else 'data/'}images/{split}/{stem}.jpg\n")
+    file = put_text(tmp_path, "data.yaml", f"{config}\nnames:\n  0: cat\n  2: eel\n  1: dog\n")
+    assert_as_drawn(tmp_path, annotations=file)
+    text = warnings_of(tmp_path, annotations=file)
+    assert "No file was found" not in text and ("'../test/images' for test, and there is no" in text) == ("../test" in config)
+
+
+def one_yolo(root, text, config="names: [cat, dog]"):
+    put_image(root, "images/a.jpg", ONE)
+    put_text(root, "labels/a.txt", text)
+    return {"annotations": put_text(root, "data.yaml", f"train: images\n{config}\n")}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1.0\t0.3 5e-1 0.4 .6", "1 0,3 0,5 0,4 0,6\n\n", "1 0.1 0.2 0.5 0.2 0.5 0.8 0.3 0.7", "# a note\n1, 0.3, 0.5, 0.4, 0.6"],
+)
+def test_yolo_as_tools_write_it(text, tmp_path):
+    assert found_in(tmp_path, **one_yolo(tmp_path, text)) == {"images/a.jpg": ("train", DOG)}
+
+
+def test_yolo_is_of_the_upright_image_and_its_names_stay_text(tmp_path):
+    options = one_yolo(tmp_path, "1 0.3 0.5 0.4 0.6 0.2 0.2 2", "names: [007, no]\nkpt_shape: [1, 3]\nval: images")
+    put_image(tmp_path, "images/a.jpg", ONE, 6)
+    put_image(tmp_path, "images/classes.jpg", ONE)
+    put_text(tmp_path, "labels/classes.txt", "007\nno\n")
+    put_text(tmp_path, "labels/gone.txt", "")
+    expected = {"images/a.jpg": ("train", [("no", 4, 6, 20, 24)]), "images/classes.jpg": ("train", [])}
+    assert found_in(tmp_path, **options) == expected
+    shown = preview(open_folder(tmp_path), options)
+    assert (shown["object_classes"], shown["reasons"]["no_file"]) == (["007", "no"], 1)
+    assert "2 images in train and val; only train" in "".join(shown["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 0.3 0.5 0.4", "4 values"),
+        ("1 0.3 0.5 0.4 0.6 0.9", "6 values"),
+        ("2 0.3 0.5 0.4 0.6", "the class 2, which 'data.yaml' does not name"),
+        ("dog 0.3 0.5 0.4 0.6", "'dog' in place of a number"),
+        ("1 12 15 16 18", "the value 18, in place of a share"),
+        ("1 1.3 0.5 0.4 0.6", "a box of 'dog' from (44, 6)"),
+    ],
+)
+def test_a_faulty_label_is_named_with_its_line(line, message, tmp_path):
+    options = one_yolo(tmp_path, f"0 0.5 0.5 1 1\n{line}\n")
+    assert f"labels/a.txt' has at line 2 {message}" in rejection(tmp_path, "images/a.jpg", **options)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("names: !!python/object/apply:os.mkdir [made]", "has at line 2 a YAML tag"),
+        ("names: [cat, dog\nnc: 2", "is not valid YAML, at line 3"),
+        ("names: classes.txt", "needs names"),
+        ("names: [cat]\nnc: 2", "has nc: 2, and 1 names"),
+        ("names: [cat]\ntrain: elsewhere", "leads to no image: it has 'elsewhere'"),
+    ],
+)
+def test_a_faulty_yaml_file_is_named(config, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BuildError, match=f"data.yaml' {message}"):
+        planned(tmp_path, **one_yolo(tmp_path, "", config))
+    assert not (tmp_path / "made").exists()
+
+
+def test_yolo_without_any_label_file_is_not_taken_for_empty_scenes(tmp_path):
+    options = one_yolo(tmp_path, "")
+    (tmp_path / "labels").rename(tmp_path / "boxes")
+    with pytest.raises(BuildError, match=r"leads to no label file.*labels', or beside it"):
+        planned(tmp_path, **options)
+
+
+# Masks
+
+
+def masks_of(root, **options):
+    samples = planned(root, **options).values()
+    return {it.path: it.targets.segmentation and it.targets.segmentation.path.decode() for it in samples if it.is_image}
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "folders"),
+    [
+        ("images/{}", "masks/{}", ["masks"]),
+        ("{}/images", "{}/masks", ["train/masks", "val/masks"]),
+        ("{}_images", "{}_masks", ["train_masks", "val_masks"]),
+        ("images/{}er", "gt/{}er", ["gt"]),
+    ],
+)
+def test_masks_find_their_own_images_among_namesakes(image, mask, folders, tmp_path):
+    expected = {f"{image.format(split)}/1.jpg": f"{mask.format(split)}/1.png" for split in ("train", "val")}
+    for image_path, mask_path in expected.items():
+        put_image(tmp_path, image_path, ONE)
+        put_mask(tmp_path, mask_path, ONE)
+    put_image(tmp_path, f"{image.format('train')}/2.jpg", ONE)
+    put_mask(tmp_path, f"{mask.format('val')}/2.png", ONE)  # its image is gone
+    options = {"masks": [tmp_path / folder for folder in folders], "unlisted": "unlabelled"}
+    assert masks_of(tmp_path, **options) == expected | {f"{image.format('train')}/2.jpg": None}
+    assert "No mask was found for 1 of 3 images" in warnings_of(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (kit.encoded(kit.picture(30, 40), "PNG"), "has RGB colours, not class indices"),
+        (kit.encoded(Image.new("L", (20, 15)), "PNG"), "has width 20 and height 15, and the image has width 40 and"),
+        (kit.encoded(Image.new("L", (40, 30)), "JPEG"), "is a lossy JPEG"),
+        (b"<html>", "cannot be read (not_an_image"),
+    ],
+    ids=["colours", "size", "lossy", "text"],
+)
+def test_a_mask_that_is_none_is_named(data, message, tmp_path):
+    options = annotated.masks(tmp_path, {"a": ONE})
+    file = kit.put(tmp_path, "masks/a.png", data)
+    assert f"bad_mask: The mask '{file}' {message}" in rejection(tmp_path, "images/a.jpg", **options)
+    with pytest.raises(BuildError, match=r"1 of 1 image .* were rejected(?s:.*)masks/a.png"):
+        planned(tmp_path, **options)
+
+
+def test_wrong_paths_are_refused_at_once(tmp_path, capsys):
+    annotated.masks(tmp_path / "in", DRAWN)
+    with pytest.raises(UsageError, match="holds the images too"):
+        planned(tmp_path / "in", masks=tmp_path / "in")
+    with pytest.raises(BuildError, match="holds no XML file"):
+        planned(tmp_path / "in", annotations=tmp_path / "in/masks")
+    with pytest.raises(UsageError, match=r"takes a COCO \.json file"):
+        planned(tmp_path / "in", annotations=put_text(tmp_path, "boxes.csv", "a,1,2,3,4"))
+    status, _, errors = kit.cli(capsys, "build", tmp_path / "in", tmp_path / "out", "--masks", "masks")
+    assert status == 1 and f"does not exist, so nothing was published. There is '{tmp_path}/in/masks'" in errors
+    status, _, errors = kit.cli(capsys, "plan", tmp_path / "in")
+    assert status == 1 and "masks with --masks FOLDER" in errors
+
+
+def test_a_table_and_annotations_add_up(tmp_path, capsys):
+    options = annotated.voc(tmp_path, DRAWN)
+    put_image(tmp_path, "JPEGImages/extra.jpg", ONE)
+    put_image(tmp_path, "JPEGImages/other.jpg", ONE)
+    table = put_text(tmp_path, "rows.csv", "file,place\n000.jpg,beach\nextra.jpg,town\n")
+    found = planned(tmp_path, table=table, column="label=place", **options)
+    given = {path[11:-4]: (it.label, bool(it.targets.boxes)) for path, it in found.items() if it.is_image}
+    assert given == {"000": ("beach", True), "extra": ("town", False)} | dict.fromkeys(["001", "002", "003"], (None, True))
+    assert found["JPEGImages/other.jpg"].reason == "unlisted"
+    status, printed, _ = kit.cli(capsys, "plan", tmp_path, "--annotations", tmp_path, "--json")
+    assert status == 0 and json.loads(printed)["annotations"] == [{"path": ".", "format": "voc"}]
