@@ -11,7 +11,7 @@ Augment = Callable[..., Any]
 
 TARGETS = "targets"  # the name of the parameter that is given an image's boxes and mask
 TARGETS_RULE = (
-    "augment must return boxes as [n, 4], box_labels as [n], and segmentation with its image's height and width."
+    "augment must return boxes as [n, 4], box_labels as [n], and segmentation with the height and width of its image."
 )
 
 
@@ -50,7 +50,7 @@ class AugmentCall:
         self._seed = seeds[0] if seeds else None
 
     def __call__(self, image: Any, seed: Any, targets: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """The image, and the targets that it has returned: none, if it takes none."""
+        """The image, and the targets that it has returned: none, if it takes none or has broken the rule of `check`."""
         named = {self._seed.name: seed} if self._seed else {}
         if not self.takes_targets:
             is_positional = self._seed and self._seed.kind is not self._seed.KEYWORD_ONLY
@@ -58,8 +58,13 @@ class AugmentCall:
         returned = self._augment(image, **named, **{TARGETS: {key: targets[key] for key in self.keys}})
         is_pair = isinstance(returned, tuple | list) and len(returned) == 2 and isinstance(returned[1], Mapping)
         if not is_pair or not returned[1].keys() >= set(self.keys):
-            raise UsageError(f"augment takes targets, so it must return (image, targets) with {', '.join(self.keys)}.")
+            return image, {}
         return returned[0], {key: returned[1][key] for key in self.keys}
+
+    def check(self, targets: Mapping[str, Any]) -> None:
+        """Apart from the call, since TensorFlow would change the error's class while it traces that."""
+        if self.takes_targets and not targets:
+            raise UsageError(f"augment takes targets, so it must return (image, targets) with {', '.join(self.keys)}.")
 
 
 def _parameters(augment: Augment) -> list[inspect.Parameter]:

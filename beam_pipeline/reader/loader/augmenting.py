@@ -27,6 +27,7 @@ class Augmenter:
         given, pair = self._given(image), np.array(divmod(seed, 2**31), np.int32)
         try:
             returned, targets = self._augment(given, pair, self._given_marks(marks, given))
+            self._augment.check(targets)
             result = self._taken(returned, image)
             if targets:
                 marks = marking.augmented(self._taken_marks(targets), tuple(result.shape[:2]))

@@ -58,6 +58,7 @@ class Augmenter:
             if own_size:
                 raise
             self._traced = self._trace_at_a_known_size(error)
+        augment.check(self._traced.structured_outputs[1])
         self._check_static_shape()
 
     def __call__(self, image: tf.Tensor, marks: Marks, seed: tf.Tensor) -> tuple[tf.Tensor, Marks]:
@@ -95,7 +96,7 @@ class Augmenter:
         @tf.function  # with AutoGraph, so that a Python `if` works on tensors, as in `Dataset.map`
         def function(image: tf.Tensor, seed: tf.Tensor, targets: Marks) -> tuple[tf.Tensor, Marks]:
             result, targets = augment(image, seed, targets)
-            return tf.cast(result, tf.float32), targets
+            return tf.cast(result, tf.float32), marking.as_tensors(targets)
 
         image = tf.TensorSpec([*sides, self._channels], tf.float32)
         targets = marking.specs(augment.keys if augment.takes_targets else (), sides)

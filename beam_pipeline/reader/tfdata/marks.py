@@ -51,9 +51,12 @@ def cropped(marks: Marks, own: tf.Tensor, begin: tf.Tensor, window: tf.Tensor, s
     return marks
 
 
-def augmented(returned: Marks, size: tf.Tensor) -> Marks:
+def as_tensors(returned: Marks) -> Marks:
+    return {key: tf.cast(value, _TYPES[key]) for key, value in returned.items()}
+
+
+def augmented(marks: Marks, size: tf.Tensor) -> Marks:
     """Checks what `augment` has returned with an image of that size, and clips the boxes to that."""
-    marks = {key: tf.cast(value, _TYPES[key]) for key, value in returned.items()}
     checks = []
     if BOXES in marks:
         count = tf.size(marks[BOX_LABELS])
