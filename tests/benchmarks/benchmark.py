@@ -17,7 +17,7 @@ from PIL import Image
 from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
-FLOWERS, CAMERA = 35_000, 1_800
+FLOWERS, CAMERA, COCO = 35_000, 1_800, 118_000
 FIRST_RELEASE = "e2acf26"
 
 
@@ -187,6 +187,14 @@ class Suite:
             "from a table": partial(build, source, output, f"--table={table}", *columns),
         }
         in_turn(f"Build {10 * FLOWERS:,} small images", contenders, self._rounds)
+
+    def coco(self):
+        source, output = self._input("small-coco", inputs.small(self._originals), COCO), self._work / "out"
+        contenders = {"from folders": partial(build, source, output)}
+        for name, points in (("polygons", 28), ("boxes", 0)):  # the first is as COCO's own train2017
+            file = inputs.made(self._work / f"{name}.json", partial(inputs.coco, source, size=500e6, points=points))
+            contenders[f"from 500 MB of {name}"] = partial(build, source, output, f"--annotations={file}")
+        in_turn(f"Build {COCO:,} small images", contenders, self._rounds)
 
     def control_plane(self):
         subprocess.run(

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 import random
 
 from PIL import Image
@@ -50,6 +51,29 @@ def table(folder, path):
             caption = " ".join(f"word{rng.randrange(5000)}" for _ in range(10))
             writer.writerow([image.stem, image.parent.name, tags, rng.randrange(90), f"{rng.random():.4f}", caption])
     return path
+
+
+def coco(folder, path, size, points):
+    """A file of `size` bytes, with entries for the images in no order. Each has a polygon of that many points."""
+    rng, images = random.Random(0), []
+    for number, file in enumerate(sorted(folder.glob("*/*.jpg"))):
+        with Image.open(file) as image:
+            images.append({"id": number, "file_name": file.name, "height": image.height, "width": image.width})
+    categories = [{"id": number, "name": f"class {number}"} for number in range(1, 81)]
+    with path.open("w") as stream:
+        written = stream.write(json.dumps({"images": images, "categories": categories})[:-1] + ', "annotations": [')
+        for number in itertools.count():
+            if written >= size:
+                break
+            image = rng.choice(images)
+            box = [round(rng.uniform(1, image[side] / 2), 2) for side in ("width", "height") * 2]
+            entry = {"id": number, "image_id": image["id"], "category_id": rng.randint(1, 80), "bbox": box}
+            entry |= {"area": round(box[2] * box[3], 2), "iscrowd": 0}
+            if points:
+                entry["segmentation"] = [[round(rng.uniform(0, 640), 2) for _ in range(2 * points)]]
+            written += stream.write(", " * bool(number) + json.dumps(entry))
+        stream.write("]}")
+    print(f"{path.name} has {number:,} boxes", flush=True)
 
 
 def made(folder, make):
