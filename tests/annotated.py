@@ -86,7 +86,8 @@ def voc_xml(drawn):
 def yolo_text(drawn):
     height, width = drawn.size
     return "".join(
-        f"{at} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} {(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
+        f"{at} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} "
+        f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
         for at, x0, y0, x1, y1 in drawn.boxes
     )
 
@@ -188,7 +189,21 @@ def assert_as_drawn(built, drawn, keys=("boxes", "segmentation")):
         each = drawn[path.rpartition("/")[2][:-4]]
         assert {"boxes", "segmentation"} & row.keys() == set(keys)
         if "boxes" in keys:
-            assert [names[label] for label in row["box_labels"]] == [CLASSES[box[0]] for box in each.boxes], path
+            labels = [names[label].replace(MARKUP, "eel") for label in row["box_labels"]]
+            assert labels == [CLASSES[box[0]] for box in each.boxes], path
             np.testing.assert_allclose(row["boxes"], np.reshape(each.boxes, (-1, 5))[:, 1:], atol=1e-3, err_msg=path)
         if "segmentation" in keys:
             np.testing.assert_array_equal(row["segmentation"], indices(each), err_msg=path)
+
+
+MARKED_IMAGES, MARKUP = 24, "<img src=x>"
+
+
+def marked(root):
+    """COCO's boxes with masks. The last class is named as a tag of HTML."""
+    options = coco(root, drawn := scenes(MARKED_IMAGES))
+    for stem, each in drawn.items():
+        put_mask(root, f"masks/{stem}.png", each)
+    for path in options["annotations"]:
+        path.write_text(path.read_text().replace('"eel"', json.dumps(MARKUP)))
+    return options | {"masks": root / "masks", "buckets": 2}

@@ -9,8 +9,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import hypothesis
 import pytest
 
-pytest.register_assert_rewrite("kit")
+pytest.register_assert_rewrite("kit", "annotated")
 
+import annotated  # noqa: E402
 import kit  # noqa: E402
 
 from beam_pipeline import build  # noqa: E402
@@ -39,6 +40,14 @@ def small_original(tmp_path_factory):
     kit.make_classes(folder / "images", {"cat": 12, "dog": 12})
     build(folder / "images", folder / "dataset", **kit.SMALL_OPTIONS)
     return folder
+
+
+@pytest.fixture(scope="session")
+def marked(tmp_path_factory):
+    """Drawn rectangles with their boxes and masks, built once."""
+    folder = tmp_path_factory.mktemp("marked")
+    build(folder / "images", folder / "dataset", **annotated.marked(folder / "images"))
+    return kit.Built(folder / "images", folder / "dataset")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Making inputs, and looking into outputs with none of the product's code."""
 
 import contextlib
+import hashlib
 import io
 import json
 import os
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -95,6 +97,23 @@ def flip_a_bit(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
+
+
+def store_manifest(built, text):
+    for name in ("manifest.json", "versions/1.json"):
+        (built.output / name).write_text(text)
+
+
+def drop_columns(built, names):
+    """Makes the files table of a first version that of a release which lacks these columns, and has another."""
+    text = json.dumps(manifest := built.manifest)
+    for part in manifest["files"]:
+        rows, buffer = pq.read_table(built.output / part).drop_columns(names), io.BytesIO()
+        pq.write_table(rows.append_column("from_a_later_release", pa.nulls(len(rows))), buffer)
+        digest = hashlib.sha256(buffer.getvalue()).hexdigest()
+        put(built.output, f"files/{digest[:20]}.parquet", buffer.getvalue())
+        text = text.replace(manifest["digests"][part], digest).replace(part, f"files/{digest[:20]}.parquet")
+    store_manifest(built, text)
 
 
 def snapshot(folder):

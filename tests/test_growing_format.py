@@ -1,12 +1,8 @@
 """A manifest or a table part from a release that knew fewer keys, or more."""
 
-import hashlib
-import io
 import json
 
 import kit
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import DatasetError, build
@@ -15,11 +11,6 @@ OPTIONAL_KEYS = (
     "created run layout listing waste shrunk_to_fit reasons repairs non_srgb duplicates changes warnings report"
 )
 OPTIONAL_COLUMNS = "etag reason detail orientation lossy non_srgb repairs crop levels raw_path"
-
-
-def store(built, text):
-    for name in ("manifest.json", "versions/1.json"):
-        (built.output / name).write_text(text)
 
 
 def assert_opens_and_updates(built, capsys):
@@ -41,13 +32,13 @@ def test_missing_keys_take_defaults_and_unknown_ones_are_ignored(small, capsys):
     for part in (manifest, manifest["settings"], *manifest["shards"]):
         part.pop("since", None)
         part["from_a_later_release"] = [1]
-    store(small, json.dumps(manifest))
+    kit.store_manifest(small, json.dumps(manifest))
     assert_opens_and_updates(small, capsys)
 
 
 @pytest.mark.parametrize("key", ["shards", "files", "classes", "mean"])
 def test_a_key_that_nothing_can_stand_in_for_is_still_needed(small, key):
-    store(small, json.dumps({name: value for name, value in small.manifest.items() if name != key}))
+    kit.store_manifest(small, json.dumps({name: value for name, value in small.manifest.items() if name != key}))
     with pytest.raises(DatasetError, match=f"is damaged.*{key}"):
         small.open()
 
@@ -56,12 +47,5 @@ def test_missing_columns_take_defaults_and_unknown_ones_are_ignored(tmp_path, ca
     """With a crop, so that the restored shard shows the geometry to have been worked out again."""
     built = kit.Built(kit.make_classes(tmp_path / "in", {"cat": 12, "dog": 12}), tmp_path / "out")
     build(built.input, built.output, fit="crop", shapes="20x24,24x20", encoding="png")
-    text = json.dumps(manifest := built.manifest)
-    for part in manifest["files"]:
-        rows, buffer = pq.read_table(built.output / part).drop_columns(OPTIONAL_COLUMNS.split()), io.BytesIO()
-        pq.write_table(rows.append_column("from_a_later_release", pa.nulls(len(rows))), buffer)
-        digest = hashlib.sha256(buffer.getvalue()).hexdigest()
-        kit.put(built.output, f"files/{digest[:20]}.parquet", buffer.getvalue())
-        text = text.replace(manifest["digests"][part], digest).replace(part, f"files/{digest[:20]}.parquet")
-    store(built, text)
+    kit.drop_columns(built, OPTIONAL_COLUMNS.split())
     assert_opens_and_updates(built, capsys)

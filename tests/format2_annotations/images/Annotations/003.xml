@@ -1,0 +1,9 @@
+<annotation>
+<size><width>28</width><height>45</height></size>
+<object><name>eel</name><difficult>0</difficult>
+<bndbox><xmin>2</xmin><ymin>8</ymin><xmax>8</xmax><ymax>38</ymax></bndbox></object>
+<object><name>cat</name><difficult>0</difficult>
+<bndbox><xmin>10</xmin><ymin>15</ymin><xmax>17</xmax><ymax>38</ymax></bndbox></object>
+<object><name>eel</name><difficult>0</difficult>
+<bndbox><xmin>21</xmin><ymin>9</ymin><xmax>26</xmax><ymax>32</ymax></bndbox></object>
+</annotation>
