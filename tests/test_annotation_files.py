@@ -1,7 +1,6 @@
 """COCO, Pascal VOC, YOLO and masks as users have them, and as they go wrong. `plan` runs the build's own stages."""
 
 import json
-import shutil
 
 import annotated
 import kit
@@ -262,8 +261,13 @@ def test_with_masks_the_lists_for_segmentation_count(tmp_path):
 def test_the_voc_sample():
     root = kit.public("annotations/voc")
     shown = preview(open_folder(root), {"annotations": root})
-    assert (shown["split_counts"], shown["object_classes"]) == ({"train": 13, "val": 4, "test": 7}, ["Platelets", "RBC", "WBC"])
-    assert sum(map(sum, shown["object_counts"].values())) == sum(it.read_text().count("<object>") for it in root.glob("*/*.xml"))
+    assert (shown["split_counts"], shown["object_classes"]) == (
+        {"train": 13, "val": 4, "test": 7},
+        ["Platelets", "RBC", "WBC"],
+    )
+    assert sum(map(sum, shown["object_counts"].values())) == sum(
+        it.read_text().count("<object>") for it in root.glob("*/*.xml")
+    )
     assert found_in(root, annotations=root)["JPEGImages/BloodImage_00000.jpg"][1][0] == ("WBC", 259, 176, 491, 376)
 
 
@@ -293,7 +297,9 @@ def test_yolo_layouts(image, label, config, tmp_path):
     file = put_text(tmp_path, "data.yaml", f"{config}\nnames:\n  0: cat\n  2: eel\n  1: dog\n")
     assert_as_drawn(tmp_path, annotations=file)
     text = warnings_of(tmp_path, annotations=file)
-    assert "No file was found" not in text and ("'../test/images' for test, and there is no" in text) == ("../test" in config)
+    assert "No file was found" not in text and ("'../test/images' for test, and there is no" in text) == (
+        "../test" in config
+    )
 
 
 def one_yolo(root, text, config="names: [cat, dog]"):
@@ -304,7 +310,12 @@ def one_yolo(root, text, config="names: [cat, dog]"):
 
 @pytest.mark.parametrize(
     "text",
-    ["1.0\t0.3 5e-1 0.4 .6", "1 0,3 0,5 0,4 0,6\n\n", "1 0.1 0.2 0.5 0.2 0.5 0.8 0.3 0.7", "# a note\n1, 0.3, 0.5, 0.4, 0.6"],
+    [
+        "1.0\t0.3 5e-1 0.4 .6",
+        "1 0,3 0,5 0,4 0,6\n\n",
+        "1 0.1 0.2 0.5 0.2 0.5 0.8 0.3 0.7",
+        "# a note\n1, 0.3, 0.5, 0.4, 0.6",
+    ],
 )
 def test_yolo_as_tools_write_it(text, tmp_path):
     assert found_in(tmp_path, **one_yolo(tmp_path, text)) == {"images/a.jpg": ("train", DOG)}
@@ -431,7 +442,9 @@ def test_a_table_and_annotations_add_up(tmp_path, capsys):
     table = put_text(tmp_path, "rows.csv", "file,place\n000.jpg,beach\nextra.jpg,town\n")
     found = planned(tmp_path, table=table, column="label=place", **options)
     given = {path[11:-4]: (it.label, bool(it.targets.boxes)) for path, it in found.items() if it.is_image}
-    assert given == {"000": ("beach", True), "extra": ("town", False)} | dict.fromkeys(["001", "002", "003"], (None, True))
+    assert given == {"000": ("beach", True), "extra": ("town", False)} | dict.fromkeys(
+        ["001", "002", "003"], (None, True)
+    )
     assert found["JPEGImages/other.jpg"].reason == "unlisted"
     status, printed, _ = kit.cli(capsys, "plan", tmp_path, "--annotations", tmp_path, "--json")
     assert status == 0 and json.loads(printed)["annotations"] == [{"path": ".", "format": "voc"}]

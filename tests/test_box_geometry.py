@@ -57,13 +57,18 @@ def test_a_rectangles_box_and_mask_lie_on_it(drawn, fit, tmp_path):
 
             (back,) = data.to_source([row["boxes"]], {key: [row[key]] for key in ("size", "source_window")})
             whole, window = scenes[path].boxes[0][1:], row["source_window"]
-            np.testing.assert_allclose(back[0], np.clip(whole, np.tile(window[:2], 2), np.tile(window[2:], 2)), atol=0.01)
+            np.testing.assert_allclose(
+                back[0], np.clip(whole, np.tile(window[:2], 2), np.tile(window[2:], 2)), atol=0.01
+            )
             cut += not options and not np.allclose(back[0], whole, atol=0.01)
     assert built.manifest["box_counts"]["cut"] == cut and bool(cut) == (fit == "crop")
 
 
 def test_a_crop_clips_some_boxes_and_counts_those_that_it_removes(tmp_path):
-    built, scene = kit.Built(tmp_path / "in", tmp_path / "out"), Scene((20, 60), [(0, 0, 0, 20, 9), (1, 15, 10, 30, 20)])
+    built, scene = (
+        kit.Built(tmp_path / "in", tmp_path / "out"),
+        Scene((20, 60), [(0, 0, 0, 20, 9), (1, 15, 10, 30, 20)]),
+    )
     build(built.input, built.output, fit="crop", shapes="20x20", **annotated.voc(built.input, {"000": scene}))
     (row,) = annotated.read_back(built).values()
     assert (row["boxes"].tolist(), row["box_labels"].tolist()) == ([[0, 10, 10, 20]], [1])
@@ -88,5 +93,7 @@ def test_the_coco_samples_truth_scores_one_when_it_is_mapped_back(tmp_path):
     scoring = COCOeval(truth, truth.loadRes(results), "bbox")
     scoring.evaluate(), scoring.accumulate(), scoring.summarize()
     assert scoring.stats[0] == pytest.approx(1, abs=1e-9) and len(results) == 78
-    assert texts == {it["image_id"]: it["caption"].strip() for it in json.loads(captions.read_text())["annotations"][::-1]}
+    assert texts == {
+        it["image_id"]: it["caption"].strip() for it in json.loads(captions.read_text())["annotations"][::-1]
+    }
     assert (len(texts), len(data.object_classes), data.category_ids("val")[-1]) == (15, 80, 90)

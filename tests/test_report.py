@@ -3,6 +3,7 @@ import dataclasses
 import random
 import re
 
+import annotated
 import kit
 import labelled
 import pytest
@@ -100,3 +101,24 @@ def test_the_page_stays_small_with_a_million_images_and_a_thousand_classes(built
     page = render_report(manifest, summary, {}, None)
     assert len(page) < 1e6  # thumbnails add at most 4 MB
     assert "20 largest and 20 smallest of 1,000 classes" in page and "class 999" in page and "class 500" not in page
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_boxes_and_masks_are_drawn_on_their_images_and_counted(marked, width):
+    """The class eel is called as a tag of HTML."""
+    drawn, manifest = annotated.scenes(annotated.MARKED_IMAGES), marked.manifest
+    with in_a_browser(marked, width) as page:
+        for figure in (figures := page.locator("#samples figure").all()):
+            scene, image = drawn[figure.get_attribute("title")[-7:-4]], figure.locator("img").first.bounding_box()
+            assert figure.locator("img.mask").bounding_box() == image
+            scale = scene.size[1] / image["width"]
+            for box, (_, *corners) in zip(figure.locator(".box").all(), scene.boxes, strict=True):
+                x, y, wide, high = (box.bounding_box()[key] for key in ("x", "y", "width", "height"))
+                shown = [x - image["x"], y - image["y"], x + wide - image["x"], y + high - image["y"]]
+                assert [scale * at for at in shown] == pytest.approx(corners, abs=0.5)
+        assert len(figures) > 5 and annotated.MARKUP in page.locator(".box").all_text_contents()
+        totals = [sum(box[0] == at for scene in drawn.values() for box in scene.boxes) for at in range(3)]
+        assert [[row[1], int(row[-2])] for row in table(page, "objects")] == [
+            *map(list, zip(manifest["object_classes"], totals, strict=True))
+        ]
+        assert [row[1] for row in table(page, "masks")] == ["0", "1", "2", "3"]
