@@ -2,8 +2,10 @@
 
 import json
 
+import annotated
 import kit
 import numpy as np
+from PIL import Image
 
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.plan import prepare_in_memory
@@ -151,6 +153,20 @@ def everything(root, patients=6):
     table = write(root, "scans.csv", "\ufeffFile;Finding;Patient;Side;Age", *rows, "gone.png;spot;p0;;", end="\r\n")
     column = ["label=finding", "group=patient", "tags=side", "values=age"]
     return {"table": table, "column": column, "captions": True, "exclude": "drafts"} | kit.SMALL_OPTIONS
+
+
+def everything_annotated(root, patients=6):
+    """With boxes from COCO and from VOC, and masks."""
+    options, in_coco = everything(root, patients), {}
+    for at, (file, *_) in enumerate(scans(range(patients))):
+        scene, stem = annotated.scene((file, patients), Image.open(root / "scans" / file).size[::-1]), file[:-4]
+        annotated.put_mask(root, f"masks/{stem}.png", scene)
+        if at % 2:
+            annotated.put_text(root, f"xml/{stem}.xml", annotated.voc_xml(scene))
+        else:
+            in_coco[file] = scene
+    boxes = annotated.put_json(root, "boxes.json", annotated.coco_json(in_coco))
+    return options | {"annotations": [boxes, root / "xml"], "masks": root / "masks"}
 
 
 def flags(options):

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import annotated
 import flink_cluster
 import kit
 import labelled
@@ -67,13 +68,14 @@ def test_float16_gives_the_local_bytes_also_when_nobody_waits(cluster, small, tm
     assert_same(remote, local)
 
 
-def test_a_table_and_captions_give_the_local_bytes(cluster, tmp_path):
+def test_a_table_captions_boxes_and_masks_give_the_local_bytes(cluster, tmp_path):
     local, remote = (kit.Built(tmp_path / "in", tmp_path / name) for name in ("local", "remote"))
-    build(local.input, local.output, **(options := labelled.everything(local.input)))
+    build(local.input, local.output, **(options := labelled.everything_annotated(local.input)))
     result = cluster.build(remote, *labelled.flags(options))
     assert result.returncode == 0, result.stderr
     assert_same(remote, local)
-    assert all(remote.manifest[key] == local.manifest[key] for key in ("tag_counts", "value_ranges", "sample_texts"))
+    for key in ("tag_counts", "value_ranges", "sample_texts", "object_counts", "mask_counts"):
+        assert remote.manifest[key] == local.manifest[key] and local.manifest[key]
 
 
 def test_the_flowers_read_back_whole(cluster, tmp_path):
@@ -104,6 +106,10 @@ def test_javas_fuser_takes_every_variant_of_the_graph(cluster, small, tmp_path, 
 )
 def test_javas_fuser_takes_every_join_of_labels(cluster, tmp_path, options):
     assert_submitted(cluster, tmp_path / "in", tmp_path / "out", **labelled.everything(tmp_path / "in") | options)
+
+
+def test_javas_fuser_takes_annotations_alone(cluster, tmp_path):
+    assert_submitted(cluster, tmp_path / "in", tmp_path / "out", **annotated.yolo(tmp_path / "in", annotated.scenes(4)))
 
 
 def assert_submitted(cluster, source, output, **options):

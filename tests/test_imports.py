@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = kit.ROOT / "beam_pipeline"
 STAGES = "opening listing previous headers joining labels duplicates splits buckets sharding measuring writing".split()
-STAGES += ["analysis", "summarizing", "publishing"]
+STAGES += ["annotating", "analysis", "summarizing", "publishing"]
 # A package may import those that come before it, and so no two import each other.
 ORDER = [
     "filesystems",
@@ -120,6 +120,8 @@ def test_the_reader_needs_only_tensorflow(small):
         "google_crc32c",
         "jinja2",
         "pathspec",
+        "msgspec",
+        "yaml",
         "simplejpeg",
         "cloudpickle",
     ]

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.parse import unquote
 
+import annotated
 import kit
 import labelled
 import pandas as pd
@@ -156,6 +157,19 @@ assert "tensorflow" not in sys.modules
         assert sizes == [shard["bytes"]] * (shard["split"] == "train" and shard["bytes"] > 2000)
     with pytest.raises(DatasetError, match=r"no version 2\. It keeps 1"):
         open_dataset(remote.root, 2, cache=cache)
+
+
+def test_annotations_and_masks_are_read_from_the_store(store, tmp_path):
+    """YOLO's paths lead up and down in the bucket, and the masks lie outside the input."""
+    local, drawn, top = kit.Built(tmp_path / "pets/in", tmp_path / "out"), annotated.scenes(4), f"{store.url}/pets"
+    annotated.yolo(local.input, drawn)
+    for stem, scene in drawn.items():
+        annotated.put_mask(tmp_path, f"pets/masks/{stem}.png", scene)
+    for name, data in kit.snapshot(tmp_path / "pets").items():
+        if data:
+            open_folder(top).write(name, data)
+    build(f"{top}/in", f"{top}/out", annotations=f"{top}/in/data.yaml", masks=f"{top}/masks")
+    annotated.assert_as_drawn(kit.Built(None, download(f"{top}/out", local.output)), drawn)
 
 
 def test_tables_and_captions_are_read_from_the_store(store, tmp_path):

@@ -39,11 +39,11 @@ def test_a_users_own_pipeline_builds_and_updates(small, tmp_path):
     assert_own_pipeline_gives(small, tmp_path / "own", kit.SMALL_OPTIONS)
 
 
-def test_a_users_own_pipeline_follows_a_table_and_captions(tmp_path):
+def test_a_users_own_pipeline_follows_a_table_captions_boxes_and_masks(tmp_path):
     local = kit.Built(tmp_path / "in", tmp_path / "local")
-    build(local.input, local.output, **(options := labelled.everything(local.input)))
+    build(local.input, local.output, **(options := labelled.everything_annotated(local.input)))
     assert_own_pipeline_gives(local, tmp_path / "own", options)
-    labelled.everything(local.input, patients=8)
+    labelled.everything_annotated(local.input, patients=8)
     build(local.input, local.output)
     assert_own_pipeline_gives(local, tmp_path / "own", {})
 
