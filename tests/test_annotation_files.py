@@ -1,6 +1,7 @@
 """COCO, Pascal VOC, YOLO and masks as users have them, and as they go wrong. `plan` runs the build's own stages."""
 
 import json
+import shutil
 
 import annotated
 import kit
@@ -256,6 +257,11 @@ def test_with_masks_the_lists_for_segmentation_count(tmp_path):
     put_text(tmp_path, "ImageSets/Segmentation/val.txt", "\n".join(DRAWN))
     assert {split for split, _ in found_in(tmp_path, **options).values()} == {"val"}
     assert_as_drawn(tmp_path, annotations=tmp_path)
+
+    (tmp_path / "Annotations/001.xml").unlink()
+    assert "No boxes are annotated for 1 of 4 images" in warnings_of(tmp_path, **options)
+    shutil.rmtree(tmp_path / "Annotations")
+    assert preview(open_folder(tmp_path), options)["target_counts"] == {"segmentation": {"val": 4}}
 
 
 def test_the_voc_sample():

@@ -6,10 +6,11 @@ _GOLDEN = 0.618034  # of the colour wheel, so that neighbouring ids differ most
 
 
 def _rgb(number: int) -> bytes:
-    return bytes(round(255 * level) for level in colorsys.hsv_to_rgb((0.14 + number * _GOLDEN) % 1, 0.8, 1))
+    return bytes(round(255 * level) for level in colorsys.hsv_to_rgb((0.14 + number * _GOLDEN) % 1, 0.62, 1))
 
 
-PALETTE = b"".join(map(_rgb, range(255))) + b"\xff\xff\xff"
+# Masks count their classes from 1, after the background.
+PALETTE = b"".join(map(_rgb, range(-1, 254))) + b"\xff\xff\xff"
 
 
 def colour(number: int) -> str:

@@ -64,7 +64,7 @@ class AnnotationSource(abc.ABC):
         return self.survey().listing_hash
 
     def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
-        """None if the source has no boxes at all. Raises BadAnnotation, or Missing."""
+        """None if it says nothing of boxes. Raises BadAnnotation, or Missing."""
         return annotation.drawing
 
     def file_of(self, annotation: Annotation) -> Address:

@@ -35,35 +35,41 @@ class Voc(AnnotationSource):
 
     def survey(self) -> Survey:
         annotations, warnings = self._listed()
-        return Survey(self._hash_of(annotations), ("boxes",), warnings=tuple(warnings))
+        gives = ("boxes",) if any(annotation.file for annotation in annotations) else ()
+        return Survey(self._hash_of(annotations), gives, warnings=tuple(warnings))
 
-    def drawing(self, annotation: Annotation, image: Header) -> Drawing:
-        return _drawing(_parsed(small_file(self.file_of(annotation), annotation.stamp)))
+    def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
+        return _drawing(_parsed(small_file(self.file_of(annotation), annotation.stamp))) if annotation.file else None
 
     def _listed(self) -> tuple[list[Annotation], list[str]]:
         """Where there are lists, an image that is in none is not named: VOC 2012 marks only the people in those."""
         files = sorted(files_in(self.location))
-        if not (xml_files := [file for file in files if suffix(file.path) == ".xml"]):
-            raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
+        xml_files = [file for file in files if suffix(file.path) == ".xml"]
         if self.location.name.lower() == "annotations":
             beside = files_in(self.location.parent / "ImageSets")
             files = [file._replace(path=f"../ImageSets/{file.path}") for file in beside]
         overlaps, annotations, unlisted = Overlaps(), [], []
-        by_root = {root: self._splits(lists, overlaps) for root, lists in self._lists(files).items()}
+        by_root = {root: _Lines(self._splits(lists, overlaps)) for root, lists in self._lists(files).items()}
+        if not xml_files and not (by_root and self.has_masks):
+            raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
         for file in xml_files:
             name = comparable(file.path[: -len(".xml")])
             root = max((root for root in by_root if file.path.startswith(root)), key=len, default=None)
-            split = None if root is None else _split_of(stem(name), by_root[root])
+            split = None if root is None else by_root[root].take(stem(name))
             if root is None or split:
                 url = (self.location / file.path).url
                 annotations.append(Annotation(self.number, file.path, name, split, url, file.stamp))
             else:
                 unlisted.append(file.path)
-        warnings = list(overlaps.warnings(self.name))
+        for root, lines in by_root.items():  # an image without an XML file still has its split, and perhaps a mask
+            annotations += (
+                Annotation(self.number, f"{root}ImageSets:{it}", root + it, split) for it, split in lines.left()
+            )
+        warnings = list(overlaps.warnings(self.location.name))
         if unlisted:
             warnings.append(
                 f"Not read, since no list of ImageSets has them: {counted(len(unlisted), 'XML file')} of "
-                f"{quoted(self.name)}, such as {quoted(unlisted[0])}."
+                f"{quoted(self.location.name)}, such as {quoted(unlisted[0])}."
             )
         return annotations, warnings
 
@@ -79,7 +85,6 @@ class Voc(AnnotationSource):
         return {root: tasks[first] or tasks[second] for root, tasks in found.items()}
 
     def _splits(self, lists: list[tuple[str, Source]], overlaps: Overlaps) -> dict[str, str]:
-        """By each line, and by its last part if it is a path."""
         splits: dict[str, str] = {}
         for split, file in sorted(lists, key=lambda pair: split_order(pair[0])):
             for line in dict.fromkeys(listed_images(self.location / file.path, file.stamp)):
@@ -87,12 +92,27 @@ class Voc(AnnotationSource):
                 if name in splits and split != _REST_OF_TRAIN:
                     overlaps.add(splits[name], split)
                 splits.setdefault(name, "train" if split == _REST_OF_TRAIN else split)
-        return {posixpath.basename(name): split for name, split in splits.items()} | splits
+        return splits
 
 
-def _split_of(name: str, splits: dict[str, str]) -> str | None:
-    parts = name.split("/")
-    return next(filter(None, (splits.get("/".join(parts[start:])) for start in range(len(parts)))), None)
+class _Lines:
+    """Those of one ImageSets, with their splits. A line is usually a stem, but may be a path."""
+
+    def __init__(self, splits: dict[str, str]) -> None:
+        self._splits, self._taken = splits, set[str]()
+        self._by_ending = {posixpath.basename(line): line for line in splits} | {line: line for line in splits}
+
+    def take(self, name: str) -> str | None:
+        """The split of the XML file that has this path, without its extension."""
+        parts = name.split("/")
+        for start in range(len(parts)):
+            if line := self._by_ending.get("/".join(parts[start:])):
+                self._taken.add(line)
+                return self._splits[line]
+        return None
+
+    def left(self) -> Iterator[tuple[str, str]]:
+        return ((line, split) for line, split in self._splits.items() if line not in self._taken)
 
 
 def _parsed(data: bytes) -> Element:
