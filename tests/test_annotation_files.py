@@ -75,7 +75,9 @@ def one_coco(root, change=lambda file: None, name="a.jpg"):
     return {"annotations": put_json(root, "boxes.json", file), "max_rejected": 1}
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "pics/a.jpg", "./pics/a.JPG", "C:\\work\\pics\\a.jpg", "../pics/a.jpg", "a"])
+@pytest.mark.parametrize(
+    "name", ["a.jpg", "pics/a.jpg", "./pics/a.JPG", "C:\\work\\pics\\a.jpg", "../pics/a.jpg", "a", "../../up/1/a.jpg"]
+)
 def test_coco_names_its_image_in_any_of_these_ways(name, tmp_path):
     options = one_coco(tmp_path, lambda file: file["images"][0].update(file_name=name), "pics/a.jpg")
     assert found_in(tmp_path, **options) == {"pics/a.jpg": ("train", DOG)}
@@ -83,7 +85,7 @@ def test_coco_names_its_image_in_any_of_these_ways(name, tmp_path):
 
 def test_coco_may_have_numbers_as_text_and_no_sizes(tmp_path):
     def change(file):
-        file["images"] = [{"id": "100", "coco_url": "https://example.test/pics/a.jpg"}]
+        file["images"] = [{"id": "100", "coco_url": "https://example.test/pics/a.jpg", "width": "nan", "height": 3}]
         file["annotations"][0].update(image_id=100.0, category_id="7", bbox=["4", "6.0", 16, 18], iscrowd=False)
 
     assert found_in(tmp_path, **one_coco(tmp_path, change, "pics/a.jpg")) == {"pics/a.jpg": ("train", DOG)}
@@ -154,14 +156,14 @@ def test_broken_json_is_named_with_its_line(old, new, tmp_path):
 
 def test_boxes_slightly_outside_are_clipped_and_empty_ones_dropped(tmp_path):
     def change(file):
-        boxes = [[-1.5, 6, 10, 25], [5, 5, 0, 9], [40, 3, 1, 5], [9, 9, -3, 4], [0, 0, 40.004, 30]]
+        boxes = [[-1.5, 6, 10, 25], [5, 5, 0, 9], [40, 3, 1, 5], [9, 9, -3, 4], [0, 0, 40.004, 30], []]
         file["annotations"] += [file["annotations"][0] | {"bbox": box} for box in boxes]
         file["annotations"].append(file["annotations"][0] | {"image_id": 5})
 
     options = one_coco(tmp_path, change)
     assert found_in(tmp_path, **options)["a.jpg"][1] == [*DOG, ("dog", 0, 6, 8.5, 30), ("dog", 0, 0, 40, 30)]
     text = warnings_of(tmp_path, **options)
-    assert "Clipped 1 box that" in text and "Dropped 3 boxes with" in text and "'image_id 5, which is not" in text
+    assert "Clipped 1 box that" in text and "Dropped 4 boxes with" in text and "'image_id 5, which is not" in text
 
 
 def rejection(root, path, **options):
@@ -193,7 +195,45 @@ def test_a_turn_that_no_size_shows_gets_a_warning(tmp_path):
     assert "EXIF turns or mirrors 1 image" in warnings_of(tmp_path, **options)
 
 
+def test_a_missing_images_boxes_do_not_go_to_another_splits_namesake(tmp_path):
+    file = put_json(tmp_path, "instances_val.json", annotated.coco_json({"a.jpg": ONE, "b.jpg": ONE}))
+    for name in "ab":
+        put_image(tmp_path, f"train2017/{name}.jpg", ONE)
+    assert found_in(tmp_path, annotations=file) == {f"train2017/{name}.jpg": ("val", DOG) for name in "ab"}
+    put_image(tmp_path, "val2017/b.jpg", ONE)
+    assert found_in(tmp_path, annotations=file) == {"val2017/b.jpg": ("val", DOG)}
+
+
+def test_a_turned_box_rejects_its_image(tmp_path):
+    options = one_coco(tmp_path, lambda file: file["annotations"][0].update(attributes={"rotation": 0.0}))
+    assert found_in(tmp_path, **options) == {"a.jpg": ("train", DOG)}
+    options = one_coco(tmp_path, lambda file: file["annotations"][0].update(attributes={"rotation": 30.5}))
+    assert "a box of 'dog' with a rotation" in rejection(tmp_path, "a.jpg", **options)
+    turn = "<attributes><attribute><name>rotation</name><value>30.5</value></attribute></attributes></object>"
+    assert "line 4 a box of 'dog' with a rotation" in rejection(
+        tmp_path, "a.jpg", **one_voc(tmp_path, "</object>", turn)
+    )
+
+
+def test_files_of_one_split_that_number_a_class_differently_get_a_warning(tmp_path):
+    other = annotated.coco_json({"b.jpg": ONE})
+    other["categories"][0]["id"] = 2
+    put_image(tmp_path, "b.jpg", ONE)
+    files = [one_coco(tmp_path)["annotations"], put_json(tmp_path, "more.json", other)]
+    assert "give different ids to one class, 'cat'" in warnings_of(tmp_path, annotations=files)
+
+
 # Pascal VOC
+
+
+@pytest.mark.parametrize(
+    ("folder", "given"), [("annotations", "annotations"), ("outputs", ""), ("annotations/xmls", "annotations/xmls")]
+)
+def test_xml_files_in_any_folder_find_the_photo_and_not_its_trimap(folder, given, tmp_path):
+    put_image(tmp_path, "images/a.jpg", ONE)
+    put_mask(tmp_path, "annotations/trimaps/a.png", ONE)
+    put_text(tmp_path, f"{folder}/a.xml", annotated.voc_xml(ONE))
+    assert found_in(tmp_path, annotations=tmp_path / given) == {"images/a.jpg": ("train", DOG)}
 
 
 def one_voc(root, old="", new=""):
@@ -290,6 +330,9 @@ def test_the_voc_sample():
         ("{}/images", "{}/labels", "train: /content/pets/train/images\nval: D:\\pets\\val\\images"),
         ("{}/images/day 1", "{}/labels/day 1", "train: ../train/images\nval: ../val/images\ntest: ../test/images"),
         ("images/{}", "labels/{}", "train: train.txt\nval: val.txt"),
+        ("images/{}", "labels/{}", "Train: train.txt\nValidation: val.txt"),
+        ("{}/images", "{}/labels", "train: Pets-1/train/images\nval: Pets-1/val/images"),
+        ("{}", "labels", "train: train\nval: val"),
     ],
 )
 def test_yolo_layouts(image, label, config, tmp_path):
@@ -380,7 +423,80 @@ def test_yolo_without_any_label_file_is_not_taken_for_empty_scenes(tmp_path):
         planned(tmp_path, **options)
 
 
+def test_yolo_labels_that_cannot_be_used_do_not_pass_for_empty_scenes(tmp_path):
+    options = one_yolo(tmp_path, "1 0.3 0.5 0.4 0.6")
+    put_image(tmp_path, "images/b.jpg", ONE)
+    (tmp_path / "labels/b.txt").symlink_to("not fetched")
+    assert "b.txt' is a link that leads nowhere" in rejection(tmp_path, "images/b.jpg", **options)
+    put_text(tmp_path, "labels/day/a.txt", "")
+    assert "labels/day/a.txt' at" in warnings_of(tmp_path, **options)
+    (tmp_path / "labels/a.txt").rename(tmp_path / "images/a.txt")
+    with pytest.raises(BuildError, match="Those are no --captions"):
+        planned(tmp_path, captions=True, **options)
+
+
+def test_one_yolo_label_file_never_serves_two_folders(tmp_path):
+    for name in ("train/a.jpg", "val/a.jpg"):
+        put_image(tmp_path, name, ONE)
+    put_text(tmp_path, "labels/a.txt", "")
+    file = put_text(tmp_path, "data.yaml", "train: train\nval: val\nnames: [cat, dog]")
+    with pytest.raises(BuildError, match=r"labels/a\.txt' could be the labels of"):
+        planned(tmp_path, annotations=file)
+    put_text(tmp_path, "val/a.txt", annotated.yolo_text(ONE))
+    assert found_in(tmp_path, annotations=file) == {"train/a.jpg": ("train", []), "val/a.jpg": ("val", DOG)}
+
+
+def test_yolo_names_only_its_own_images_also_through_a_link(tmp_path):
+    options = one_yolo(tmp_path / "export", annotated.yolo_text(ONE))
+    put_image(tmp_path, "others/a.jpg", ONE)
+    with pytest.raises(BuildError, match="names none of the images"):
+        planned(tmp_path / "others", **options)
+    (tmp_path / "link").symlink_to("export/images")
+    assert found_in(tmp_path / "link", **options) == {"a.jpg": ("train", DOG)}
+    put_text(tmp_path, "export/data.yaml", "train: train.txt\nnames: [cat, dog]")
+    put_text(tmp_path, "export/train.txt", "/content/set/images/a.jpg")
+    assert found_in(tmp_path / "export", **options) == {"images/a.jpg": ("train", DOG)}
+
+
+def test_a_yolo_path_that_passes_the_exports_own_images_by_gets_a_warning(tmp_path):
+    annotated.yolo(tmp_path, DRAWN)
+    options = annotated.yolo(tmp_path / "export", DRAWN)
+    assert f"for train, not to '{tmp_path}/export/train/images'" in warnings_of(tmp_path, **options)
+    assert "not to" not in warnings_of(tmp_path / "export", **options)
+
+
+def test_of_identical_images_the_annotated_one_stays(tmp_path):
+    options = one_yolo(tmp_path, annotated.yolo_text(ONE))
+    put_image(tmp_path, "images/0.jpg", ONE)
+    assert found_in(tmp_path, drop_duplicates=True, **options) == {"images/a.jpg": ("train", DOG)}
+
+
 # Masks
+
+
+def test_inner_folders_give_the_splits(tmp_path):
+    """As ADE20K has them."""
+    for name in ("training/a", "validation/b"):
+        put_image(tmp_path, f"images/{name}.jpg", ONE)
+        put_mask(tmp_path, f"annotations/{name}.png", ONE)
+    put_image(tmp_path, "images/testing/c.jpg", ONE)
+    options = {"masks": tmp_path / "annotations", "unlisted": "unlabelled"}
+    assert preview(open_folder(tmp_path), options)["split_counts"] == {"train": 1, "val": 1, "test": 1}
+    assert preview(open_folder(tmp_path), options | {"layout": "classes"})["split_counts"] == {"train": 3}
+
+
+def test_vocs_masks_alone_get_a_warning_of_its_lists(tmp_path):
+    options = annotated.voc_with_masks(tmp_path, DRAWN)
+    assert "ImageSets" in warnings_of(tmp_path, masks=options["masks"]) and "ImageSets" not in warnings_of(
+        tmp_path, **options
+    )
+
+
+def test_each_videos_masks_stay_with_it(tmp_path):
+    options = [annotated.masks(tmp_path / video, {"1": ONE, "2": ONE})["masks"] for video in ("a", "b")]
+    (tmp_path / "a/images/2.jpg").unlink()
+    expected = {f"{video}/images/{at}.jpg": f"{video}/masks/{at}.png" for video, at in ("a1", "b1", "b2")}
+    assert masks_of(tmp_path, masks=options) == expected
 
 
 def masks_of(root, **options):
@@ -431,6 +547,8 @@ def test_wrong_paths_are_refused_at_once(tmp_path, capsys):
     annotated.masks(tmp_path / "in", DRAWN)
     with pytest.raises(UsageError, match="holds the images too"):
         planned(tmp_path / "in", masks=tmp_path / "in")
+    with pytest.raises(BuildError, match="8 were taken for masks"):
+        planned(tmp_path, masks=tmp_path / "in")
     with pytest.raises(BuildError, match="holds no XML file"):
         planned(tmp_path / "in", annotations=tmp_path / "in/masks")
     with pytest.raises(UsageError, match=r"takes a COCO \.json file"):

@@ -99,7 +99,7 @@ class Given(NamedTuple):
     text: str | None = None
     group: str | None = None
     split: str | None = None  # from a cell, or else from annotations
-    table_split: str | None = None  # from the table's name, which counts for less than a split folder
+    table_split: str | None = None  # from the table's name or an inner folder's; a top folder's counts for more
     tables: int = 0  # those that have a row for it, as a bit for each
     annotated: Annotated | None = None
 

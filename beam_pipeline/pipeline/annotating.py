@@ -11,8 +11,8 @@ from beam_pipeline.imaging.inspection import for_each
 from beam_pipeline.pipeline.elements import Annotations, Inspected, Many, One, SamplesAndAnnotations
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.sources.annotations.combining import annotated, without_image
-from beam_pipeline.sources.annotations.pairing import pair
+from beam_pipeline.sources.annotations.combining import annotated, with_folder_split, without_image
+from beam_pipeline.sources.annotations.pairing import SplitFolders, pair
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSources, Surveyed
 from beam_pipeline.sources.names import comparable, name_hash
 from beam_pipeline.sources.tables.matching import as_unlisted
@@ -29,14 +29,20 @@ def JoinAnnotations(
     """
     sources = run | "Survey" >> flow.Map(_survey)
     annotations = sources | "ListAnnotations" >> flow.FlatMap(_list, run)
+    nothing = run | "NoFiles" >> flow.Map(_no_files)
+    folders = (samples, nothing) | "CountFolders" >> flow.Count(SplitFolders, SplitFolders.add)
     by_name = flow.Regroup(SamplesAndAnnotations, (_files_by_name, _annotations_by_name), partitions)
-    return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, run), sources
+    return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, folders, run), sources
 
 
 def _survey(run: Run) -> AnnotationSources:
     run.advance(_STAGE)
     with run.may_refuse():
         return AnnotationSources(Surveyed(source, source.survey()) for source in run.request.find_annotations())
+
+
+def _no_files(run: Run) -> Inspected:
+    return Inspected()
 
 
 def _list(sources: AnnotationSources, run: Run) -> Iterator[Annotations]:
@@ -56,16 +62,17 @@ def _annotations_by_name(annotations: Annotations) -> Iterator[tuple[int, Annota
     return ((name_hash(annotation.image), annotation) for annotation in annotations)
 
 
-def _match(items: SamplesAndAnnotations, surveyed: AnnotationSources, run: Run) -> Inspected:
+def _match(items: SamplesAndAnnotations, surveyed: AnnotationSources, folders: SplitFolders, run: Run) -> Inspected:
     (samples, annotations), sources, root = items.apart(), [source for source, _ in surveyed], run.request.input
     with run.may_refuse():
-        by_path, unmatched = pair(samples, annotations, sources, root.root)
+        by_path, unmatched = pair(samples, annotations, sources, root.root, folders)
         named = [_with_known_geometry(sample) for sample in samples if sample.path in by_path]
         named = for_each(root, named, lambda it: _with_checked_mask(annotated(it, by_path[it.path], sources), run))
     run.advance("Matching annotations", len(named))
     others = [sample for sample in samples if sample.path not in by_path]
     others = [it if it.given and it.given.tables else as_unlisted(it, run.settings) for it in others]
-    return Inspected([*named, *others, *(without_image(it, sources[it.source]) for it in unmatched)])
+    files = [*named, *others] if run.settings.layout == "classes" else map(with_folder_split, named + others)
+    return Inspected([*files, *(without_image(it, sources[it.source]) for it in unmatched)])
 
 
 def _with_known_geometry(sample: Sample) -> Sample:

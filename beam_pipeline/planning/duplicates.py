@@ -117,7 +117,8 @@ def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = Non
     return settled
 
 
-def _seniority(sample: Sample) -> tuple[bool, bool, bool, str]:
-    """What is already stored stays. Then a given val or test split stays whole, at the cost of train."""
+def _seniority(sample: Sample) -> tuple[bool, bool, bool, bool, int, str]:
+    """What is already stored stays. Then a given val or test split stays whole, and then the most annotated copy."""
     is_gone = sample.is_removed or sample.status == REJECTED
-    return sample.is_new_image, is_gone, sample.split in (None, "train"), sample.path
+    boxes, lacks_mask = sample.targets.boxes.names if sample.targets.boxes else (), not sample.targets.segmentation
+    return sample.is_new_image, is_gone, sample.split in (None, "train"), lacks_mask, -len(boxes), sample.path

@@ -138,6 +138,8 @@ class InputCounts(Tally):
             files, advice = sum(self.files.by_status().values()), "Give the folder that holds the class folders, and"
             if excluded := self.notes["excluded"]:
                 advice = f"--include and --exclude left out {excluded:,}. Compare them with the paths below INPUT, and"
+            elif masks := self.notes["mask"]:
+                advice = f"{masks:,} were taken for masks. Give --masks a folder that holds only those, and"
             raise BuildError(
                 f"There are no images in {quoted(source)}, among its {counted(files, 'file')}. "
                 f"{advice} check that its disk is mounted."

@@ -12,6 +12,7 @@ def annotation_warnings(summary: Summary, dataset: DatasetPlan) -> Iterator[str]
     counts, images = summary.objects, summary.sizes.total()
     for _, survey in dataset.annotations:
         yield from survey.warnings
+    yield from _clashing_ids(dataset)
     if "boxes" in dataset.annotated:
         yield from _boxes(counts, images, summary.splits(), dataset.object_classes)
     if "segmentation" in dataset.annotated:
@@ -22,6 +23,19 @@ def annotation_warnings(summary: Summary, dataset: DatasetPlan) -> Iterator[str]
             f"{quoted(counts.examples[TURNED_UNSEEN][0])}. Boxes and masks are taken to be of the upright image; "
             "check that the tool which drew them showed it so."
         )
+
+
+def _clashing_ids(dataset: DatasetPlan) -> Iterator[str]:
+    first: dict[tuple[str, str], tuple[int, str]] = {}
+    for source, survey in dataset.annotations:
+        for number, name in survey.categories.items():
+            earlier, other = first.setdefault((survey.split or "train", name), (number, source.name))
+            if earlier != number:
+                yield (
+                    f"{quoted(other)} and {quoted(source.name)} give different ids to one class, {quoted(name)}. "
+                    "Classes are merged by name, and category_ids has the ids of the first."
+                )
+                break
 
 
 def _boxes(counts: ObjectCounts, images: int, splits: list[str], classes: list[str]) -> Iterator[str]:

@@ -215,7 +215,7 @@ def _check_given_splits(folders: list[str], by_tables: set[str], settings: Setti
     if settings.split is None:
         return
     if clash := sorted(by_tables & settings.generated_splits - {"train"}):
-        giver = "a table" if not settings.annotations else "an annotation, or the name of its file,"
+        giver = "a table" if not settings.is_annotated else "an annotation, or the name of a file or folder,"
         raise BuildError(
             f"--split would make a split that {giver} already gives: {some(clash)}. "
             "Leave --split out to use that, or name only splits that it does not have."

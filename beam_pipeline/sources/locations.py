@@ -71,6 +71,13 @@ class Address(NamedTuple):
     def holds(self, other: "Address") -> bool:
         return f"{other.url}/".startswith(f"{self.url}/")
 
+    def as_reached_from(self, other: "Address") -> "Address":
+        """Spelled as a path below `other`, if links make it one."""
+        if other.holds(self) or not (isinstance(self.store, LocalFolder) and isinstance(other.store, LocalFolder)):
+            return self
+        real, top = (Address(it.store, os.path.realpath(it.url)) for it in (self, other))
+        return other / posixpath.relpath(real.url, top.url) if top.holds(real) else self
+
     def is_folder(self) -> bool:
         if isinstance(self.store, LocalFolder):
             return os.path.isdir(self.url)

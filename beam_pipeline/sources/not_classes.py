@@ -151,6 +151,11 @@ def holds_annotations(folder: str) -> bool:
     return bool(words & _ANNOTATION_WORDS) or {"ground", "truth"} <= words
 
 
+def holds_only_annotations(folder: str) -> bool:
+    """As trimaps and train_masks do, but not face_masks."""
+    return holds_annotations(folder) and _words(folder) <= {*_ANNOTATION_WORDS, *SPLIT_SPELLINGS, "ground", "truth"}
+
+
 @functools.lru_cache(maxsize=4096)
 def _words(name: str) -> frozenset[str]:
     """JPEGImages has two, and train2017 one."""

@@ -46,6 +46,7 @@ class _Entry(msgspec.Struct, gc=False):
     bbox: list[float] | None = None
     iscrowd: int | bool | None = None
     caption: str | None = None
+    attributes: Any = None
 
 
 class _Contents(msgspec.Struct):
@@ -57,12 +58,13 @@ class _Contents(msgspec.Struct):
 class _Gathered:
     """One image's entries, at 40 bytes a box."""
 
-    __slots__ = ("captions", "corners", "crowd", "names")
+    __slots__ = ("captions", "corners", "crowd", "names", "turned")
 
     def __init__(self) -> None:
         self.names: list[str] = []
         self.corners = array("d")
         self.crowd: tuple[int, ...] = ()
+        self.turned: tuple[int, ...] = ()
         self.captions: tuple[str, ...] = ()
 
 
@@ -73,6 +75,7 @@ class Coco(AnnotationSource):
     format = "coco"
     title = "COCO file"
     pairing_rule = "A file_name must be the end of an image's path, or end with that path"
+    pairs_by = "path"
 
     def listing_hash(self) -> int:
         return listing_hash(Source(self.name, *self.stamp))
@@ -98,7 +101,9 @@ class Coco(AnnotationSource):
             if number in names:
                 continue
             names[number], own = name, gathered.pop(number, None) or _Gathered()
-            drawing = Drawing(own.names, own.corners, own.crowd, size=stated_size(image.height, image.width))
+            drawing = Drawing(
+                own.names, own.corners, own.crowd, (), stated_size(image.height, image.width), (), own.turned
+            )
             said: dict[str, Any] = {"captions": own.captions, "drawing": drawing if has_boxes else None}
             yield Annotation(self.number, f"images[{at}]", comparable(name), split, image_id=number, **said)
         for number in gathered:
@@ -133,7 +138,7 @@ class Coco(AnnotationSource):
                 continue
             if "boxes" not in gives:
                 raise self.refusal(f"begins with captions, and has a bbox in annotations[{at}]. Give each kind a file.")
-            if not entry.bbox or len(entry.bbox) != 4:
+            if entry.bbox is None or len(entry.bbox) not in (0, 4):
                 found = "no bbox" if entry.bbox is None else f"the bbox {entry.bbox!r:.100}"
                 raise self.refusal(f"has {found} in annotations[{at}]. Each needs one of x, y, width and height.")
             if entry.category_id not in categories:
@@ -142,7 +147,9 @@ class Coco(AnnotationSource):
                 )
             if entry.iscrowd:
                 own.crowd += (len(own.names),)
-            x, y, width, height = entry.bbox
+            if isinstance(entry.attributes, dict) and entry.attributes.get("rotation") not in (None, 0, 180, 360):
+                own.turned += (len(own.names),)
+            x, y, width, height = entry.bbox or (0.0, 0.0, 0.0, 0.0)
             own.names.append(categories[entry.category_id])
             own.corners.extend((x, y, x + width, y + height))
         return gathered

@@ -1,6 +1,7 @@
 """From an image's annotations to what they give it together."""
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format.reasons import NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import Annotated, Given, LeftOut, MaskFile, Sample, Source
+from beam_pipeline.settings import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation, checked_boxes
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
 from beam_pipeline.text import quoted, valid_utf8
 
+_SPLIT_FOLDER = re.compile(rf"(?:images?[-_ ])?({'|'.join(SPLIT_SPELLINGS)})[-_ ]?(?:images?|\d{{4}})?")
 _Said = list[tuple[Annotation, Any]]
 
 
@@ -50,6 +53,15 @@ def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequen
     return sample._replace(
         given=given._replace(text=given.text or "".join(captions[:1]) or None, split=split, annotated=found)
     )
+
+
+def with_folder_split(sample: Sample) -> Sample:
+    """As in images/val/1.jpg or val2017/1.jpg. It counts for less than any other split that the image is given."""
+    found = (_SPLIT_FOLDER.fullmatch(folder.lower()) for folder in sample.path.split("/")[:-1])
+    if not sample.header or len(splits := {SPLIT_SPELLINGS[match[1]] for match in found if match}) != 1:
+        return sample
+    given = sample.given or Given()
+    return sample._replace(given=given._replace(table_split=given.table_split or splits.pop()))
 
 
 def without_image(annotation: Annotation, source: AnnotationSource) -> Sample:

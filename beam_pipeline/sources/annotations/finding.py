@@ -29,13 +29,13 @@ def find_sources(settings: Settings, input: Folder, clients: Clients | None) -> 
                     f"Put it back, or give its path in {option}."
                 )
             if option == "--masks":
-                sources.append(_masks(name, len(sources), location, root))
+                sources.append(_masks(name, len(sources), location, root, settings))
             else:
-                sources.append(_annotations(name, len(sources), location, root, bool(settings.masks)))
+                sources.append(_annotations(name, len(sources), location, root, settings))
     return sources
 
 
-def _masks(name: str, number: int, location: Address, input: Address) -> MaskFolder:
+def _masks(name: str, number: int, location: Address, input: Address, settings: Settings) -> MaskFolder:
     if not location.is_folder():
         raise UsageError(f"--masks takes a folder, and {quoted(location.url)} is a file.")
     if location.holds(input):
@@ -43,13 +43,13 @@ def _masks(name: str, number: int, location: Address, input: Address) -> MaskFol
             f"--masks {quoted(location.url)} holds the images too, so masks could not be told from them. "
             "Give a folder that has only masks."
         )
-    return MaskFolder(name, number, location)
+    return MaskFolder(name, number, location, not settings.annotations)
 
 
-def _annotations(name: str, number: int, location: Address, input: Address, has_masks: bool) -> AnnotationSource:
+def _annotations(name: str, number: int, location: Address, input: Address, settings: Settings) -> AnnotationSource:
     """A format's library is loaded only here: the package must load without those, for the reader."""
     if location.is_folder():
-        return Voc(name, number, location, has_masks)
+        return Voc(name, number, location, bool(settings.masks))
     stamp = location.stamp()
     if suffix(name) == ".json":
         from beam_pipeline.sources.annotations.coco import Coco
@@ -64,6 +64,7 @@ def _annotations(name: str, number: int, location: Address, input: Address, has_
     from beam_pipeline.sources.annotations.yolo_config import parse_config
 
     try:
-        return Yolo(name, number, location, stamp, parse_config(text_of(small_file(location, stamp))), input)
+        config = parse_config(text_of(small_file(location, stamp)))
     except BadAnnotation as bad:
         raise BuildError(f"The {Yolo.title} {quoted(location.url)} {bad}.") from None
+    return Yolo(name, number, location, stamp, config, input, settings.captions)

@@ -12,10 +12,12 @@ from beam_pipeline.sources.names import comparable, stem
 
 @dataclass(frozen=True)
 class MaskFolder(AnnotationSource):
+    is_alone: bool  # whether no --annotations is given
+
     format = "masks"
     title = "folder of masks"
     pairing_rule = "A mask must have its image's stem, as 1.png has that of 1.jpg"
-    pairs_by_stem = True
+    pairs_by = "stem"
 
     def annotations(self) -> Iterator[Annotation]:
         for file in files_in(self.location):
@@ -24,7 +26,10 @@ class MaskFolder(AnnotationSource):
                 yield Annotation(self.number, file.path, stem(comparable(file.path)), None, url, file.stamp)
 
     def survey(self) -> Survey:
-        return Survey(self._hash_of(self.annotations()), ("segmentation",))
+        warnings = []
+        if self.is_alone and (self.location.parent / "ImageSets").is_folder():
+            warnings.append("The splits of ImageSets, beside the masks, are read only with --annotations VOC_FOLDER.")
+        return Survey(self._hash_of(self.annotations()), ("segmentation",), warnings=tuple(warnings))
 
     def mask_file(self, annotation: Annotation) -> MaskFile:
         return MaskFile(os.fsencode(posixpath.join(self.name, annotation.where)), *annotation.stamp)

@@ -26,6 +26,7 @@ class Drawing(NamedTuple):
     difficult: Sequence[int] = ()
     size: Shape | None = None  # that the annotation states
     lines: Sequence[int] = ()  # of each box, in a file of the image's own
+    turned: Sequence[int] = ()  # the positions of those that CVAT gives a rotation, which their corners lack
 
 
 def class_name(text: str) -> str:
@@ -44,7 +45,7 @@ def distinct_names(categories: Mapping[int, str]) -> dict[int, str]:
 
 def stated_size(height: float | None, width: float | None) -> Shape | None:
     """Labelling tools write 0 where they do not know."""
-    return (round(height), round(width)) if height and width else None
+    return (round(height), round(width)) if height and width and math.isfinite(height + width) else None
 
 
 def size_mismatch(size: Shape | None, image: Header) -> str | None:
@@ -62,6 +63,8 @@ def checked_boxes(drawing: Drawing, image: Header) -> Boxes:
     """Clips the boxes to the image and drops the empty ones. Raises BadAnnotation."""
     if mismatch := size_mismatch(drawing.size, image):
         raise BadAnnotation(f"states {mismatch}")
+    if drawing.turned:
+        raise _bad_box(drawing, drawing.turned[0], "with a rotation, and turned boxes are not read")
     height, width = float(image.height), float(image.width)
     slight = max(_SLIGHT_PIXELS, _SLIGHT_SHARE * max(height, width))
     kept: list[int] = []

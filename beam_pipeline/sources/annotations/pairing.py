@@ -3,19 +3,33 @@
 import itertools
 import operator
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.settings import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
 from beam_pipeline.sources.names import comparable, splits_in, stem
-from beam_pipeline.sources.not_classes import holds_annotations
+from beam_pipeline.sources.not_classes import holds_annotations, holds_only_annotations
+from beam_pipeline.tally import Tally
 from beam_pipeline.text import quoted, some
 
 _Closeness = tuple[int, ...]
 _Parts = tuple[str, ...]
+_ELSEWHERE = re.compile(r"/|\.\./|[A-Za-z]+:/")  # how a path begins that leaves its dataset
+
+
+@dataclass
+class SplitFolders(Tally):
+    """The splits that the folders of the input's images are named after."""
+
+    splits: set[str] = field(default_factory=set)
+
+    def add(self, samples: Iterable[Sample]) -> None:
+        self.splits.update(*map(splits_in, {posixpath.dirname(it.path) for it in samples if it.may_be_named}))
 
 
 class Pairs(NamedTuple):
@@ -24,17 +38,22 @@ class Pairs(NamedTuple):
 
 
 def pair(
-    samples: Iterable[Sample], annotations: Iterable[Annotation], sources: Sequence[AnnotationSource], root: str
+    samples: Iterable[Sample],
+    annotations: Iterable[Annotation],
+    sources: Sequence[AnnotationSource],
+    root: str,
+    folders: SplitFolders,
 ) -> Pairs:
     """`samples` must hold every file with the name hash of one of the annotations. `root` is the input's.
 
     Of the images that it fits, an annotation takes the closest; and an image keeps the closest of each source's.
+    Folders of files with its stem count as one source for that, since each may be of another video or the like.
     """
-    images, unmatched = _Images(samples, root), []
-    suitors: dict[tuple[str, int], list[tuple[_Closeness, Annotation]]] = defaultdict(list)
+    images, unmatched = _Images(samples, root, folders.splits), []
+    suitors: dict[tuple[str, int | str], list[tuple[_Closeness, Annotation]]] = defaultdict(list)
     for annotation in sorted(annotations, key=lambda it: (it.source, it.where)):
         source = sources[annotation.source]
-        found = list(images.with_stem(annotation) if source.pairs_by_stem else images.at_path(annotation, source))
+        found = list(images.named_by(annotation, source))
         if not found:
             unmatched.append(annotation)
             continue
@@ -45,7 +64,7 @@ def pair(
                 f"has {quoted(annotation.image)}, which fits more than one image: {some(sorted(chosen))}. "
                 "Leave the others out with --exclude, or give the folder that holds the right one as INPUT."
             )
-        suitors[chosen[0], annotation.source].append((best, annotation))
+        suitors[chosen[0], source.format if source.pairs_by == "stem" else source.number].append((best, annotation))
     by_path: dict[str, list[Annotation]] = defaultdict(list)
     for (path, _), found_by in suitors.items():
         best = max(closeness for closeness, _ in found_by)
@@ -62,8 +81,8 @@ class _Image(NamedTuple):
 class _Images:
     """Indexed so that a thousand videos, each with its 0001.jpg, take no longer than other images."""
 
-    def __init__(self, samples: Iterable[Sample], root: str) -> None:
-        self._root = _parts(comparable(root))
+    def __init__(self, samples: Iterable[Sample], root: str, split_folders: set[str]) -> None:
+        self._root, self._split_folders = _parts(comparable(root)), split_folders
         self._by_path: dict[_Parts, list[_Image]] = defaultdict(list)
         self._by_ending: dict[_Parts, list[_Image]] = defaultdict(list)
         self._by_stem: dict[tuple[str, str], list[_Image]] = defaultdict(list)  # and by each folder, or by none
@@ -78,22 +97,36 @@ class _Images:
                     for folder in {"", *parts[:-1]}:
                         self._by_stem[name, folder].append(image)
 
-    def at_path(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
+    def named_by(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
+        if source.pairs_by == "path":
+            return self._at_path(annotation, source)
+        return self._with_stem(annotation) if source.pairs_by == "stem" else self._at_url(annotation)
+
+    def _at_path(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
         """Those whose path ends with the annotation's, or is the end of it."""
-        if not (name := _parts(annotation.image)):
-            return
+        name, home = _parts(annotation.image), comparable(source.location.parent.url)
+        beside, home_parts = _parts(posixpath.normpath(posixpath.join(home, annotation.image))), _parts(home)
+        for sample, url in self._named(name, is_elsewhere=bool(_ELSEWHERE.match(annotation.image))):
+            in_common, splits = _shared(url[::-1], name[::-1]), _splits_of(url[len(self._root) : -1])
+            # Its own split's image is gone, and this is a namesake.
+            if in_common == 1 and splits and annotation.split in self._split_folders - splits:
+                continue
+            nearness = _shared(url, home_parts), annotation.split in splits
+            yield (in_common, url == beside, self._is_no_mask(url), *nearness), sample
+
+    def _named(self, name: _Parts, is_elsewhere: bool) -> list[_Image]:
         found = list(self._by_ending.get(name, ()))
         for start in range(1, len(name)):
             found += self._by_path.get(name[start:], ())
-        if not found and len(name) == 1:  # written without its extension
-            found = self._by_stem.get((name[0], ""), [])
-        home = comparable(source.location.parent.url)
-        beside, home_parts = _parts(posixpath.normpath(posixpath.join(home, annotation.image))), _parts(home)
-        for sample, url in found:
-            is_in_split = annotation.split in _splits_of(url[len(self._root) - 1 : -1])
-            yield (_shared(url[::-1], name[::-1]), url == beside, _shared(url, home_parts), is_in_split), sample
+        if found or not name or not (is_elsewhere or len(name) == 1):
+            return found
+        return self._by_stem.get((name[-1], ""), [])  # without its extension, or in the folders of another machine
 
-    def with_stem(self, annotation: Annotation) -> Iterator[tuple[_Closeness, Sample]]:
+    def _at_url(self, annotation: Annotation) -> Iterator[tuple[_Closeness, Sample]]:
+        if (url := _parts(annotation.image))[: len(self._root)] == self._root:
+            yield from (((), image.sample) for image in self._by_path.get(url[len(self._root) :], ()))
+
+    def _with_stem(self, annotation: Annotation) -> Iterator[tuple[_Closeness, Sample]]:
         """The image must lie in folders named as the file's, such as cat/ or VOC2012/, and not in another split's."""
         *folders, name = _parts(annotation.image) or ("",)
         needed = [
@@ -104,7 +137,12 @@ class _Images:
             shared = _shared(url[:-1], own)
             its, ours = _splits_of(url[shared:-1]), _splits_of(own[shared:])
             if set(needed) <= set(url[:-1]) and not (its and ours and its.isdisjoint(ours)):
-                yield (url[-1] == name, shared, len(its & ours), len(set(url[shared:-1]) & set(own[shared:]))), sample
+                nearness = shared, len(its & ours), len(set(url[shared:-1]) & set(own[shared:]))
+                yield (url[-1] == name, url[:-1] == own, self._is_no_mask(url), *nearness), sample
+
+    def _is_no_mask(self, url: _Parts) -> bool:
+        """Masks and previews have their images' stems, and often lie nearer to the annotations than those do."""
+        return not any(map(holds_only_annotations, url[len(self._root) : -1]))
 
 
 def _parts(path: str) -> _Parts:

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
@@ -19,7 +19,7 @@ class Annotation(NamedTuple):
 
     source: int  # a position among the dataset's sources
     where: str  # its place in that source, for messages
-    image: str  # the path or stem that names the image, made comparable
+    image: str  # what names the image, made comparable
     split: str | None = None
     file: str | None = None  # the URL of its XML file, label file or mask
     stamp: Stamp = Stamp()
@@ -51,7 +51,7 @@ class AnnotationSource(abc.ABC):
     format: ClassVar[str]
     title: ClassVar[str]
     pairing_rule: ClassVar[str]  # for a user whose images it does not find
-    pairs_by_stem: ClassVar[bool] = False  # else by path
+    pairs_by: ClassVar[Literal["path", "stem", "url"]]  # what an annotation's `image` is
 
     @abc.abstractmethod
     def annotations(self) -> Iterator[Annotation]: ...

@@ -11,9 +11,12 @@ from beam_pipeline.sources.locations import Address
 from beam_pipeline.text import counted, quoted
 
 MOST_BYTES = 20_000_000  # of one image's annotation, or of a data.yaml
+BROKEN_LINK = Stamp(size=-1)
 
 
 def small_file(file: Address, stamp: Stamp) -> bytes:
+    if stamp == BROKEN_LINK:
+        raise BadAnnotation("is a link that leads nowhere")
     if stamp.size > MOST_BYTES:
         raise BadAnnotation(f"has over {MOST_BYTES:,} bytes, which is the limit")
     return file.read(stamp)

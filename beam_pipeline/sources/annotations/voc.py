@@ -28,7 +28,7 @@ class Voc(AnnotationSource):
     format = "voc"
     title = "Pascal VOC folder"
     pairing_rule = "An XML file must have its image's stem, and a line of ImageSets must be that stem"
-    pairs_by_stem = True
+    pairs_by = "stem"
 
     def annotations(self) -> Iterator[Annotation]:
         return iter(self._listed()[0])
@@ -45,20 +45,23 @@ class Voc(AnnotationSource):
         """Where there are lists, an image that is in none is not named: VOC 2012 marks only the people in those."""
         files = sorted(files_in(self.location))
         xml_files = [file for file in files if suffix(file.path) == ".xml"]
-        if self.location.name.lower() == "annotations":
-            beside = files_in(self.location.parent / "ImageSets")
-            files = [file._replace(path=f"../ImageSets/{file.path}") for file in beside]
+        if self.location.name.lower() == "annotations" and (beside := self.location.parent / "ImageSets").is_folder():
+            files = [file._replace(path=f"../ImageSets/{file.path}") for file in files_in(beside)]
         overlaps, annotations, unlisted = Overlaps(), [], []
         by_root = {root: _Lines(self._splits(lists, overlaps)) for root, lists in self._lists(files).items()}
         if not xml_files and not (by_root and self.has_masks):
             raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
+        # A folder that has them all, whatever its name, says nothing of where their images are.
+        top = posixpath.join(posixpath.commonpath([posixpath.dirname(it.path) for it in xml_files] or [""]), "")
         for file in xml_files:
             name = comparable(file.path[: -len(".xml")])
             root = max((root for root in by_root if file.path.startswith(root)), key=len, default=None)
             split = None if root is None else by_root[root].take(stem(name))
             if root is None or split:
                 url = (self.location / file.path).url
-                annotations.append(Annotation(self.number, file.path, name, split, url, file.stamp))
+                annotations.append(
+                    Annotation(self.number, file.path, name.removeprefix(comparable(top)), split, url, file.stamp)
+                )
             else:
                 unlisted.append(file.path)
         for root, lines in by_root.items():  # an image without an XML file still has its split, and perhaps a mask
@@ -137,7 +140,7 @@ def _parsed(data: bytes) -> Element:
 def _drawing(root: Element) -> Drawing:
     if root.tag.lower() != "annotation":
         raise BadAnnotation(f"is not in Pascal VOC's layout: it begins with <{printable(root.tag)}>, not <annotation>")
-    names, corners, difficult, lines = [], list[float](), [], []
+    names, corners, difficult, lines, turned = [], list[float](), [], [], []
     for position, item in enumerate(root.findall("object")):  # a person's parts lie deeper, and are no objects
         names.append(class_name(_child(item, "name").text or ""))
         box = _child(item, "bndbox", has_text=False)
@@ -146,9 +149,11 @@ def _drawing(root: Element) -> Drawing:
         lines.append(int(box.attrib["line"]))
         if item.findtext("difficult", "").strip().lower() in ("1", "true"):
             difficult.append(position)
+        if (angle := item.find("attributes/attribute[name='rotation']/value")) is not None and _number(angle) % 180:
+            turned.append(position)
     sides = (root.find(f"size/{side}") for side in ("height", "width"))
     size = stated_size(*(_number(side) if side is not None and (side.text or "").strip() else None for side in sides))
-    return Drawing(names, corners, (), difficult, size, lines)
+    return Drawing(names, corners, (), difficult, size, lines, turned)
 
 
 def _child(parent: Element, tag: str, has_text: bool = True) -> Element:

@@ -34,6 +34,7 @@ def parse_config(text: str) -> Config:
         ) from None
     if not isinstance(config, dict):
         raise BadAnnotation("has no keys. It needs names, and train, val or test")
+    config = {key.lower(): value for key, value in config.items()}  # CVAT writes Train and Validation
     splits = sorted(config.keys() & SPLIT_SPELLINGS.keys(), key=lambda key: (split_order(SPLIT_SPELLINGS[key]), key))
     entries = [(SPLIT_SPELLINGS[key], entry) for key in splits for entry in _paths(key, config[key])]
     if not entries:
