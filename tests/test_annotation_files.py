@@ -483,6 +483,8 @@ def test_inner_folders_give_the_splits(tmp_path):
     options = {"masks": tmp_path / "annotations", "unlisted": "unlabelled"}
     assert preview(open_folder(tmp_path), options)["split_counts"] == {"train": 1, "val": 1, "test": 1}
     assert preview(open_folder(tmp_path), options | {"layout": "classes"})["split_counts"] == {"train": 3}
+    (tmp_path / "images/validation/b.jpg").rename(tmp_path / "images/b.jpg")
+    assert planned(tmp_path, **options)["images/b.jpg"].split == "val"
 
 
 def test_vocs_masks_alone_get_a_warning_of_its_lists(tmp_path):
@@ -497,6 +499,7 @@ def test_each_videos_masks_stay_with_it(tmp_path):
     (tmp_path / "a/images/2.jpg").unlink()
     expected = {f"{video}/images/{at}.jpg": f"{video}/masks/{at}.png" for video, at in ("a1", "b1", "b2")}
     assert masks_of(tmp_path, masks=options) == expected
+    assert masks_of(tmp_path, masks=options[0], exclude="b/masks") == {"a/images/1.jpg": "a/masks/1.png"}
 
 
 def masks_of(root, **options):

@@ -11,8 +11,9 @@ from beam_pipeline.imaging.inspection import for_each
 from beam_pipeline.pipeline.elements import Annotations, Inspected, Many, One, SamplesAndAnnotations
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.settings import Settings
 from beam_pipeline.sources.annotations.combining import annotated, with_folder_split, without_image
-from beam_pipeline.sources.annotations.pairing import SplitFolders, pair
+from beam_pipeline.sources.annotations.pairing import ImageFolders, pair
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSources, Surveyed
 from beam_pipeline.sources.names import comparable, name_hash
 from beam_pipeline.sources.tables.matching import as_unlisted
@@ -21,7 +22,7 @@ _STAGE = "Reading annotations"
 
 
 def JoinAnnotations(
-    samples: Many[Inspected], flow: Flow, run: One[Run], partitions: One[Partitions]
+    samples: Many[Inspected], flow: Flow, run: One[Run], partitions: One[Partitions], settings: Settings
 ) -> tuple[Many[Inspected], One[AnnotationSources]]:
     """Adds each image's annotations, and a sample for each annotation that names none. Also gives the sources.
 
@@ -30,7 +31,7 @@ def JoinAnnotations(
     sources = run | "Survey" >> flow.Map(_survey)
     annotations = sources | "ListAnnotations" >> flow.FlatMap(_list, run)
     nothing = run | "NoFiles" >> flow.Map(_no_files)
-    folders = (samples, nothing) | "CountFolders" >> flow.Count(SplitFolders, SplitFolders.add)
+    folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, ImageFolders.add, settings)
     by_name = flow.Regroup(SamplesAndAnnotations, (_files_by_name, _annotations_by_name), partitions)
     return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, folders, run), sources
 
@@ -62,7 +63,7 @@ def _annotations_by_name(annotations: Annotations) -> Iterator[tuple[int, Annota
     return ((name_hash(annotation.image), annotation) for annotation in annotations)
 
 
-def _match(items: SamplesAndAnnotations, surveyed: AnnotationSources, folders: SplitFolders, run: Run) -> Inspected:
+def _match(items: SamplesAndAnnotations, surveyed: AnnotationSources, folders: ImageFolders, run: Run) -> Inspected:
     (samples, annotations), sources, root = items.apart(), [source for source, _ in surveyed], run.request.input
     with run.may_refuse():
         by_path, unmatched = pair(samples, annotations, sources, root.root, folders)

@@ -29,7 +29,7 @@ def prepare(listed: Many[Listed], previous: Many[Listed], run: One[Run], request
     if settings.table or settings.captions:
         inspected, tables = inspected | flow.Stage(JoinLabels, run, partitions, settings)
     if settings.is_annotated:
-        inspected, annotations = inspected | flow.Stage(JoinAnnotations, run, partitions)
+        inspected, annotations = inspected | flow.Stage(JoinAnnotations, run, partitions, settings)
     keeps_groups = bool(settings.split) and "group" in settings.roles
     by_groups = partitions if keeps_groups else None
     new, rest, layout = inspected | flow.Stage(AssignLabels, run, tables, by_groups, annotations)

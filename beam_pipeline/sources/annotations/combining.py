@@ -1,6 +1,7 @@
 """From an image's annotations to what they give it together."""
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -56,11 +57,13 @@ def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequen
 
 
 def with_folder_split(sample: Sample) -> Sample:
-    """As in images/val/1.jpg or val2017/1.jpg. It counts for less than any other split that the image is given."""
-    found = (_SPLIT_FOLDER.fullmatch(folder.lower()) for folder in sample.path.split("/")[:-1])
+    """As in images/val/1.jpg, val2017/1.jpg or masks/val/1.png. Any other split of the image counts more."""
+    given, folders = sample.given or Given(), sample.path.split("/")[:-1]
+    if given.annotated and given.annotated.segmentation:
+        folders += os.fsdecode(given.annotated.segmentation.path).split("/")[-2:-1]
+    found = (_SPLIT_FOLDER.fullmatch(folder.lower()) for folder in folders)
     if not sample.header or len(splits := {SPLIT_SPELLINGS[match[1]] for match in found if match}) != 1:
         return sample
-    given = sample.given or Given()
     return sample._replace(given=given._replace(table_split=given.table_split or splits.pop()))
 
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.samples import Sample, suffix
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
+from beam_pipeline.sources.locations import is_outside
 from beam_pipeline.sources.names import comparable, splits_in, stem
 from beam_pipeline.sources.not_classes import holds_annotations, holds_only_annotations
 from beam_pipeline.tally import Tally
@@ -23,13 +24,19 @@ _ELSEWHERE = re.compile(r"/|\.\./|[A-Za-z]+:/")  # how a path begins that leaves
 
 
 @dataclass
-class SplitFolders(Tally):
-    """The splits that the folders of the input's images are named after."""
+class ImageFolders(Tally):
+    """What pairing must know of the whole input, so that an annotation whose image is gone takes no namesake."""
 
-    splits: set[str] = field(default_factory=set)
+    splits: set[str] = field(default_factory=set)  # that folders of images are named after
+    around_sources: set[_Parts] = field(default_factory=set)  # the folders that hold both a source and images
 
-    def add(self, samples: Iterable[Sample]) -> None:
-        self.splits.update(*map(splits_in, {posixpath.dirname(it.path) for it in samples if it.may_be_named}))
+    def add(self, samples: Iterable[Sample], settings: Settings) -> None:
+        names = (*(settings.annotations or ()), *(settings.masks or ()))
+        around = {folder for name in names for folder in _folders_around(name)}
+        for folder in {_parts(comparable(it.path))[:-1] for it in samples if it.may_be_named}:
+            self.splits |= _splits_of(folder)
+            if not any(map(holds_only_annotations, folder)):
+                self.around_sources.update(it for it in around if folder[: len(it)] == it)
 
 
 class Pairs(NamedTuple):
@@ -42,14 +49,14 @@ def pair(
     annotations: Iterable[Annotation],
     sources: Sequence[AnnotationSource],
     root: str,
-    folders: SplitFolders,
+    folders: ImageFolders,
 ) -> Pairs:
     """`samples` must hold every file with the name hash of one of the annotations. `root` is the input's.
 
     Of the images that it fits, an annotation takes the closest; and an image keeps the closest of each source's.
     Folders of files with its stem count as one source for that, since each may be of another video or the like.
     """
-    images, unmatched = _Images(samples, root, folders.splits), []
+    images, unmatched = _Images(samples, root, folders), []
     suitors: dict[tuple[str, int | str], list[tuple[_Closeness, Annotation]]] = defaultdict(list)
     for annotation in sorted(annotations, key=lambda it: (it.source, it.where)):
         source = sources[annotation.source]
@@ -81,8 +88,8 @@ class _Image(NamedTuple):
 class _Images:
     """Indexed so that a thousand videos, each with its 0001.jpg, take no longer than other images."""
 
-    def __init__(self, samples: Iterable[Sample], root: str, split_folders: set[str]) -> None:
-        self._root, self._split_folders = _parts(comparable(root)), split_folders
+    def __init__(self, samples: Iterable[Sample], root: str, folders: ImageFolders) -> None:
+        self._root, self._folders = _parts(comparable(root)), folders
         self._by_path: dict[_Parts, list[_Image]] = defaultdict(list)
         self._by_ending: dict[_Parts, list[_Image]] = defaultdict(list)
         self._by_stem: dict[tuple[str, str], list[_Image]] = defaultdict(list)  # and by each folder, or by none
@@ -100,7 +107,7 @@ class _Images:
     def named_by(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
         if source.pairs_by == "path":
             return self._at_path(annotation, source)
-        return self._with_stem(annotation) if source.pairs_by == "stem" else self._at_url(annotation)
+        return self._with_stem(annotation, source) if source.pairs_by == "stem" else self._at_url(annotation)
 
     def _at_path(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
         """Those whose path ends with the annotation's, or is the end of it."""
@@ -109,7 +116,7 @@ class _Images:
         for sample, url in self._named(name, is_elsewhere=bool(_ELSEWHERE.match(annotation.image))):
             in_common, splits = _shared(url[::-1], name[::-1]), _splits_of(url[len(self._root) : -1])
             # Its own split's image is gone, and this is a namesake.
-            if in_common == 1 and splits and annotation.split in self._split_folders - splits:
+            if in_common == 1 and splits and annotation.split in self._folders.splits - splits:
                 continue
             nearness = _shared(url, home_parts), annotation.split in splits
             yield (in_common, url == beside, self._is_no_mask(url), *nearness), sample
@@ -126,8 +133,12 @@ class _Images:
         if (url := _parts(annotation.image))[: len(self._root)] == self._root:
             yield from (((), image.sample) for image in self._by_path.get(url[len(self._root) :], ()))
 
-    def _with_stem(self, annotation: Annotation) -> Iterator[tuple[_Closeness, Sample]]:
-        """The image must lie in folders named as the file's, such as cat/ or VOC2012/, and not in another split's."""
+    def _with_stem(self, annotation: Annotation, source: AnnotationSource) -> Iterator[tuple[_Closeness, Sample]]:
+        """The image must lie in folders named as the file's, such as cat/ or VOC2012/, and not in another split's.
+
+        It must also lie in the nearest folder around the source that has any images.
+        """
+        scope = self._root + max(self._folders.around_sources.intersection(_folders_around(source.name)), default=())
         *folders, name = _parts(annotation.image) or ("",)
         needed = [
             it for it in folders if not (it in self._root or it.lower() in SPLIT_SPELLINGS or holds_annotations(it))
@@ -136,7 +147,8 @@ class _Images:
         for sample, url in min((self._by_stem.get((name, folder), []) for folder in ("", *needed)), key=len):
             shared = _shared(url[:-1], own)
             its, ours = _splits_of(url[shared:-1]), _splits_of(own[shared:])
-            if set(needed) <= set(url[:-1]) and not (its and ours and its.isdisjoint(ours)):
+            is_of_another_split = its and ours and its.isdisjoint(ours)
+            if url[: len(scope)] == scope and set(needed) <= set(url[:-1]) and not is_of_another_split:
                 nearness = shared, len(its & ours), len(set(url[shared:-1]) & set(own[shared:]))
                 yield (url[-1] == name, url[:-1] == own, self._is_no_mask(url), *nearness), sample
 
@@ -149,6 +161,12 @@ def _parts(path: str) -> _Parts:
     """An image's extension is in lower case, since tools on Windows do not keep to that."""
     base = stem(path)
     return tuple(part for part in (base + suffix(path) * (base != path)).split("/") if part not in ("", ".", ".."))
+
+
+def _folders_around(source: str) -> list[_Parts]:
+    """The source itself, and each folder above it in the input."""
+    parts = () if is_outside(source) else _parts(comparable(source))
+    return [parts[:end] for end in range(1, len(parts) + 1)]
 
 
 def _shared(first: _Parts, second: _Parts) -> int:

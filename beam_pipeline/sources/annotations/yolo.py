@@ -104,7 +104,9 @@ class Yolo(AnnotationSource):
             if not (places := self._places(entry)):  # exports name a test folder that they have not made
                 warnings.append(f"{quoted(self.name)} has {quoted(entry)} for {split}, and there is no such path.")
                 continue
-            if not home.holds(target := places[0]) and (own := next(filter(home.holds, places), None)):
+            if not home.holds((target := places[0]).as_reached_from(home)) and (
+                own := next(filter(home.holds, places), None)
+            ):
                 warnings.append(
                     f"{quoted(self.name)} leads to {quoted(target.url)} for {split}, not to {quoted(own.url)}."
                 )
