@@ -202,6 +202,9 @@ def test_a_missing_images_boxes_do_not_go_to_another_splits_namesake(tmp_path):
     assert found_in(tmp_path, annotations=file) == {f"train2017/{name}.jpg": ("val", DOG) for name in "ab"}
     put_image(tmp_path, "val2017/b.jpg", ONE)
     assert found_in(tmp_path, annotations=file) == {"val2017/b.jpg": ("val", DOG)}
+    (tmp_path / "train2017/b.jpg").unlink()
+    both = found_in(tmp_path, annotations=file.rename(tmp_path / "instances_trainval.json"))
+    assert both == {"train2017/a.jpg": ("train", DOG), "val2017/b.jpg": ("val", DOG)}
 
 
 def test_a_turned_box_rejects_its_image(tmp_path):

@@ -113,7 +113,7 @@ class Coco(AnnotationSource):
     def _split(self) -> str | None:
         """As in instances_val2017.json, or else Roboflow's valid/_annotations.coco.json."""
         folder, name = posixpath.split(self.name)
-        if len(splits := splits_in(name.lower().replace("trainval", "train"))) == 1:
+        if len(splits := splits_in(name)) == 1:
             return min(splits)
         return None if splits or is_outside(self.name) else SPLIT_SPELLINGS.get(posixpath.basename(folder).lower())
 

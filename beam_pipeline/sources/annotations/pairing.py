@@ -144,7 +144,8 @@ class _Images:
             it for it in folders if not (it in self._root or it.lower() in SPLIT_SPELLINGS or holds_annotations(it))
         ]
         own = _parts(comparable(annotation.file or ""))[:-1]
-        for sample, url in min((self._by_stem.get((name, folder), []) for folder in ("", *needed)), key=len):
+        in_each = (self._by_stem.get((name, folder), []) for folder in ("", *needed, *scope[len(self._root) :]))
+        for sample, url in min(in_each, key=len):
             shared = _shared(url[:-1], own)
             its, ours = _splits_of(url[shared:-1]), _splits_of(own[shared:])
             is_of_another_split = its and ours and its.isdisjoint(ours)
