@@ -26,7 +26,8 @@ class Augmenter:
         self.seed_generators(seed)
         given, pair = self._given(image), np.array(divmod(seed, 2**31), np.int32)
         try:
-            returned, targets = self._augment(given, pair, self._given_marks(marks, given))
+            targets = self._given_marks(marks, given) if self._augment.takes_targets else {}
+            returned, targets = self._augment(given, pair, targets)
             self._augment.check(targets)
             result = self._taken(returned, image)
             if targets:

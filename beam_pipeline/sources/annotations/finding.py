@@ -9,7 +9,6 @@ from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation
 from beam_pipeline.sources.annotations.source import AnnotationSource
 from beam_pipeline.sources.annotations.texts import small_file, text_of
-from beam_pipeline.sources.annotations.voc import Voc
 from beam_pipeline.sources.locations import Address
 from beam_pipeline.text import quoted
 
@@ -47,8 +46,10 @@ def _masks(name: str, number: int, location: Address, input: Address, settings: 
 
 
 def _annotations(name: str, number: int, location: Address, input: Address, settings: Settings) -> AnnotationSource:
-    """A format's library is loaded only here: the package must load without those, for the reader."""
+    """A format's library is loaded only here: the package must load quickly, and without those for the reader."""
     if location.is_folder():
+        from beam_pipeline.sources.annotations.voc import Voc
+
         return Voc(name, number, location, bool(settings.masks))
     stamp = location.stamp()
     if suffix(name) == ".json":
