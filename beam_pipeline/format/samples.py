@@ -62,6 +62,10 @@ class MaskFile(NamedTuple):
     mtime_ns: int
     etag: str
 
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.size, self.mtime_ns, self.etag)
+
 
 class Targets(NamedTuple):
     """What a model is to predict, as the input gives it. targets.py defines how a record holds each."""

@@ -23,7 +23,7 @@ class TargetKind(abc.ABC):
     column_type: ClassVar[ColumnType]
 
     @abc.abstractmethod
-    def features(self, value: Any, ids: Ids, view: View) -> Features:
+    def features(self, value: Any, ids: Ids, view: View | None) -> Features:
         """The value as a record holds it; an empty list is left out. A place in the image follows `view`."""
 
 
@@ -35,7 +35,7 @@ class Label(TargetKind):
     name = "label"
     column_type = "string"
 
-    def features(self, value: str | None, ids: Ids, view: View) -> Features:
+    def features(self, value: str | None, ids: Ids, view: View | None) -> Features:
         return {self.ID: ids[self.name][value] if value else self.NONE, self.TEXT: (value or "").encode()}
 
 
@@ -46,7 +46,7 @@ class Tags(TargetKind):
     name = "tags"
     column_type: ClassVar[ColumnType] = ["string"]
 
-    def features(self, value: tuple[str, ...], ids: Ids, view: View) -> Features:
+    def features(self, value: tuple[str, ...], ids: Ids, view: View | None) -> Features:
         return {self.IDS: [ids[self.name][tag] for tag in value], self.TEXTS: [tag.encode() for tag in value]}
 
 
@@ -56,7 +56,7 @@ class Values(TargetKind):
     name = "values"
     column_type: ClassVar[ColumnType] = ["double"]
 
-    def features(self, value: tuple[float | None, ...], ids: Ids, view: View) -> Features:
+    def features(self, value: tuple[float | None, ...], ids: Ids, view: View | None) -> Features:
         return {self.NUMBERS: [math.nan if number is None else number for number in value]}
 
 
@@ -66,7 +66,7 @@ class Text(TargetKind):
     name = "text"
     column_type = "string"
 
-    def features(self, value: str | None, ids: Ids, view: View) -> Features:
+    def features(self, value: str | None, ids: Ids, view: View | None) -> Features:
         return {self.TEXT: [value.encode()] if value else []}
 
 
@@ -74,7 +74,7 @@ class ImageId(TargetKind):
     name = "image_id"
     column_type = "string"
 
-    def features(self, value: str | None, ids: Ids, view: View) -> Features:
+    def features(self, value: str | None, ids: Ids, view: View | None) -> Features:
         return {SOURCE_ID: [value.encode()] if value else []}
 
 
@@ -84,7 +84,7 @@ class Captions(TargetKind):
     name = "captions"
     column_type: ClassVar[ColumnType] = ["string"]
 
-    def features(self, value: tuple[str, ...], ids: Ids, view: View) -> Features:
+    def features(self, value: tuple[str, ...], ids: Ids, view: View | None) -> Features:
         return {self.TEXTS: [text.encode() for text in value]}
 
 
@@ -116,7 +116,8 @@ class Objects(TargetKind):
         "empty": "int64",
     }
 
-    def features(self, value: Boxes | None, ids: Ids, view: View) -> Features:
+    def features(self, value: Boxes | None, ids: Ids, view: View | None) -> Features:
+        assert view
         boxes = value or _NO_BOXES
         shown, crowd, difficult = self.shown(boxes, view), set(boxes.crowd), set(boxes.difficult)
         names = [boxes.names[box.position] for box in shown]
@@ -153,16 +154,18 @@ class Segmentation(TargetKind):
     name = "segmentation"
     column_type: ClassVar[ColumnType] = {"path": "binary", "size": "int64", "mtime_ns": "int64", "etag": "string"}
 
-    def features(self, value: MaskFile | None, ids: Ids, view: View) -> Features:
+    def features(self, value: MaskFile | None, ids: Ids, view: View | None) -> Features:
         return {self.FORMAT: b"png"} if value else {self.FORMAT: [], self.ENCODED: []}
 
 
-KINDS: tuple[TargetKind, ...] = (Label(), Tags(), Values(), Text(), ImageId(), Captions(), Objects(), Segmentation())
+_OF_ANY_DATASET: tuple[TargetKind, ...] = (Label(), Tags(), Values(), Text())
+KINDS: tuple[TargetKind, ...] = (*_OF_ANY_DATASET, ImageId(), Captions(), Objects(), Segmentation())
 _NO_BOXES = Boxes()
 
 
-def target_features(targets: Targets, ids: Ids, view: View) -> Features:
+def target_features(targets: Targets, ids: Ids, view: View | None) -> Features:
+    """Without a `view`, those that come from annotations are neither given nor cleared."""
     features: Features = {}
-    for kind in KINDS:
+    for kind in KINDS if view else _OF_ANY_DATASET:
         features |= kind.features(getattr(targets, kind.name), ids, view)
     return features

@@ -1,14 +1,13 @@
 """Joining the images with their boxes and masks."""
 
-import os
 from collections.abc import Iterator
 
-from beam_pipeline.filesystems.folder import Missing, Stamp
+from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging import headers, masks
 from beam_pipeline.imaging.inspection import for_each
-from beam_pipeline.pipeline.elements import Annotations, Inspected, Many, One, SamplesAndAnnotations
+from beam_pipeline.pipeline.elements import Annotations, Inspected, Many, One, SamplesAndAnnotations, no_files
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.settings import Settings
@@ -30,7 +29,7 @@ def JoinAnnotations(
     """
     sources = run | "Survey" >> flow.Map(_survey)
     annotations = sources | "ListAnnotations" >> flow.FlatMap(_list, run)
-    nothing = run | "NoFiles" >> flow.Map(_no_files)
+    nothing = run | "NoFiles" >> flow.Map(no_files)
     folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, ImageFolders.add, settings)
     by_name = flow.Regroup(SamplesAndAnnotations, (_files_by_name, _annotations_by_name), partitions)
     return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, folders, run), sources
@@ -40,10 +39,6 @@ def _survey(run: Run) -> AnnotationSources:
     run.advance(_STAGE)
     with run.may_refuse():
         return AnnotationSources(Surveyed(source, source.survey()) for source in run.request.find_annotations())
-
-
-def _no_files(run: Run) -> Inspected:
-    return Inspected()
 
 
 def _list(sources: AnnotationSources, run: Run) -> Iterator[Annotations]:
@@ -87,9 +82,9 @@ def _with_checked_mask(sample: Sample, run: Run) -> Sample:
     if not mask or (sample.stored and sample.targets.segmentation == mask):
         return sample
     assert sample.header
-    file = run.request.locate(os.fsdecode(mask.path))
+    file = run.request.locate(mask)
     try:
-        masks.check_mask(file.open(Stamp(*mask[1:]), headers.HEAD_BYTES), sample.header, run.settings)
+        masks.check_mask(file.open(mask.stamp, headers.HEAD_BYTES), sample.header, run.settings)
     except masks.BadMask as bad:
         return sample.leave_out(REJECTED, "bad_mask", bad.about(file.url))
     except Missing:

@@ -4,7 +4,7 @@ import itertools
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar, cast
+from typing import Any, Generic, Protocol, Self, TypeVar, cast
 
 import zstandard
 
@@ -28,6 +28,7 @@ from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row
 
 T = TypeVar("T")
+B = TypeVar("B", bound="Block[Any]")
 T_co = TypeVar("T_co", covariant=True)
 _PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change, Given
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
@@ -124,38 +125,33 @@ class Rows(Block[Row]):
         return map(_make, itertools.repeat(Row), zip(*plain[:own], given, strict=True))
 
 
-class SamplesAndRows(Block[Sample | Row]):
-    """As they meet in a shuffle."""
-
-    def apart(self) -> tuple[Inspected, Rows]:
-        rows = Rows([item for item in self if type(item) is Row])
-        return Inspected([item for item in self if type(item) is Sample]), rows
-
-    def to_plain(self) -> list[Any]:
-        return [block.to_plain() for block in self.apart()]
-
-    @classmethod
-    def from_plain(cls, plain: list[Any]) -> Iterator[Sample | Row]:
-        return itertools.chain(Samples.from_plain(plain[0]), Rows.from_plain(plain[1]))
-
-
 class Annotations(Block[Annotation]):
     """Of COCO, Pascal VOC, YOLO and folders of masks."""
 
 
-class SamplesAndAnnotations(Block[Sample | Annotation]):
-    """As they meet in a shuffle."""
+class _SamplesAnd(Block[Any], Generic[B]):
+    """Samples and the items of another kind of block, as they meet in a shuffle."""
 
-    def apart(self) -> tuple[Inspected, Annotations]:
-        annotations = Annotations([item for item in self if type(item) is Annotation])
-        return Inspected([item for item in self if type(item) is Sample]), annotations
+    others: type[B]
+
+    def apart(self) -> tuple[Inspected, B]:
+        others = self.others([item for item in self if type(item) is not Sample])
+        return Inspected([item for item in self if type(item) is Sample]), others
 
     def to_plain(self) -> list[Any]:
         return [block.to_plain() for block in self.apart()]
 
     @classmethod
-    def from_plain(cls, plain: list[Any]) -> Iterator[Sample | Annotation]:
-        return itertools.chain(Samples.from_plain(plain[0]), plain[1])
+    def from_plain(cls, plain: list[Any]) -> Iterator[Any]:
+        return itertools.chain(Samples.from_plain(plain[0]), cls.others.from_plain(plain[1]))
+
+
+class SamplesAndRows(_SamplesAnd[Rows]):
+    others = Rows
+
+
+class SamplesAndAnnotations(_SamplesAnd[Annotations]):
+    others = Annotations
 
 
 class Copies(Block[Copy]):
@@ -208,6 +204,11 @@ class Sealed:
 
     def __len__(self) -> int:
         return self.count
+
+
+def no_files(run: Any) -> Inspected:
+    """A count gives a tally only if it has a block, so a stage adds this one."""
+    return Inspected()
 
 
 def sealed(element: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.pipeline.elements import Inspected, Many, One, Rows, SamplesAndRows
+from beam_pipeline.pipeline.elements import Inspected, Many, One, Rows, SamplesAndRows, no_files
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.settings import Settings
@@ -27,17 +27,13 @@ def JoinLabels(
     if not settings.table:
         by_stem = samples | "ByStem" >> flow.Regroup(Inspected, _by_stem, partitions)
         return by_stem | "Pair" >> flow.Map(_pair, run), None
-    nothing = run | "NoFiles" >> flow.Map(_no_files)
+    nothing = run | "NoFiles" >> flow.Map(no_files)
     names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, ImageNames.add, settings)
     tables = names | "OpenTables" >> flow.Map(_open, run)
     rows = tables | "ReadRows" >> flow.FlatMap(_read, run)
     keys = tables | "ChoosePartitions" >> flow.Map(_partitions, partitions)
     both = (samples, rows) | "ByName" >> flow.Regroup(SamplesAndRows, (_files_by_name, _rows_by_name), keys)
     return both | "Match" >> flow.Map(_match, tables, run), tables
-
-
-def _no_files(run: Run) -> Inspected:
-    return Inspected()
 
 
 def _open(names: ImageNames, run: Run) -> Tables:

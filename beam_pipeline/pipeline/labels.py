@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One
+from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One, no_files
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.groups import by_group, united
@@ -24,7 +24,7 @@ def AssignLabels(
 
     With `by_groups`, an image also takes the generated split that its group already has.
     """
-    nothing = run | "NoFiles" >> flow.Map(_no_files)  # so that an input without any is checked too
+    nothing = run | "NoFiles" >> flow.Map(no_files)  # so that an input without any is checked too
     counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, _count, run)
     layout = counts | "ReadLayout" >> flow.Map(_layout, run, tables, annotations)
     labelled = samples | "Label" >> flow.Map(_label, layout)
@@ -33,10 +33,6 @@ def AssignLabels(
             labelled | "ByGroup" >> flow.Regroup(Labelled, by_group, by_groups) | "Unite" >> flow.Map(_unite, run)
         )
     return labelled | "NewImages" >> flow.Map(_new), labelled | "TheRest" >> flow.Map(_rest), layout
-
-
-def _no_files(run: Run) -> Inspected:
-    return Inspected()
 
 
 def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:

@@ -13,6 +13,7 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format import versions
+from beam_pipeline.format.samples import MaskFile
 from beam_pipeline.label_options import PATH_OPTIONS
 from beam_pipeline.pipeline.flow import BlockSizes
 from beam_pipeline.settings import Settings, resolve
@@ -74,8 +75,8 @@ class Request:
     def open_tables(self) -> list[Table]:
         return [open_table(file, number, self.settings) for number, file in enumerate(self.find_tables())]
 
-    def locate(self, stored_name: str) -> Address:
-        return Address.of(stored_name, self.input, self.clients)
+    def locate(self, mask: MaskFile) -> Address:
+        return Address.of(os.fsdecode(mask.path), self.input, self.clients)
 
     def find_annotations(self) -> list[AnnotationSource]:
         return find_sources(self.settings, self.input, self.clients)

@@ -4,13 +4,12 @@ import hashlib
 import importlib.metadata
 import itertools
 import marshal
-import os
 from collections.abc import Iterator
 
 import tensorflow as tf
 
 from beam_pipeline import __version__
-from beam_pipeline.filesystems.folder import Missing, Stamp
+from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.records import Features
@@ -111,7 +110,9 @@ class Writer:
         if sample.left_out:
             return Record(sample, b"")
         features = examples.image_features(sample, data, format_name, self.run.settings.channels)
-        return self._with_targets(sample, features)
+        if self.run.settings.is_annotated:
+            return self._with_targets(sample, features)
+        return Record(sample, examples.to_record(features | target_features(sample.targets, self.ids, None)))
 
     def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
         """Reads the sample's mask, and leaves the sample out if that cannot be used."""
@@ -123,9 +124,9 @@ class Writer:
             features[SOURCE_ID] = (targets.image_id or stored_name(sample.path)).encode()
         values: tuple[int, ...] = ()
         if mask := targets.segmentation:
-            file = self.run.request.locate(os.fsdecode(mask.path))
+            file = self.run.request.locate(mask)
             try:
-                data = file.read(Stamp(*mask[1:]))
+                data = file.read(mask.stamp)
                 features[Segmentation.ENCODED], values = masks.fit_mask(data, sample.header, view, self.run.settings)
             except masks.BadMask as bad:
                 return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(file.url)), b"")

@@ -40,6 +40,9 @@ class DatasetPlan:
         """The keys of a batch that annotations and masks give."""
         return {key for _, survey in self.annotations for key in survey.gives}
 
+    def has_text(self, settings: Settings) -> bool:
+        return settings.has_text or "text" in self.annotated
+
 
 @dataclass
 class ImageCounts(Tally):

@@ -124,8 +124,8 @@ class Summary(Tally):
 
     def describe_targets(self, dataset: DatasetPlan, settings: Settings) -> dict[str, Any]:
         """Keys of the manifest."""
-        splits, has_text = self.splits(), settings.has_text or "text" in dataset.annotated
-        keys = self.targets.describe(splits, dataset.tags, has_text, settings)
+        splits = self.splits()
+        keys = self.targets.describe(splits, dataset.tags, dataset.has_text(settings), settings)
         for kind in sorted(dataset.annotated - {"text"}):
             keys["target_counts"][kind] = {split: self.objects.having[split, kind] for split in splits}
         return keys | self.objects.describe(splits, dataset)

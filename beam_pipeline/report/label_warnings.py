@@ -51,8 +51,8 @@ def _unmatched(summary: Summary, settings: Settings) -> Iterator[str]:
 
 def _missing_targets(summary: Summary, dataset: DatasetPlan, settings: Settings) -> Iterator[str]:
     images, targets = summary.sizes.total(), summary.targets
-    has_text = settings.has_text or "text" in dataset.annotated
-    if has_text and (count := images - sum(targets.having[split, "text"] for split in summary.splits())):
+    captioned = sum(targets.having[split, "text"] for split in summary.splits())
+    if dataset.has_text(settings) and (count := images - captioned):
         yield f"No caption was found for {count:,} of {counted(images, 'image')}; their text is empty."
     if gaps := [name for at, name in enumerate(settings.roles.get("values", ())) if targets.values[at] < images]:
         yield f"Some images have no value in {some(gaps)}. A batch has NaN there, which the loss must leave out."

@@ -119,12 +119,12 @@ class Augmenter:
 
     def _check_static_shape(self) -> None:
         given, returned = self._given, self._traced.outputs[0].shape
+        could_be_own = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
         if self._augment.leaves_targets:
-            is_right = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
+            is_right = could_be_own
         elif self._ragged:
             is_right = returned.is_compatible_with([None, None, self._channels])
         elif self._output_size:
-            could_be_own = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
             is_right = could_be_own or returned.is_compatible_with([*self._output_size, self._channels])
         else:
             is_right = returned.is_compatible_with(given)

@@ -86,7 +86,8 @@ class Coco(AnnotationSource):
 
     def annotations(self) -> Iterator[Annotation]:
         contents, split = self._contents(), self._split
-        has_boxes, gathered = "boxes" in self._gives(contents), self._gather(contents)
+        gives = self._gives(contents)
+        has_boxes, gathered = "boxes" in gives, self._gather(contents, gives)
         images = list(self._decoded(contents.images, "images", _Image))
         del contents  # and with it the file's bytes
         names: dict[str, str] = {}
@@ -101,11 +102,17 @@ class Coco(AnnotationSource):
             if number in names:
                 continue
             names[number], own = name, gathered.pop(number, None) or _Gathered()
-            drawing = Drawing(
-                own.names, own.corners, own.crowd, (), stated_size(image.height, image.width), (), own.turned
+            size = stated_size(image.height, image.width)
+            drawing = Drawing(own.names, own.corners, own.crowd, size=size, turned=own.turned) if has_boxes else None
+            yield Annotation(
+                self.number,
+                f"images[{at}]",
+                comparable(name),
+                split,
+                image_id=number,
+                captions=own.captions,
+                drawing=drawing,
             )
-            said: dict[str, Any] = {"captions": own.captions, "drawing": drawing if has_boxes else None}
-            yield Annotation(self.number, f"images[{at}]", comparable(name), split, image_id=number, **said)
         for number in gathered:
             yield Annotation(self.number, f"image_id {number}", f"image_id {number}, which is not among the images")
 
@@ -124,12 +131,8 @@ class Coco(AnnotationSource):
             return ("boxes",)
         return ("boxes", "text") if first.bbox else ("text",)
 
-    def _gather(self, contents: _Contents) -> dict[str, _Gathered]:
-        categories, gives, gathered = (
-            _categories(contents),
-            self._gives(contents),
-            defaultdict[str, _Gathered](_Gathered),
-        )
+    def _gather(self, contents: _Contents, gives: tuple[str, ...]) -> dict[str, _Gathered]:
+        categories, gathered = _categories(contents), defaultdict[str, _Gathered](_Gathered)
         for at, entry in enumerate(self._decoded(contents.annotations or [], "annotations", _Entry)):
             own = gathered[_id(entry.image_id)]
             if "text" in gives and (caption := (entry.caption or "").strip()):
