@@ -272,6 +272,10 @@ def _checked(name: str, value: Any) -> Any:
         return _shares(value)
     if name == "value_range":
         return _value_range(value)
+    return checked_switch(name, value)
+
+
+def checked_switch(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise UsageError(f"{name} must be True or False; found {value!r}.")
     return value

@@ -18,6 +18,7 @@ from beam_pipeline.format.example import Example
 from beam_pipeline.imaging import stored
 from beam_pipeline.imaging.formats import BadImage
 from beam_pipeline.reader import ImageDataset, open_dataset
+from beam_pipeline.reader.request import Keywords
 
 LABELLED = kit.ROOT / "tests/format2_labels/dataset"
 
@@ -55,7 +56,8 @@ def by_path(batches):
 def test_it_has_the_keywords_of_batches():
     ours, theirs = (inspect.signature(each).parameters for each in (ImageDataset.loader, ImageDataset.batches))
     assert list(ours)[: len(theirs)] == list(theirs)
-    assert {name for name in theirs if ours[name].default != theirs[name].default} == {"num_workers", "worker_index"}
+    assert all(ours[name].default == theirs[name].default for name in theirs)
+    assert all(theirs[name].default == default for name, default in Keywords._field_defaults.items())
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,7 @@ def test_it_has_the_keywords_of_batches():
         {"batch_size": 20, "remainder": "pad", "mask": True},
         {"batch_size": 20, "remainder": "drop", "bucket": 1},
         {"batch_pixels": 100_000, "num_workers": 3, "worker_index": 2, "normalize": False},
+        {"split": "val", "batch_size": 2, "num_workers": 8, "worker_index": 7},
         {"batch_size": 50, "output_size": (20, 30), "epochs": 2},
     ],
 )
@@ -234,7 +237,8 @@ def test_a_dataset_of_the_first_release_can_be_balanced():
     [
         ({"framework": "jax"}, "'numpy', which JAX takes too"),
         ({"device": "cuda"}, "need framework='torch'"),
-        ({"num_workers": 4}, "For what DataLoader calls num_workers, give processes="),
+        ({"balance": "no"}, "balance must be True or False"),
+        ({"framework": "torch", "decode_on_device": "no"}, "decode_on_device must be True or False"),
         ({"processes": -1}, "processes must be"),
         ({"balance": True, "class_weight": "balanced"}, "only one"),
         ({"balance": True, "split": "test"}, "'test' has no labels"),

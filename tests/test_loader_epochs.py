@@ -30,25 +30,38 @@ def order(batches, most=None):
     st.integers(1, 20),
     st.integers(1, 9),
     st.sampled_from(["short", "pad", "drop"]),
-    st.sampled_from([None, "key"]),
+    st.booleans(),
+    st.integers(1, 3),
 )
-@settings(max_examples=200)
-def test_workers_take_the_same_steps_and_each_image_once(counts, size, workers, remainder, key):
-    counts[0] += size * workers * (remainder == "drop")
-    schedule = Schedule(tuple(counts), size, workers, remainder)
-    runs = [list(Epoch(schedule, worker, key, None)) for worker in range(workers)]
-    assert len({tuple((step.group, len(step.draws)) for step in run) for run in runs}) == 1
+@settings(max_examples=400)
+def test_workers_take_equal_steps_with_few_repeats(counts, size, workers, remainder, pools, replicas):
+    replicas = 1 if pools else replicas
+    sizes = tuple((size + group) * replicas for group in range(len(counts)))
+    counts[0] += sizes[0] * workers * (remainder == "drop")
+    schedule = Schedule(tuple(counts), sizes, workers, remainder, pools, replicas)
+    epoch = Epoch(schedule, None if pools else "key", None)
+    steps = [[epoch.step(number, worker) for worker in range(workers)] for number in range(schedule.epoch_steps)]
+    for number, step in enumerate(steps):
+        (rows,) = {len(batch.draws) for batch in step}
+        assert 0 < rows <= sizes[step[0].group] and rows % replicas == 0
+        assert remainder == "short" or rows == sizes[step[0].group]
+        assert len({batch.group for batch in step}) == 1 or (pools and number >= len(steps) - len(counts))
+    repeats = []
     for group, count in enumerate(counts):
-        steps = [step for run in runs for step in run if step.group == group]
-        real = [draw for step in steps for draw in step.draws[: step.real]]
-        assert len(steps) == schedule.steps[group] * workers
-        assert len(set(real)) == len(real) == (count - count % (size * workers) if remainder == "drop" else count)
-        assert all(0 <= draw < count for step in steps for draw in step.draws)
-        assert all(set(step.draws) == set(step.draws[: step.real]) for step in steps if step.real)
+        batches = [batch for step in steps for batch in step if batch.group == group]
+        real = [draw for batch in batches for draw in batch.draws[: batch.real]]
+        lost = count % (sizes[group] * workers) if remainder == "drop" else 0
+        assert len(set(real)) == len(real) == count - lost
+        assert all(0 <= draw < count for batch in batches for draw in batch.draws)
+        assert all(set(batch.draws) == set(batch.draws[: batch.real]) for batch in batches if batch.real)
+        repeats.append(sum(len(batch.draws) - batch.real for batch in batches))
+    assert remainder == "pad" or (sum if pools else max)(repeats) < workers * replicas
+    assert schedule.weight_scale == pytest.approx(1 + sum(repeats) / sum(counts))
 
 
 def test_the_shuffle_reaches_across_a_whole_bucket_and_buckets_are_spread_evenly():
-    steps = list(Epoch(Schedule((100_000, 10_000), 100, 1, "short"), 0, "key", None))
+    epoch = Epoch(Schedule((100_000, 10_000), 100, 1, "short"), "key", None)
+    steps = [epoch.step(number, 0) for number in range(1100)]
     line = np.concatenate([step.draws for step in steps if step.group == 0])
     assert abs(np.corrcoef(line, np.arange(len(line)))[0, 1]) < 0.02
     assert np.histogram(line[:1000], 10, (0, 100_000))[0].min() > 60

@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import json
 import re
@@ -121,8 +122,32 @@ def test_a_worker_meets_new_images_in_each_epoch_where_a_bucket_is_one_shard(dem
 def test_more_workers_than_images(small):
     data = small.open()
     runs = [order(data.batches("val", 2, num_workers=8, worker_index=index)) for index in range(8)]
-    assert {len(run) for run in runs} == {len(data.buckets)}
+    assert {len(run) for run in runs} == {1}
     assert sorted(path for run in runs for batch in run for path in batch) == paths_of(small, "val")
+
+
+@pytest.mark.parametrize("reader", ["batches", "loader"])
+@pytest.mark.parametrize(("split", "workers"), [("train", 5), ("val", 5), ("val", 2)])
+def test_last_steps_are_short_so_that_few_rows_repeat(demo, data, reader, split, workers):
+    def run(index, **more):
+        made = getattr(data, reader)(split, 8, epoch=0, num_workers=workers, worker_index=index, **more)
+        return list(made if reader == "loader" else made.as_numpy_iterator())
+
+    runs = list(map(run, range(workers)))
+    assert len({tuple(len(batch["path"]) for batch in run) for run in runs}) == 1
+    assert len(runs[0]) == data.steps(split, 8, num_workers=workers)
+    rows = [
+        (path, weight, batch["image"].shape[1:3])
+        for batch in itertools.chain(*runs)
+        for path, weight in zip(np.array(batch["path"], bytes).astype(str), batch["weight"], strict=True)
+    ]
+    assert sorted(path for path, weight, _ in rows if weight) == paths_of(demo, split)
+    table = demo.rows
+    assert all(shape == data.buckets[table[path]["bucket"]] for path, _, shape in rows)
+    repeats = Counter(shape for _, weight, shape in rows if not weight)
+    assert max(repeats.values(), default=0) < workers
+    assert split == "train" or len(rows) == -(-data.count(split) // workers) * workers
+    np.testing.assert_equal(run(1, start_step=len(runs[1]) - 1), runs[1][-1:])
 
 
 def test_only_what_a_worker_yields_is_decoded(data):
@@ -132,7 +157,7 @@ def test_only_what_a_worker_yields_is_decoded(data):
         return tf.numpy_function(lambda pixels: decoded.append(1) or pixels, [image], tf.float32)
 
     options = {"epoch": 0, "num_workers": 2, "worker_index": 1, "start_step": 5, "augment": counting}
-    assert 8 * len(order(data.batches("train", 8, **options))) == len(decoded) > 0
+    assert sum(len(batch["path"]) for batch in data.batches("train", 8, **options)) == len(decoded) > 0
 
 
 def test_orders_depend_on_seed_and_epoch_alone(data):
@@ -192,7 +217,7 @@ def test_batches_of_a_number_of_pixels(demo, data, remainder, workers):
     full = {(100_000 // (height * width), height, width) for height, width in data.buckets}
     short = [shape for shape in shapes[0] if shape not in full]
     assert len({size for size, *_ in full}) > 2 and full <= set(shapes[0])
-    assert len({shape[1:] for shape in short}) == len(short) and bool(short) == ((remainder, workers) == ("short", 1))
+    assert len({shape[1:] for shape in short}) == len(short) and bool(short) == (remainder == "short")
     seen = sorted(path for run in runs for batch in run for path in real_paths(batch))
     assert len(set(seen)) == len(seen) and (seen == paths_of(demo, "train")) == (remainder != "drop")
     resumed = data.batches("train", epoch=2, start_step=5, worker_index=workers - 1, **options)
@@ -255,7 +280,12 @@ def test_normalizing_later_gives_the_same_floats(data, dtype):
         ({"split": "dev"}, "no split 'dev'. It has 'train', 'val'"),
         ({"batch_size": 1000, "remainder": "drop"}, "would leave no batch"),
         ({"batch_size": 0}, "batch_size must be"),
-        ({"num_workers": 2}, "Give epoch="),
+        ({"num_workers": 2, "worker_index": 0}, "Give epoch="),
+        ({"num_workers": 4, "epoch": 0}, "For what DataLoader calls num_workers, give processes="),
+        ({"num_workers": 4, "split": "val"}, "needs worker_index"),
+        ({"normalize": "imagenet"}, "normalize must be True or False; found 'imagenet'.*--normalize imagenet"),
+        ({"class_weight": [1, 2, 3]}, "must be 'balanced' or a dict"),
+        ({"class_weight": {0: "2"}}, "must be a number"),
         ({"start_step": 1}, "Give epoch="),
         ({"epoch": 0, "start_step": 999}, "start_step must be"),
         ({"epoch": 0, "num_workers": 2, "worker_index": 2}, "worker_index must be"),
@@ -275,9 +305,31 @@ def test_normalizing_later_gives_the_same_floats(data, dtype):
 def test_mistakes_name_their_cause(data, options, words):
     with pytest.raises(UsageError, match=words) as raised:
         data.batches(**options)
-    if options != {"num_workers": 2}:  # a loader needs no epoch, but asks for worker_index
+    if options != {"num_workers": 2, "worker_index": 0}:  # a loader needs no epoch
         with pytest.raises(UsageError, match=re.escape(str(raised.value))):
             data.loader(**options)
+
+
+@pytest.mark.parametrize("member", ["batches", "loader", "steps", "distribute", "preprocess", "export"])
+def test_no_keyword_takes_a_word_or_a_fraction_for_something_else(data, member, tmp_path):
+    leading = {
+        "distribute": (tf.distribute.get_strategy(), "val", 8),
+        "preprocess": (b"",),
+        "export": (None, tmp_path / "served"),
+    }.get(member, ("val",))
+    parameters = inspect.signature(getattr(data, "batches" if member == "distribute" else member)).parameters
+    for name in list(parameters)[2 if member == "distribute" else len(leading) :]:
+        for value in (0.5,) if name == "device" else ("False", 0.5):
+            with pytest.raises(UsageError, match=name):
+                getattr(data, member)(*leading, **{name: value})
+
+
+def test_words_are_no_switches_of_a_build_and_switches_no_folders(small):
+    for name in ("rebuild", "allow_removals", "break_lease", "wait"):
+        with pytest.raises(UsageError, match=f"{name} must be True or False"):
+            build(small.input, small.output, **{name: "False"})
+    with pytest.raises(UsageError, match="cache must name a folder"):
+        small.open(cache=True)
 
 
 def test_a_split_without_labels_is_refused_for_supervised_training(tmp_path):

@@ -16,7 +16,7 @@ from beam_pipeline.format import versions
 from beam_pipeline.format.samples import MaskFile
 from beam_pipeline.label_options import PATH_OPTIONS
 from beam_pipeline.pipeline.flow import BlockSizes
-from beam_pipeline.settings import Settings, resolve
+from beam_pipeline.settings import Settings, checked_switch, resolve
 from beam_pipeline.sources.annotations.finding import find_sources
 from beam_pipeline.sources.annotations.source import AnnotationSource
 from beam_pipeline.sources.locations import Address, with_stored_paths
@@ -50,6 +50,10 @@ class Request:
 
     locked: bool = False  # the caller holds the operating-system lock, so the job needs no lease
     launch: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __post_init__(self) -> None:
+        for name in ("rebuild", "allow_removals", "break_lease", "wait"):
+            checked_switch(name, getattr(self, name))
 
     @classmethod
     def of(

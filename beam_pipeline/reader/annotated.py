@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.targets import Objects, Segmentation
-from beam_pipeline.reader.schedule import whole_number
+from beam_pipeline.reader.arguments import whole_number
 
 BOXES, BOX_LABELS, SEGMENTATION = Objects.name, Objects.labels, Segmentation.name
 IMAGE_ID, WINDOW = "image_id", "source_window"

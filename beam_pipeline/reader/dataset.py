@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import os
 from collections.abc import Mapping
@@ -11,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.reader import annotated
+from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
-from beam_pipeline.reader.request import Groups, Keywords, Request, shards_of
-from beam_pipeline.reader.schedule import Schedule, batch_sizes, checked_size, whole_number
+from beam_pipeline.reader.request import Keywords, Request, shards_of
 from beam_pipeline.reader.supervision import Target
 from beam_pipeline.reader.weights import ClassWeight
 from beam_pipeline.settings import Shape
@@ -34,15 +33,21 @@ def open_dataset(
 
     With `cache`, a local folder, its shards are read through a checked copy there.
     """
-    files = _files_at(os.fspath(path), cache)
+    files = _files_at(_location("path", path), None if cache is None else _location("cache", cache))
     return ImageDataset(files, files.manifest(None if version is None else whole_number("version", version, 1)))
 
 
-def _files_at(root: str, cache: str | os.PathLike[str] | None) -> Files:
+def _location(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"{name} must name a folder; found {value!r}.")
+    return os.fsdecode(value)
+
+
+def _files_at(root: str, cache: str | None) -> Files:
     if cache is not None:
         from beam_pipeline.reader.cache import CachedFiles
 
-        return CachedFiles(root, os.fspath(cache))
+        return CachedFiles(root, cache)
     if "://" not in root:
         return Files(os.path.abspath(os.path.expanduser(root)))
     if root.startswith("s3://") or not importlib.util.find_spec("tensorflow"):
@@ -100,6 +105,7 @@ class ImageDataset:
         batch_size: int | None = None,
         *,
         batch_pixels: int | None = None,
+        shuffle: bool | None = None,
         remainder: str = "short",
         num_workers: int = 1,
         bucket: int | None = None,
@@ -108,12 +114,12 @@ class ImageDataset:
         balance: bool = False,
     ) -> int:
         """The number of batches in one epoch, which is the same for every worker."""
-        groups = Groups.of(self._manifest, split, bucket, ragged, checked_size(output_size))
-        sizes = batch_sizes(groups.shapes, batch_size, batch_pixels)
-        if balance:
+        given = Keywords.among(locals())
+        groups = given.groups(self._manifest)
+        if switch("balance", balance):
             self._check_is_local()
         counts = counts_of(groups, read_quotas(self._files, self._manifest, groups) if balance else None)
-        return sum(Schedule(counts, sizes, num_workers, remainder).steps)
+        return given.schedule(groups, counts).epoch_steps
 
     def batches(
         self,
@@ -127,8 +133,8 @@ class ImageDataset:
         epochs: int = 1,
         start_step: int = 0,
         remainder: str = "short",
-        num_workers: int = 1,
-        worker_index: int = 0,
+        num_workers: int | None = None,
+        worker_index: int | None = None,
         bucket: int | None = None,
         normalize: bool = True,
         ragged: bool = False,
@@ -143,11 +149,7 @@ class ImageDataset:
         shuffle_bytes: int = 64 << 20,
     ) -> tf.data.Dataset:
         """Every image of the split exactly once an epoch; by default in batches of 32, each of one bucket."""
-        from beam_pipeline.reader.tfdata.batches import batches
-
-        given = Keywords.among(locals())
-        groups = given.groups(self._manifest)
-        return batches(self._files, Request(self._manifest, given, groups, groups.counts), device, shuffle_bytes)
+        return self._batches(Keywords.among(locals()), device=device)
 
     def loader(
         self,
@@ -183,16 +185,8 @@ class ImageDataset:
         """As `batches`, but numpy arrays or PyTorch tensors, and without TensorFlow. docs/loader.md has the rest."""
         from beam_pipeline.reader.loader.loader import Loader, Options
 
-        given, options = Keywords.among(locals()), Options(balance, processes, device, decode_on_device)
-        given = given._replace(
-            num_workers=1 if num_workers is None else num_workers,
-            worker_index=0 if worker_index is None else worker_index,
-        )
-        if worker_index is None and whole_number("num_workers", given.num_workers, 1) > 1:
-            raise UsageError(
-                f"num_workers={num_workers} would divide the images among that many training processes, and needs "
-                "worker_index. For what DataLoader calls num_workers, give processes=, or nothing."
-            )
+        given = Keywords.among(locals())
+        options = Options(switch("balance", balance), processes, device, switch("decode_on_device", decode_on_device))
         self._check_is_local()
         if framework == "numpy":
             return Loader(self._files, self._manifest, given, options, self._latest)
@@ -200,8 +194,7 @@ class ImageDataset:
             raise UsageError(f"framework must be 'numpy', which JAX takes too, or 'torch'; found {framework!r}.")
         from beam_pipeline.reader.loader.pytorch import TorchLoader
 
-        is_rank_given = (num_workers, worker_index) != (None, None)
-        return TorchLoader(self._files, self._manifest, given, options, self._latest, is_rank_given)
+        return TorchLoader(self._files, self._manifest, given, options, self._latest)
 
     def distribute(
         self, strategy: tf.distribute.Strategy, split: str, global_batch_size: int | None = None, **options: Any
@@ -209,7 +202,7 @@ class ImageDataset:
         """Batches for all replicas: one shape at each step, no empty batch. Takes `batches`' keywords."""
         from beam_pipeline.reader.tfdata.distributing import distribute
 
-        return distribute(functools.partial(self.batches, split), strategy, global_batch_size, options)
+        return distribute(self._batches, strategy, global_batch_size, options | {"split": split})
 
     def normalize(self, image: Any, size: Any = None, dtype: Any = "float32") -> Any:
         """The floats of a `normalize=False` batch, computed on the current device. Padding outside `size` is 0."""
@@ -227,7 +220,7 @@ class ImageDataset:
         """One new image file as training saw it: float32 [h, w, C]. Any format eagerly; JPEG and PNG in a graph."""
         from beam_pipeline.reader.tfdata.serving import preprocess
 
-        return preprocess(self._manifest, encoded, pad, output_size)
+        return preprocess(self._manifest, encoded, switch("pad", pad), output_size)
 
     def export(
         self,
@@ -241,9 +234,16 @@ class ImageDataset:
         """Writes a SavedModel from JPEG and PNG bytes to the model's output. The keywords are those of training."""
         from beam_pipeline.reader.tfdata import serving
 
+        normalize, mask = switch("normalize", normalize), switch("mask", mask)
         is_auto = isinstance(output_size, str) and output_size == "auto"
         size = serving.output_size_of(model, self._manifest) if is_auto else checked_size(output_size)
         serving.export(model, path, serving.Inputs(self._manifest, True, normalize, size), mask)
+
+    def _batches(self, given: Keywords, replicas: int | None = None, device: str | None = None) -> tf.data.Dataset:
+        from beam_pipeline.reader.tfdata.batches import batches
+
+        groups = given.groups(self._manifest)
+        return batches(self._files, Request(self._manifest, given, groups, groups.counts, replicas), device)
 
     def _check_is_local(self) -> None:
         if "://" in self._files.root:

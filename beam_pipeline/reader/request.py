@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.reader.annotated import SEGMENTATION, checked_max_boxes
+from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
-from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes, checked_size, whole_number
+from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes
 from beam_pipeline.reader.supervision import Target, supervised_keys
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label
 from beam_pipeline.settings import Shape
@@ -33,7 +34,7 @@ class Groups(NamedTuple):
             raise UsageError(
                 f"Bucket {bucket} has no image in the split {split!r}. count(split, bucket) tells which do."
             )
-        if ragged and size:
+        if switch("ragged", ragged) and size:
             raise UsageError("Ragged batches keep each image's size. Give ragged=True or output_size=, not both.")
         if ragged or size:
             return cls([shards], [size] if size else None)
@@ -53,58 +54,76 @@ class Keywords(NamedTuple):
     """As the user gave them. docs/training.md says what each means."""
 
     split: str
-    batch_size: int | None
-    batch_pixels: int | None
-    shuffle: bool | None
-    epoch: int | None
-    seed: int
-    epochs: int
-    start_step: int
-    remainder: str
-    num_workers: int
-    worker_index: int
-    bucket: int | None
-    normalize: bool
-    ragged: bool
-    output_size: Shape | None
-    augment: Augment | None
-    mask: bool
-    as_supervised: bool
-    target: Target | None
-    class_weight: ClassWeight | None
-    max_boxes: int | None
+    batch_size: int | None = None
+    batch_pixels: int | None = None
+    shuffle: bool | None = None
+    epoch: int | None = None
+    seed: int = 0
+    epochs: int = 1
+    start_step: int = 0
+    remainder: str = "short"
+    num_workers: int | None = None
+    worker_index: int | None = None
+    bucket: int | None = None
+    normalize: bool = True
+    ragged: bool = False
+    output_size: Shape | None = None
+    augment: Augment | None = None
+    mask: bool = False
+    as_supervised: bool = False
+    target: Target | None = None
+    class_weight: ClassWeight | None = None
+    max_boxes: int | None = None
+    shuffle_bytes: int = 64 << 20
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Keywords":
-        return cls(*(arguments[name] for name in cls._fields))
+        return cls(**{name: arguments[name] for name in cls._fields if name in arguments})
+
+    @property
+    def has_rank(self) -> bool:
+        return self.num_workers is not None or self.worker_index is not None
+
+    @property
+    def is_shuffled(self) -> bool:
+        return self.split == "train" if self.shuffle is None else switch("shuffle", self.shuffle)
 
     def groups(self, manifest: Manifest) -> Groups:
         return Groups.of(manifest, self.split, self.bucket, self.ragged, checked_size(self.output_size))
 
+    def schedule(self, groups: Groups, counts: tuple[int, ...], replicas: int | None = None) -> Schedule:
+        """`counts` has the images that an epoch takes from each group.
+
+        `replicas` is given under tf.distribute, where that many divide each batch, and all need one shape at a step.
+        """
+        sizes = batch_sizes(groups.shapes, self.batch_size, self.batch_pixels, replicas or 1)
+        workers, may_pool = 1 if self.num_workers is None else self.num_workers, not (self.is_shuffled or replicas)
+        return Schedule(counts, sizes, workers, self.remainder, may_pool, replicas or 1)
+
 
 class Request:
-    def __init__(self, manifest: Manifest, given: Keywords, groups: Groups, counts: tuple[int, ...]) -> None:
-        """`counts` has the images that an epoch takes from each group."""
-        self.manifest, self.groups, self.split = manifest, groups, given.split
-        self.normalize, self.augment, self.mask = given.normalize, given.augment, given.mask
+    def __init__(
+        self, manifest: Manifest, given: Keywords, groups: Groups, counts: tuple[int, ...], replicas: int | None = None
+    ) -> None:
+        """`counts` and `replicas` are those of `Keywords.schedule`."""
+        self.manifest, self.groups, self.split, self.augment = manifest, groups, given.split, given.augment
+        self.normalize, self.mask = switch("normalize", given.normalize), switch("mask", given.mask)
         self.output_size = checked_size(given.output_size)
-        sizes = batch_sizes(groups.shapes, given.batch_size, given.batch_pixels)
-        self.schedule = Schedule(counts, sizes, given.num_workers, given.remainder)
-        self.steps = sum(self.schedule.steps)
-        self.shuffle = given.split == "train" if given.shuffle is None else bool(given.shuffle)
-        self.worker = whole_number("worker_index", given.worker_index, 0, given.num_workers - 1)
+        self.schedule = given.schedule(groups, counts, replicas)
+        self.steps, self.shuffle = self.schedule.epoch_steps, given.is_shuffled
+        self.shuffle_bytes = whole_number("shuffle_bytes", given.shuffle_bytes, 1)
+        self.worker = _checked_worker(given.worker_index, self.schedule.num_workers)
         self.start_step = whole_number("start_step", given.start_step, 0, self.steps)
         self.epochs = whole_number("epochs", given.epochs, 1)
         self.pass_steps = self.steps * self.epochs
         self.epoch = None if given.epoch is None else self.checked_epoch(given.epoch)
-        self.seed = (
-            whole_number("seed", given.seed, -(2**64), 2**64) if self.shuffle or given.augment is not None else 0
-        )
+        seed = whole_number("seed", given.seed, -(2**64), 2**64)
+        self.seed = seed if self.shuffle or given.augment is not None else 0
         if given.augment is not None and not callable(given.augment):
             raise UsageError(f"augment must be one function of an image; found {type(given.augment).__name__}.")
         if given.ragged and given.mask:
             raise UsageError("Ragged batches have no padding to mask. Give ragged=True or mask=True, not both.")
-        self.target = supervised_keys(manifest, given.split, given.as_supervised, given.target)
+        self.target = supervised_keys(manifest, given.split, switch("as_supervised", given.as_supervised), given.target)
         self.max_boxes = checked_max_boxes(manifest, given.split, given.max_boxes)
         weights, by_class = given.class_weight, manifest.class_counts[given.split]
         self.weights_by_label = None if weights is None else weights_by_label(weights, by_class)
@@ -131,3 +150,12 @@ class Request:
             return inputs, target
         weight = batch["weight"] * self.schedule.weight_scale
         return inputs, target, weight[:, None, None] if self.target == SEGMENTATION else weight  # as its loss is shaped
+
+
+def _checked_worker(index: int | None, count: int) -> int:
+    if index is None and count > 1:
+        raise UsageError(
+            f"num_workers={count} would divide the images among that many training processes, and needs worker_index. "
+            "For what DataLoader calls num_workers, give processes= to loader(), or nothing: all cores are used."
+        )
+    return whole_number("worker_index", 0 if index is None else index, 0, count - 1)

@@ -34,7 +34,9 @@ def mirrored(data):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():
         network = model()
-        network.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        network.compile(
+            "sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True), weighted_metrics=["accuracy"]
+        )
     with warnings.catch_warnings():
         warnings.filterwarnings("error", message=".*ran out of data.*")
         history = network.fit(data.distribute(strategy, "train", 20, as_supervised=True), epochs=2, verbose=0)
@@ -45,12 +47,19 @@ def mirrored(data):
     batch, expected = next(iter(prefetched)), next(iter(data.batches("val", 8)))
     with tf.device(device):
         floats = data.normalize(batch["image"], batch["size"])
+    pairs = data.batches("val", as_supervised=True)
+    right = [int((network(image).numpy().argmax(1) == label.numpy()).sum()) for image, label in pairs]
     return {
         "updates": updates,
         "updates_by_pixels": int(network.optimizer.iterations.numpy()) - updates,
         "steps_by_pixels": seen(strategy, data.distribute(strategy, "train", batch_pixels=PIXELS)),
         "announced": history.params["steps"],
         "steps": seen(strategy, data.distribute(strategy, "train", 20)),
+        "val": seen(strategy, data.distribute(strategy, "val", 20)),
+        "padded": seen(strategy, data.distribute(strategy, "val", 20, remainder="pad")),
+        "ragged": seen(strategy, data.distribute(strategy, "val", 20, ragged=True)),
+        "accuracy": network.evaluate(data.distribute(strategy, "val", 20, as_supervised=True), verbose=0)[1],
+        "accuracy_alone": sum(right) / data.count("val"),
         "on_device": batch["image"].device.endswith(device) and floats.device.endswith(device),
         "difference": float(tf.reduce_max(abs(floats - expected["image"]))),
         "prefetched_length": len(prefetched),
@@ -72,7 +81,8 @@ def multi_worker(data):
     step = tf.function(lambda batch: strategy.run(learn, (batch,)), reduce_retracing=True)
     steps = seen(strategy, data.distribute(strategy, "train", 20, epoch=0), step)
     by_pixels = seen(strategy, data.distribute(strategy, "train", batch_pixels=PIXELS, epoch=0), step)
-    return {"steps": steps, "steps_by_pixels": by_pixels, "weights": weights.numpy().tolist()}
+    val = seen(strategy, data.distribute(strategy, "val", 20))
+    return {"steps": steps, "val": val, "steps_by_pixels": by_pixels, "weights": weights.numpy().tolist()}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One worker's epoch as a value: which images it takes at each step."""
+"""An epoch as a value: which images each worker takes at each step."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.format.samples import stable_hash
 from beam_pipeline.reader.loader.balance import Quotas
+from beam_pipeline.reader.request import Request
 from beam_pipeline.reader.schedule import Schedule
 
 
@@ -19,28 +20,40 @@ class Step(NamedTuple):
 
 
 class Epoch:
-    """All workers line each group's images up in the same order, and each keeps its stretch of that line."""
+    """All workers line each group's images up in the same order, and each takes its stretch of that line."""
 
-    def __init__(self, schedule: Schedule, worker: int, key: str | None, quotas: Sequence[Quotas] | None) -> None:
+    def __init__(self, schedule: Schedule, key: str | None, quotas: Sequence[Quotas] | None) -> None:
         """The order follows from `key`. With None, a group's images come as they are stored."""
-        self._sizes, self._fills = schedule.sizes, schedule.fills
-        self._lines, self._counts = [], []
+        self._schedule, self._lines = schedule, []
         for group, count in enumerate(schedule.counts):
             random = _random(f"{key}/{group}")
             line = quotas[group].draws(random) if quotas else random.permutation(count) if key else np.arange(count)
-            start, stop = schedule.share(group, worker)
-            self._lines.append(line[start : max(stop, start + 1)].copy())  # with no image, it still needs a filler
-            self._counts.append(stop - start)
+            self._lines.append(line)
         self._groups, self._turns = _mixed(np.array(schedule.steps), _random(f"{key}/steps"))
 
-    def __getitem__(self, number: int) -> Step:
+    @classmethod
+    def of(cls, request: Request, quotas: Sequence[Quotas] | None, key: str) -> "Epoch":
+        """`key` is what `epoch_key` gives."""
+        return cls(request.schedule, f"{request.manifest.version}/{key}" if request.shuffle else None, quotas)
+
+    def step(self, number: int, worker: int) -> Step:
+        schedule = self._schedule
+        if number >= len(self._groups):
+            group, position, is_real = schedule.leftovers(worker)[number - len(self._groups)]
+            return Step(group, self._lines[group][[position]], int(is_real))
         group = int(self._groups[number])
-        line, size = self._lines[group], self._sizes[group]
-        start = int(self._turns[number]) * size
-        real = min(size, self._counts[group] - start)
-        draws = line[start : start + real] if real else line[-size:]
+        (start, stop), size = schedule.share(group, worker), schedule.sizes[group]
+        line = self._lines[group][start : max(stop, start + 1)]  # with no image, it still needs a filler
+        done = int(self._turns[number]) * size
+        real = min(size, stop - start - done)
+        draws = line[done : done + real] if real else line[-size:]
         # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
-        return Step(group, np.resize(draws, size) if self._fills else draws, real)
+        return Step(group, np.resize(draws, min(size, schedule.rows[group] - done)), real)
+
+
+def epoch_key(seed: int, series: int, epoch: int) -> str:
+    """All that an epoch's order and its images' seeds follow from, besides the dataset."""
+    return f"{seed}/{series}/{epoch}"
 
 
 def _random(key: str) -> np.random.RandomState:

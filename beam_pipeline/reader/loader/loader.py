@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader.arguments import whole_number
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.assembling import Assembler, Batch
 from beam_pipeline.reader.loader.augmenting import Augmenter
@@ -15,7 +16,6 @@ from beam_pipeline.reader.loader.balance import counts_of, read_quotas
 from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
 from beam_pipeline.reader.loader.source import Source
 from beam_pipeline.reader.request import Keywords, Request
-from beam_pipeline.reader.schedule import whole_number
 
 # Of a dataset's shuffled loaders with no epoch given, the latest for each split, number of workers and worker.
 Latest = dict[tuple[str, int, int], Passes]
@@ -57,7 +57,7 @@ class Loader:
             "split": request.split,
             "seed": request.seed,
             "shuffle": request.shuffle,
-            "balance": bool(options.balance),
+            "balance": options.balance,
             "num_workers": request.schedule.num_workers,
             "remainder": request.schedule.remainder,
             "images of each bucket": list(request.schedule.counts),

@@ -69,10 +69,8 @@ def _distributed_rank() -> tuple[int, int]:
 
 
 class TorchLoader(Loader, IterableDataset):
-    def __init__(
-        self, files: Files, manifest: Manifest, given: Keywords, options: Options, latest: Latest, is_rank_given: bool
-    ) -> None:
-        self._is_rank_given = is_rank_given
+    def __init__(self, files: Files, manifest: Manifest, given: Keywords, options: Options, latest: Latest) -> None:
+        self._is_rank_given = given.has_rank
         self._shared = torch.zeros(CELLS, dtype=torch.int64, device="cpu").share_memory_()
         if not self._is_rank_given:
             count, index = _distributed_rank()
@@ -111,7 +109,7 @@ class TorchLoader(Loader, IterableDataset):
         assembler = Assembler.of(files, self._request, TorchAugmenter)
         self._sender = Sender(assembler, options.device, options.decode_on_device, self._request.mask)
         if self._sender.takes_stored_pixels:
-            return dataclasses.replace(assembler, normalize=False, leaves_jpegs=bool(options.decode_on_device))
+            return dataclasses.replace(assembler, normalize=False, leaves_jpegs=options.decode_on_device)
         return dataclasses.replace(assembler, channels_first=True)
 
     def _cells(self) -> Any:

@@ -8,15 +8,15 @@ import numpy as np
 
 from beam_pipeline import machine
 from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.arguments import whole_number
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.assembling import Assembler, Batch, Task
 from beam_pipeline.reader.loader.balance import Quotas
-from beam_pipeline.reader.loader.epoch import Epoch
+from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
 from beam_pipeline.reader.loader.index import Index
 from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.processes import SLOTS, in_processes
 from beam_pipeline.reader.request import Request
-from beam_pipeline.reader.schedule import whole_number
 
 _MOST_BY_DEFAULT = 32
 _PIXELS_TO_REPAY_A_PROCESS = 16_000_000  # about 0.1 s of decoding
@@ -55,11 +55,10 @@ class Source:
         request, planned = self._request, None
         for number in numbers:
             later, step = divmod(number, request.steps)
-            key = f"{request.seed}/{start.series}/{start.epoch + later}"
+            key = epoch_key(request.seed, start.series, start.epoch + later)
             if key != planned:
-                order = f"{request.manifest.version}/{key}" if request.shuffle else None
-                epoch, planned = Epoch(request.schedule, request.worker, order, self._quotas), key
-            group, draws, real = epoch[step]
+                epoch, planned = Epoch.of(request, self._quotas, key), key
+            group, draws, real = epoch.step(step, request.worker)
             repeats, positions = np.divmod(draws, self._indexes[group].count)
             shape = request.groups.shapes[group] if request.groups.shapes else None
             yield Task(shape, self._indexes[group].places(positions), repeats.tolist(), real, key)
@@ -69,9 +68,7 @@ class Source:
         """Of the largest `image`. A ragged one is reckoned by the largest bucket."""
         request, assembler = self._request, self._assembler
         shapes = request.groups.shapes or [max(request.manifest.buckets, key=lambda shape: shape[0] * shape[1])]
-        rows = request.schedule.sizes
-        if not request.schedule.fills:
-            rows = tuple(map(min, rows, request.schedule.counts))
+        rows = [max(1, min(pair)) for pair in zip(request.schedule.sizes, request.schedule.rows, strict=True)]
         values = max(int(np.prod(assembler.image_shape(*pair))) for pair in zip(rows, shapes, strict=True))
         return values * assembler.dtype.itemsize
 

@@ -6,26 +6,30 @@ from typing import Any
 
 import tensorflow as tf
 
+from beam_pipeline.errors import UsageError
 from beam_pipeline.reader.annotated import marked_keys
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.request import Request
-from beam_pipeline.reader.schedule import MOST_EPOCHS, whole_number
+from beam_pipeline.reader.schedule import MOST_EPOCHS
 from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_marks
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
 from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
 
 
-def batches(files: Files, request: Request, device: str | None, shuffle_bytes: int) -> tf.data.Dataset:
+def batches(files: Files, request: Request, device: str | None) -> tf.data.Dataset:
     manifest, groups, schedule = request.manifest, request.groups, request.schedule
     if schedule.num_workers > 1 or request.start_step:
         request.check_epoch_is_known()
-    buffers = whole_number("shuffle_bytes", shuffle_bytes, 1) if request.shuffle else 0
+    if not isinstance(device, str | None):
+        raise UsageError(f"device must name one of TensorFlow's, such as '/gpu:0'; found {device!r}.")
+    buffers = request.shuffle_bytes if request.shuffle else 0
     decoder = Decoder(
         manifest,
         shapes=groups.shapes,
-        batch_sizes=schedule.sizes if schedule.fills or schedule.remainder == "drop" else None,
+        batch_sizes=None if schedule.remainder == "short" else schedule.sizes,
+        fills=schedule.fills,
         normalize=request.normalize,
         change=_change(request),
         seed=request.seed,

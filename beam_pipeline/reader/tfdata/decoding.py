@@ -1,12 +1,12 @@
 """From a batch of records to a batch of pixels."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
+from beam_pipeline import machine
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.annotated import WINDOW, Marks, marked_keys
@@ -35,6 +35,7 @@ class Decoder:
     manifest: Manifest
     shapes: Sequence[tuple[int, int]] | None  # of each group; None for ragged batches
     batch_sizes: Sequence[int] | None  # of each group; None where a batch may be short
+    fills: bool  # whether a step can have more rows than records
     normalize: bool
     change: Change | None
     seed: int
@@ -57,15 +58,17 @@ class Decoder:
 
         # Fixed, because autotuning would let decoded batches fill half the machine's memory.
         # `interleave` also works on twice as many steps ahead.
-        parallel = min((os.cpu_count() or 1) // 3 + 1, 6)
+        parallel = min(machine.cores() // 3 + 1, 6)
         return steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
 
     def _batch(self, step: Step, epoch: tf.Tensor) -> dict[str, Any]:
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
-        rows, columns = tf.range(tf.size(encoded)), parse(encoded, self.manifest)
-        if self.batch_sizes:
+        rows, columns = (
+            tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32)),
+            parse(encoded, self.manifest),
+        )
+        if self.fills or self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
-            rows = tf.range(_only(self.batch_sizes) or tf.gather(self.batch_sizes, group))
             columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
         marks = {key: columns.pop(key) for key in (*marked_keys(self.manifest), WINDOW) if key in columns}
         stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), marks)

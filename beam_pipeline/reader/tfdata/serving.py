@@ -10,7 +10,7 @@ import tensorflow as tf
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging import graph_repair, pixels
-from beam_pipeline.reader.schedule import checked_size
+from beam_pipeline.reader.arguments import checked_size
 from beam_pipeline.reader.tfdata.augmenting import centre
 from beam_pipeline.reader.tfdata.decoding import real_pixels
 from beam_pipeline.settings import Shape

@@ -27,6 +27,7 @@ class Step(NamedTuple):
     records: tf.Tensor  # serialized Examples
     shards: tf.Tensor  # the path of each one's shard
     real: tf.Tensor  # how many are not filler
+    rows: tf.Tensor  # of the batch, which repeats records to have that many
     group: tf.Tensor
 
 
@@ -71,7 +72,15 @@ class Streams:
             groups = tf.random.experimental.stateless_shuffle(members[number], seeds.of("track", number))
             return tf.data.Dataset.from_tensor_slices(groups).flat_map(lambda group: self._steps(group, seeds))
 
-        return _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
+        def leftover(group: tf.Tensor, position: tf.Tensor, real: tf.Tensor) -> tf.data.Dataset:
+            record = self._records(group, tf.stack([position, position + 1]), seeds).batch(1)
+            return record.map(lambda records, shards: Step(records, shards, real, _ints(1), group))
+
+        mixed = _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
+        if not (leftovers := self._schedule.leftovers(self._worker)):
+            return mixed
+        columns = tuple(_ints(list(map(int, column))) for column in zip(*leftovers, strict=True))
+        return mixed.concatenate(tf.data.Dataset.from_tensor_slices(columns).flat_map(leftover))
 
     def _steps(self, group: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
         size, steps = _ints(self._schedule.sizes)[group], _ints(self._schedule.steps)[group]
@@ -84,12 +93,14 @@ class Streams:
         def with_filler(number: tf.Tensor, batch: tuple[tf.Tensor, ...]) -> tf.data.Dataset:
             """A worker with no image left for the last step repeats its last batch as filler."""
             left = stop - start - number * size
-            reals = tf.stack([tf.minimum(left, size), 0])[: 1 + tf.cast(left <= size, tf.int32)]
+            turns = tf.range(1 + tf.cast(left <= size, tf.int64))
+            reals = tf.clip_by_value(left - turns * size, 0, size)
+            rows = tf.minimum(_ints(self._schedule.rows)[group] - (number + turns) * size, size)
             repeated = tf.data.Dataset.from_tensors((*batch[:2], group)).repeat()
-            return tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices(reals), repeated)
+            return tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices((reals, rows)), repeated)
 
         batches = records.batch(size).enumerate().flat_map(with_filler).take(steps)
-        return batches.map(lambda real, batch: Step(batch[0], batch[1], real, batch[2]))
+        return batches.map(lambda counts, batch: Step(batch[0], batch[1], counts[0], counts[1], batch[2]))
 
     def _records(self, group: tf.Tensor, stretch: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
         own = tf.where(tf.equal(self._group_of, group))[:, 0]

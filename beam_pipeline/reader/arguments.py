@@ -1,0 +1,42 @@
+"""Checks of single arguments. Each returns the value as a plain Python one, or raises a UsageError."""
+
+import contextlib
+import operator
+from typing import Any
+
+import numpy as np
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.settings import MAX_SIDE, Shape
+
+_ADVICE = {
+    "normalize": " The constants belong to the dataset: choose them with `beam-pipeline build --normalize`, "
+    "as in `--normalize imagenet`."
+}
+
+
+def whole_number(name: str, value: Any, low: int, high: float = float("inf")) -> int:
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, bool) and low <= (number := operator.index(value)) <= high:
+            return number
+    span = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
+    raise UsageError(f"{name} must be a whole number {span}; found {value!r}.")
+
+
+def switch(name: str, value: Any) -> bool:
+    """Python would take any word for True, also "False"."""
+    if not isinstance(value, bool | np.bool_):
+        raise UsageError(f"{name} must be True or False; found {value!r}.{_ADVICE.get(name, '')}")
+    return bool(value)
+
+
+def checked_size(output_size: Any) -> Shape | None:
+    if output_size is None:
+        return None
+    try:
+        height, width = output_size
+    except (TypeError, ValueError):
+        raise UsageError(f"output_size must be (height, width), such as (224, 224); found {output_size!r}.") from None
+    return whole_number("output_size's height", height, 1, MAX_SIDE), whole_number(
+        "output_size's width", width, 1, MAX_SIDE
+    )
