@@ -29,19 +29,17 @@ optimizer = torch.optim.Adam(model.parameters(), 0.005)
 for epoch in range(4):
     train.set_epoch(epoch)
     for batch in train:
-        losses = nn.functional.cross_entropy(model(batch["image"]), batch["label"], reduction="none", ignore_index=-1)
         optimizer.zero_grad()
-        ((losses * batch["weight"]).sum() / 16).backward()  # filler rows weigh 0
+        nn.functional.cross_entropy(model(batch["image"]), batch["label"], ignore_index=-1).backward()
         optimizer.step()
 
-    right = torch.zeros((), device=device)
     with torch.no_grad():
-        for batch in val:
-            right += ((model(batch["image"]).argmax(1) == batch["label"]) * batch["weight"]).sum()
+        accuracy = torch.cat([model(batch["image"]).argmax(1) == batch["label"] for batch in val]).float().mean()
     if is_distributed:
-        distributed.all_reduce(right)
+        distributed.all_reduce(accuracy)
+        accuracy /= distributed.get_world_size()  # all ranks have equally many rows
     if not is_distributed or distributed.get_rank() == 0:
-        print(f"epoch {epoch}: accuracy {right / data.count('val'):.3f}")
+        print(f"epoch {epoch}: accuracy {accuracy:.3f}")
 
 if is_distributed:
     distributed.barrier()  # or gloo may abort as Python exits

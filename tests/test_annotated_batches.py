@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import textwrap
 
 import annotated
 import keras
@@ -12,7 +13,8 @@ import pytest
 import tensorflow as tf
 from annotated import read_back, rows_of
 
-from beam_pipeline import UsageError
+from beam_pipeline import UsageError, build
+from beam_pipeline.reader import open_dataset
 
 DRAWN = annotated.scenes(annotated.MARKED_IMAGES)
 PAGE = (kit.ROOT / "docs/annotations.md").read_text()
@@ -79,6 +81,43 @@ def test_n_is_the_batchs_most_or_is_fixed_for_xla(marked, small):
         small.open().loader("train", max_boxes=2)
 
 
+@pytest.mark.parametrize("layout", [annotated.voc, annotated.masks])
+def test_the_recipes_work_with_boxes_alone_and_with_masks_alone(layout, tmp_path):
+    drawn = annotated.scenes(8)
+    build(tmp_path / "in", tmp_path / "out", color="gray", **layout(tmp_path / "in", drawn))
+    names = {"data": (data := open_dataset(tmp_path / "out"))}
+    exec(example("def flip") + example("def brighten"), names)
+    plain, flipped = (
+        rows_of(data.batches("train", 8, augment=names[name], normalize=False, epoch=0).as_numpy_iterator())
+        for name in ("brighten", "flip")
+    )
+    key = "boxes" if layout is annotated.voc else "segmentation"
+    is_flipped = {path: ((row["image"] > 0) != (plain[path]["image"] > 0)).any() for path, row in flipped.items()}
+    assert 0 < sum(is_flipped.values()) < len(plain)
+    for path, row in flipped.items():
+        expected = plain[path][key]
+        if is_flipped[path] and key == "boxes":
+            expected = expected[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [row["size"][1], 0] * 2
+        elif is_flipped[path]:
+            expected = expected[:, ::-1]
+        np.testing.assert_allclose(row[key], expected, atol=1e-3)
+    if key == "boxes":
+        exec(example("in_source"), names)
+        expected = [
+            (f"JPEGImages/{at}.jpg", annotated.CLASSES[box[0]]) for at in ("003", "007") for box in drawn[at].boxes
+        ]
+        assert sorted((it["image_id"], it["category_id"]) for it in names["results"]) == sorted(expected)
+
+
+@pytest.mark.parametrize("member", [*READERS, "examples"])
+def test_a_function_without_targets_is_refused_at_once_and_shown_the_form_for_colours(marked, member):
+    keyword = "transform" if member == "examples" else "augment"
+    with pytest.raises(UsageError, match="a flip or a crop would leave behind") as raised:
+        getattr(marked.open(), member)("val", **{keyword: np.fliplr})
+    exec(textwrap.dedent(str(raised.value).split("\n\n")[1]), names := {"change_colours": lambda image: image})
+    assert "boxes" in next(iter(getattr(marked.open(), member)("val", **{keyword: names[keyword]})))
+
+
 def test_the_documented_flip_moves_all_three(marked):
     names = {"data": marked.open()}
     exec(example("def flip"), names)
@@ -108,14 +147,18 @@ def test_boxes_are_clipped_to_what_augment_returns(marked):
         marked.open().to_source(batch["boxes"], batch)
 
 
-@pytest.mark.parametrize("augment", [None, lambda image: image * 0.9, lambda image, targets: (image, targets)])
+@pytest.mark.parametrize("augment", [None, lambda image, targets: (image * 0.9, targets)])
 def test_output_size_crops_all_three(marked, augment):
     for row in read_back(marked, output_size=(60, 72), augment=augment).values():
         assert_on_the_rectangles(row)
 
 
 def test_a_layer_that_needs_a_known_size_gets_the_centre_of_all_three(marked):
-    erasing = keras.layers.RandomErasing(factor=0.0)
+    layer = keras.layers.RandomErasing(factor=0.0)
+
+    def erasing(image, targets):
+        return layer(image), targets
+
     batches = marked.open().batches("train", 8, output_size=(60, 72), augment=erasing, normalize=False)
     for row in rows_of(batches.as_numpy_iterator()).values():
         assert_on_the_rectangles(row)
@@ -125,7 +168,6 @@ def test_a_layer_that_needs_a_known_size_gets_the_centre_of_all_three(marked):
 @pytest.mark.parametrize(
     ("augment", "options", "message"),
     [
-        (lambda image: image[:20, :20], {"output_size": (20, 20)}, "give it a parameter named targets"),
         (lambda image, targets: image, {}, r"must return \(image, targets\)"),
         (lambda image, targets: (image[:, :10], targets), {"ragged": True}, "segmentation with the height"),
         (lambda image, targets: (image, targets | {"boxes": targets["boxes"][:0]}), {}, r"boxes as \[n, 4\]"),

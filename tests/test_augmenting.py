@@ -11,6 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 from beam_pipeline import UsageError, build
+from beam_pipeline.reader import darkening
 
 layers = keras.layers
 SIZE = (48, 56)
@@ -163,9 +164,40 @@ def test_a_decorated_augment_is_called_by_its_own_signature_and_keeps_its_fracti
     def scaled(image, factor):
         return image * factor
 
-    faint = functools.wraps(scaled)(lambda image: scaled(image, 1 / 255))
+    faint = functools.wraps(scaled)(lambda image: scaled(image, 1 / 50))
     for path, image in by_path(data.batches("val", output_size=SIZE, augment=faint)).items():
-        np.testing.assert_allclose((image * data.std + data.mean) * 255, centred[path], atol=0.52)
+        np.testing.assert_allclose((image * data.std + data.mean) * 50, centred[path], atol=0.52)
+
+
+def clipped_at_times(image, seed):
+    """As Albumentations treats floats, with p=0.2."""
+    if seed[0] % 5 == 0:
+        image = tf.clip_by_value(image * 1.1, 0, 1)
+    return image
+
+
+@pytest.mark.parametrize("reader", ["batches", "loader"])
+@pytest.mark.parametrize("augment", [clipped_at_times, lambda image: image / 255, lambda image: image * 0])
+def test_an_augment_that_takes_one_for_white_is_refused(data, reader, augment):
+    with pytest.raises((UsageError, tf.errors.InvalidArgumentError), match=r"within 0 to 1.*astype\(.{1,2}uint8"):
+        list(getattr(data, reader)("train", epoch=0, augment=augment))
+
+
+@pytest.mark.parametrize("reader", ["batches", "loader"])
+def test_a_black_result_here_and_there_ends_no_run(data, reader):
+    def black_at_times(image, seed):
+        return image * tf.cast(seed[0] % 50 > 0, tf.float32)
+
+    batches = getattr(data, reader)("train", epoch=0, epochs=3, augment=black_at_times, normalize=False)
+    assert sum(not np.any(image) for batch in batches for image in batch["image"]) > darkening.LIMIT
+
+
+@pytest.mark.parametrize("numpy", [np, tf.experimental.numpy])
+def test_black_parts_of_an_image_and_dark_images_count_for_nothing(numpy):
+    scan = np.zeros((20, 20, 1), np.float32)
+    scan[5:15, 5:15], scan[0, 0] = 200, 1
+    cases = [(scan, scan[:5, :9], 0), (scan / 50, scan / 255, 0), (scan, scan.clip(0, 1), 3), (scan + 9, scan * 0, 1)]
+    assert [darkening.points(image, result, numpy) for image, result, _ in cases] == [case[2] for case in cases]
 
 
 def noisy(image, seed):

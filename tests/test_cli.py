@@ -8,6 +8,7 @@ import kit
 import pytest
 import servers
 
+from beam_pipeline.cli import arguments
 from beam_pipeline.cli.meters import meter
 
 
@@ -79,6 +80,15 @@ def test_a_local_run_is_quiet_and_uses_no_network(tmp_path):
     with contextlib.chdir(tmp_path):
         exec(printed.split("\n\n")[1], names := {})
     assert sum(len(batch["label"]) for batch in names["batches"]) == 4
+    assert printed.endswith("# batches = open_dataset('out').loader('train', batch_size=32, framework='torch')\n")
+
+
+@pytest.mark.parametrize("words", [["--help"], ["build", "--help"]])
+def test_help_has_examples_that_parse(words, capsys):
+    with pytest.raises(SystemExit):
+        arguments.parse(words)
+    lines = [line.split()[1:] for line in capsys.readouterr().out.splitlines() if line.startswith("  beam-pipeline ")]
+    assert [arguments.parse(line).command for line in lines] == ["plan", "build", "build"]
 
 
 def test_a_terminal_gets_a_live_bar(monkeypatch):

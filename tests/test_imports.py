@@ -72,8 +72,9 @@ def test_the_reader_keeps_each_framework_to_its_own_modules():
         return {path for path in paths if any(name.partition(".")[0] == library for name in imports(path))}
 
     assert {path.parent.name for path in users("tensorflow") - {PACKAGE / "reader/dataset.py"}} == {"tfdata"}
-    assert {path.name for path in users("torch")} == {"pytorch.py", "device.py"}
-    assert {path.name for path in users("PIL")} == {"pytorch.py"}  # a transform may return its images
+    assert {path.name for path in users("torch")} == {"pytorch.py", "device.py", "collating.py"}
+    assert {path.name for path in users("PIL") if path.parent.name != "examples"} == {"pytorch.py"}  # for transforms
+    assert not any(map(users, ("accelerate", "lightning", "transformers")))
 
 
 def test_the_layout():
@@ -136,10 +137,11 @@ def test_the_loader_loads_no_framework(small):
     code = f"""
 from beam_pipeline.reader import open_dataset
 data = open_dataset({str(small.output)!r})
-print(data.steps("val", 1), len(list(data.loader("val", 1))), {{"tensorflow", "torch", "pyarrow"}} & sys.modules.keys())
+print(data.steps("val", 1), len(list(data.loader("val", 1))), len(list(data.examples("val"))))
+print({{"tensorflow", "torch", "pyarrow"}} & sys.modules.keys())
 """
     result = run_without([], code)
-    assert result.stdout == "6 6 set()\n", result.stderr
+    assert result.stdout == "6 6 6\nset()\n", result.stderr
 
 
 @pytest.mark.parametrize(

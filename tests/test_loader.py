@@ -189,7 +189,7 @@ def test_augment_may_change_the_size_as_in_batches(data, plain):
 def test_an_images_randomness_follows_from_seed_epoch_and_path_alone(data):
     def noise(image, seed):
         draws = np.random.default_rng(seed).random(), np.random.random(), random.random()
-        return np.zeros_like(image) + np.float32(draws)
+        return np.zeros_like(image) + 255 * np.float32(draws) + 2
 
     def drawn(batch_size=32, **options):
         loader = data.loader("val", batch_size, augment=noise, **{"epoch": 1, "processes": 0} | options)

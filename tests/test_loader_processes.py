@@ -54,6 +54,32 @@ def test_a_usual_loop_gets_no_copies_and_the_processes_work_only_a_little_ahead(
     assert len(addresses) <= 8 < number
 
 
+def test_a_held_batch_stays_the_same_in_a_forked_child_and_the_child_cannot_change_it(demo):
+    program = f"""
+import multiprocessing
+from beam_pipeline.reader import open_dataset
+
+def child(image, expected, go):
+    go.wait()
+    is_same = (image == expected).all()
+    image[...] = 0
+    raise SystemExit(0 if is_same else 1)
+
+data, context = open_dataset({str(demo.output)!r}), multiprocessing.get_context("fork")
+plain = [batch["image"] for batch in data.loader("train", 8, epoch=0, processes=0)]
+go, children = context.Event(), []
+for number, batch in zip(range(25), data.loader("train", 8, epoch=0, processes=1)):
+    assert (batch["image"] == plain[number]).all() and not batch["image"].base.flags.owndata
+    if number % 6 == 0:
+        children.append(context.Process(target=child, args=(batch["image"], plain[number], go), daemon=True))
+        children[-1].start()
+go.set()
+print({{process.join() or process.exitcode for process in children}}, (batch["image"] == plain[24]).all())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.stderr) == ("{0} True\n", "")
+
+
 def test_nothing_is_left_after_the_end_a_break_or_an_error(demo):
     loader, before = demo.open().loader("val", 4, processes=2), held()
     assert sum(1 for _ in loader) and held() == before

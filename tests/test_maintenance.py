@@ -4,6 +4,7 @@ import json
 
 import kit
 import pytest
+import tensorflow as tf
 
 from beam_pipeline import DatasetError, build
 
@@ -85,3 +86,21 @@ def test_prune_keeps_what_kept_versions_use(small, capsys, tmp_path):
     assert {
         str(path.relative_to(small.output)) for path in small.output.glob("shards/*.tfrecord")
     } == small.shard_bytes.keys()
+
+
+def test_a_version_that_is_pruned_under_its_readers_is_called_so(small, capsys, tmp_path):
+    data, cached = small.open(), small.open(cache=tmp_path / "cache")
+    batches, examples, unread = data.batches("train"), data.examples(), data.loader()
+    (begun := data.loader(processes=1)).set_epoch(0)
+    list(begun), examples[:]  # these have the indexes in memory
+    build(small.input, small.output, resolution=32, rebuild=True)
+    assert kit.cli(capsys, "prune", small.output, "--keep", 1)[0] == 0
+    words = "Version 1 of '.*dataset' was pruned"
+    for action in (
+        *(data.batches, data.loader, data.examples, cached.loader, lambda: data.steps("train", balance=True)),
+        *(lambda: list(begun), lambda: list(unread), lambda: examples[0], lambda: examples.index("cat/000.png")),
+    ):
+        with pytest.raises(DatasetError, match=words):
+            action()
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words.replace("'", ".*")):
+        list(batches)

@@ -13,9 +13,11 @@ import tensorflow as tf
 
 from beam_pipeline import build
 from beam_pipeline.format.manifest import Shard
+from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.schedule import Schedule
 from beam_pipeline.reader.tfdata import streams
 from beam_pipeline.reader.tfdata.order import Seeds
+from beam_pipeline.reader.tfdata.shards import ShardReader
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 SHAPES = [(height, 600 // height) for height in range(8, 40)]
@@ -64,7 +66,8 @@ def test_with_fewer_files_than_buckets_each_byte_is_read_once(many):
     shards = list(map(Shard.from_json, many.manifest["shards"]))
     groups = [[shard for shard in shards if shard.shape == shape] for shape in SHAPES]
     schedule = Schedule((40,) * len(SHAPES), 7, 1, "pad")
-    steps = streams.Streams(str(many.output), groups, schedule, 0, 1, 16).epoch(Seeds("", tf.constant(0, tf.int64)))
+    reader = ShardReader(Files(str(many.output)), 1)
+    steps = streams.Streams(reader, groups, schedule, 0, 1, 16).epoch(Seeds("", tf.constant(0, tf.int64)))
     before = open_shards()
     assert max(open_shards() for _ in steps) - before in range(8, 17)
     reading, start = iter(steps), bytes_read()

@@ -173,6 +173,18 @@ def test_orders_depend_on_seed_and_epoch_alone(data):
     assert order(free) != order(free) and order(fixed) == order(fixed)
 
 
+def test_decoding_keeps_to_the_cores_of_the_container(data, monkeypatch):
+    def parallel_calls(cores):
+        monkeypatch.setattr("beam_pipeline.machine.cores", lambda: cores)
+        dataset = data.batches("val")
+        while not hasattr(dataset, "_cycle_length"):
+            (dataset,) = dataset._inputs()
+        return int(dataset._cycle_length)
+
+    monkeypatch.setattr("os.cpu_count", lambda: 96)
+    assert (parallel_calls(2), parallel_calls(9)) == (1, 4)
+
+
 def test_keras_learns_the_demo_on_several_shapes(data):
     keras.utils.set_random_seed(0)
     model = pooled_model(metrics=["accuracy"])

@@ -51,11 +51,15 @@ _SETTINGS = {
     "shard_mb": ("MB", "most bytes in a shard"),
 }
 _REPEATABLE = ("table", "column", "annotations", "masks", "include", "exclude")
+_EXAMPLES = """examples, for files such as images/cat/1.jpg and images/dog/1.png:
+  beam-pipeline plan images/
+  beam-pipeline build images/ out/
+  beam-pipeline build images/ small/ --resolution 256 --split train=0.8,val=0.2"""
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{printable(message)}. See `{self.prog} --help`.")
@@ -92,7 +96,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
-    parser = _Parser(prog="beam-pipeline", description="Folders of labelled images, as size-bucketed TFRecord shards.")
+    about = "Folders of labelled images, as size-bucketed TFRecord shards."
+    parser = _Parser(prog="beam-pipeline", description=f"{about}\n\n{_EXAMPLES}")
     parser.add_argument("--version", action="version", version=f"beam-pipeline {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands: dict[str, _Parser] = {}
@@ -110,9 +115,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "Build a dataset, or bring it up to date.",
         "input",
         "output",
-        epilog="Options left out take the dataset's stored values. Beam's options, such as --runner, go to Beam; "
-        "those after a lone -- go unchecked.",
+        epilog="Options left out take the dataset's stored values. Beam's options, such as\n"
+        "--runner, go to Beam; those after a lone -- go unchecked.",
     )
+    build.description = f"{build.description}\n\n{_EXAMPLES}"
     _add_settings(build)
     run = build.add_argument_group("this run")
     run.add_argument("--workers", type=int, metavar="N", help="cores that a local run uses (default: all)")

@@ -25,11 +25,14 @@ def outcome(result: Outcome, output: str, seconds: float) -> str:
         return f"{restored}Nothing has changed in the input; version {manifest.version} is up to date."
     lines = [f"{restored}Published version {manifest.version} in {seconds:.1f} s.", *_overview(manifest, output)]
     if manifest.splits:
-        split, cache = manifest.splits[0], ", cache='cache'" if output.startswith("s3://") else ""
+        split = manifest.splits[0]
+        plain, cached = f"open_dataset({output!r})", f"open_dataset({output!r}, cache='cache')"
         lines += [
             "",
             "from beam_pipeline.reader import open_dataset",
-            f"batches = open_dataset({output!r}{cache}).batches({split!r}, batch_size=32)",
+            f"batches = {cached if output.startswith('s3://') else plain}.batches({split!r}, batch_size=32)",
+            "# or, for PyTorch:",  # a comment, since the two frameworks may abort a process that loads both
+            f"# batches = {cached if '://' in output else plain}.loader({split!r}, batch_size=32, framework='torch')",
         ]
     return "\n".join(lines)
 

@@ -97,10 +97,19 @@ def class_ids(output: Folder, paths: Sequence[str], classes: Sequence[str]) -> A
     """For each row of these parts, its label's position in `classes`, or -1: an int32 array of numpy's."""
     import pyarrow.compute as pc
 
-    parts = (pq.ParquetFile(pa.BufferReader(checked_bytes(output, path)), pre_buffer=False) for path in paths)
     known = pa.array(classes, _TEXT)
-    ids = [pc.index_in(part.read(["label"], use_threads=False)["label"], known) for part in parts]
+    ids = [pc.index_in(_column(output, path, "label"), known) for path in paths]
     return pa.chunked_array([chunk for part in ids for chunk in part.chunks]).fill_null(-1).to_numpy()
+
+
+def image_paths(output: Folder, paths: Sequence[str]) -> list[str]:
+    """For each row of these parts, its path as its record has it."""
+    return [name for path in paths for name in _column(output, path, "path").to_pylist()]
+
+
+def _column(output: Folder, path: str, name: str) -> Any:
+    part = pq.ParquetFile(pa.BufferReader(checked_bytes(output, path)), pre_buffer=False)
+    return part.read([name], use_threads=False)[name]
 
 
 def read_part(output: Folder, path: str) -> list[Sample]:

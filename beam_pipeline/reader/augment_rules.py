@@ -11,16 +11,12 @@ Augment = Callable[..., Any]
 
 TARGETS = "targets"  # the name of the parameter that is given an image's boxes and mask
 TARGETS_RULE = (
-    "augment must return boxes as [n, 4], box_labels as [n], and segmentation with the height and width of its image."
+    "The returned targets must have boxes as [n, 4], box_labels as [n], "
+    "and segmentation with the height and width of the returned image."
 )
 
 
-def shape_rule(channels: int, output_size: Shape | None, ragged: bool, leaves_targets: bool = False) -> str:
-    if leaves_targets:
-        return (
-            "augment must return an image of the shape that it was given, or the boxes and masks would not fit it. "
-            "To change them together, give it a parameter named targets, and return (image, targets)."
-        )
+def shape_rule(channels: int, output_size: Shape | None, ragged: bool) -> str:
     if ragged:
         return f"augment must return one image that is not empty, with {channels} channels."
     if output_size:
@@ -34,25 +30,36 @@ def shape_rule(channels: int, output_size: Shape | None, ragged: bool, leaves_ta
 class AugmentCall:
     """Only an argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
 
-    def __init__(self, augment: Augment, keys: tuple[str, ...]) -> None:
-        """`keys` are those of the dataset's boxes and masks."""
-        self._augment, self.keys, others = augment, keys, _parameters(augment)[1:]
-        self.takes_targets = bool(keys) and any(each.name == TARGETS for each in others)
-        self.leaves_targets = bool(keys) and not self.takes_targets
+    def __init__(self, augment: Augment, keys: tuple[str, ...], name: str = "augment") -> None:
+        """`keys` are those of the dataset's boxes and masks. `name` is the keyword that the function was given as."""
+        if not callable(augment):
+            raise UsageError(f"{name} must be one function of an image; found {type(augment).__name__}.")
+        self._augment, self.keys, self._name, others = augment, keys, name, _parameters(augment)[1:]
+        if keys and not any(each.name == TARGETS for each in others):
+            raise UsageError(
+                f"The dataset has {', '.join(keys)}, which a flip or a crop would leave behind. So {name} needs a "
+                "parameter named targets, and must return (image, targets) with both moved alike. "
+                "For one that only changes colours:\n\n"
+                f"    def {name}(image, targets):\n        return change_colours(image), targets"
+            )
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         needed = [each for each in others if each.default is each.empty and each.kind not in variadic]
         seeds = [each for each in needed if not (keys and each.name == TARGETS)]
         if len(seeds) > 1:
             given = "an image, targets and a seed" if keys else "an image and a seed"
             raise UsageError(
-                f"augment is given {given}, but this one needs {len(needed) + 1} arguments. Fix the others in a lambda."
+                f"{name} is given {given}, but this one needs {len(needed) + 1} arguments. Fix the others in a lambda."
             )
         self._seed = seeds[0] if seeds else None
+
+    @property
+    def takes_seed(self) -> bool:
+        return self._seed is not None
 
     def __call__(self, image: Any, seed: Any, targets: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The image, and the targets that it has returned: none, if it takes none or has broken the rule of `check`."""
         named = {self._seed.name: seed} if self._seed else {}
-        if not self.takes_targets:
+        if not self.keys:
             is_positional = self._seed and self._seed.kind is not self._seed.KEYWORD_ONLY
             return self._augment(image, seed) if is_positional else self._augment(image, **named), {}
         returned = self._augment(image, **named, **{TARGETS: {key: targets[key] for key in self.keys}})
@@ -63,8 +70,10 @@ class AugmentCall:
 
     def check(self, targets: Mapping[str, Any]) -> None:
         """Apart from the call, since TensorFlow would change the error's class while it traces that."""
-        if self.takes_targets and not targets:
-            raise UsageError(f"augment takes targets, so it must return (image, targets) with {', '.join(self.keys)}.")
+        if self.keys and not targets:
+            raise UsageError(
+                f"{self._name} takes targets, so it must return (image, targets) with {', '.join(self.keys)}."
+            )
 
 
 def _parameters(augment: Augment) -> list[inspect.Parameter]:

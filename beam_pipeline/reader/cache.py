@@ -47,6 +47,9 @@ class CachedFiles(Files):
     def manifest(self, version: int | None) -> Manifest:
         return versions.load(self._source, version)
 
+    def holds(self, name: str) -> bool:
+        return self._source.size(name) is not None
+
     def provide_shards(self, shards: Sequence[Shard]) -> None:
         self._provide([_Wanted(s.path, partial(self._has_shard, s), partial(self._fetch_shard, s)) for s in shards])
 

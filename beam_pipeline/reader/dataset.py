@@ -23,6 +23,7 @@ from beam_pipeline.text import quoted
 if TYPE_CHECKING:
     import tensorflow as tf
 
+    from beam_pipeline.reader.examples.sequence import Examples
     from beam_pipeline.reader.loader.loader import Latest, Loader
 
 
@@ -195,6 +196,13 @@ class ImageDataset:
         from beam_pipeline.reader.loader.pytorch import TorchLoader
 
         return TorchLoader(self._files, self._manifest, given, options, self._latest)
+
+    def examples(self, split: str = "train", transform: Augment | None = None) -> Examples:
+        """The split's images one by one, for any DataLoader, sampler or trainer. docs/examples.md has the rest."""
+        from beam_pipeline.reader.examples.sequence import Examples
+
+        self._check_is_local()
+        return Examples(self._files, self._manifest, split, transform)
 
     def distribute(
         self, strategy: tf.distribute.Strategy, split: str, global_batch_size: int | None = None, **options: Any

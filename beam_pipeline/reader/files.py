@@ -1,18 +1,26 @@
 """Where a dataset's files are read from, and what is said of damaged ones."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from beam_pipeline.errors import DatasetError, StorageError
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.format import versions
+from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.text import quoted
 
 # Each follows the name of a shard.
 DAMAGED = "is damaged, or could not be read to its end. Run `beam-pipeline verify`, then `build` to restore it."
 UNDECODABLE = "cannot be decoded. Run `beam-pipeline build --rebuild`."
-_RESTORE = "Run `beam-pipeline build` again to restore it, or open the current version if this one was pruned."
+_RESTORE = "Run `beam-pipeline build` again to restore it."
+
+
+def pruned_message(location: str, version: int) -> str:
+    return (
+        f"Version {version} of {quoted(location)} was pruned while it was open, so its files are gone. "
+        "Open the dataset again for the current version, and give `prune` a higher --keep while training runs."
+    )
 
 
 def missing(shard_path: str) -> DatasetError:
@@ -61,6 +69,20 @@ class Files:
 
     def manifest(self, version: int | None) -> Manifest:
         return versions.load(LocalFolder(self.root), version)
+
+    def holds(self, name: str) -> bool:
+        """Whether the dataset itself has that file, whatever a copy of it has."""
+        return os.path.exists(f"{self.root}/{name}")
+
+    @contextlib.contextmanager
+    def noticing_pruning(self, version: int) -> Iterator[None]:
+        """Explains a missing file, if that is the cause. `prune` deletes a version's manifest before its shards."""
+        try:
+            yield
+        except DatasetError:
+            if self.holds(names.version(version)) or not self.holds(names.MANIFEST):
+                raise
+            raise DatasetError(pruned_message(self.location, version)) from None
 
     def provide_shards(self, shards: Sequence[Shard]) -> None:
         """Sees to it that they can be read under `root`. Fails now, and not an hour into the epoch."""

@@ -119,8 +119,6 @@ class Request:
         self.epoch = None if given.epoch is None else self.checked_epoch(given.epoch)
         seed = whole_number("seed", given.seed, -(2**64), 2**64)
         self.seed = seed if self.shuffle or given.augment is not None else 0
-        if given.augment is not None and not callable(given.augment):
-            raise UsageError(f"augment must be one function of an image; found {type(given.augment).__name__}.")
         if given.ragged and given.mask:
             raise UsageError("Ragged batches have no padding to mask. Give ragged=True or mask=True, not both.")
         self.target = supervised_keys(manifest, given.split, switch("as_supervised", given.as_supervised), given.target)

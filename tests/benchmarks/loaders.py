@@ -40,9 +40,20 @@ print(f"balance={balance}: {{time.perf_counter() - started:.1f}} s, and a peak o
 """
 
 
-def image_folder(images, data, device, *steps):
+def ending_in_floats(data, *steps):
     normalize = transforms.Normalize(np.divide(data.mean, 255), np.divide(data.std, 255))
-    folder = ImageFolder(images, transforms.Compose([*steps, transforms.ToTensor(), normalize]))
+    return transforms.Compose([*steps, transforms.ToTensor(), normalize])
+
+
+def examples(data, device, transform=None, in_buckets=False):
+    each = data.examples("train", transform)
+    order = {"batch_sampler": each.batch_sampler(BATCH)} if in_buckets else {"batch_size": BATCH, "shuffle": True}
+    loader = DataLoader(each, **order, collate_fn=each.collate, num_workers=CORES, pin_memory=device == "cuda")
+    return sum(len(batch["image"].to(device, non_blocking=True)) for batch in loader)
+
+
+def image_folder(images, data, device, *steps):
+    folder = ImageFolder(images, ending_in_floats(data, *steps))
     loader = DataLoader(folder, BATCH, shuffle=True, num_workers=CORES, pin_memory=device == "cuda")
     return sum(len(image.to(device, non_blocking=True)) for image, _ in loader)
 
@@ -108,12 +119,17 @@ def main(images, dataset, rounds):
     normalized = {"loader": lambda: ours(data, **on_device)}
     if device == "cuda":
         normalized["loader, decode_on_device"] = lambda: ours(data, decode_on_device=True, **on_device)
-    normalized["ImageFolder"] = lambda: image_folder(images, data, device, transforms.Resize((RESOLUTION,) * 2))
+    resize = transforms.Resize((RESOLUTION,) * 2)
+    normalized["examples, in buckets"] = lambda: examples(data, device, in_buckets=True)
+    normalized["examples, ImageFolder's transforms"] = lambda: examples(data, device, ending_in_floats(data, resize))
+    normalized["ImageFolder"] = lambda: image_folder(images, data, device, resize)
     in_turn(f"Normalized tensors on {device}, with {CORES} cores", normalized, rounds)
 
     augment = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
     augmented = {
         "loader": lambda: ours(data, augment=augment, **on_device, **cropped),
+        "examples, normalized by collate": lambda: examples(data, device, augment),
+        "examples, ImageFolder's transforms": lambda: examples(data, device, ending_in_floats(data, augment)),
         "ImageFolder": lambda: image_folder(images, data, device, augment),
     }
     in_turn("The same with a random crop and flip", augmented, rounds)

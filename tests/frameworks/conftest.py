@@ -6,6 +6,8 @@ from pathlib import Path
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would look for a newer release as it is imported
 
 import pytest
 

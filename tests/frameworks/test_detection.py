@@ -1,27 +1,22 @@
 """Boxes and masks as tensors, and the PyTorch examples of docs/annotations.md."""
 
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import COMMAND
 from PIL import Image
+from running import example
 
 from beam_pipeline.reader import open_dataset
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs/annotations.md").read_text()
-
-
-def example(word):
-    (found,) = [text for text in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if word in text]
-    return found
+PAGE = "docs/annotations.md"
+BOXES, MASKS = "--annotations=in/data.yaml", "--masks=in/masks"
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
+def root(tmp_path_factory):
     """White rectangles on black, with YOLO's labels and masks. The first image has none."""
     root = tmp_path_factory.mktemp("rectangles")
     for folder in ("images", "labels", "masks"):
@@ -35,10 +30,15 @@ def data(tmp_path_factory):
         Image.fromarray(mask * 255).convert("RGB").save(root / f"in/images/{number}.jpg", quality=95)
         Image.fromarray(mask).save(root / f"in/masks/{number}.png")
     (root / "in/data.yaml").write_text("train: images\nnames: [even, odd]\n")
-    subprocess.run(
-        [COMMAND, "build", "in", "out", "--annotations=in/data.yaml", "--masks=in/masks"], cwd=root, check=True
-    )
-    return open_dataset(root / "out")
+    kinds = {"both": [BOXES, MASKS], "boxes": [BOXES, "--exclude=masks/"], "segmentation": [MASKS]}
+    builds = [subprocess.Popen([COMMAND, "build", "in", name, *flags], cwd=root) for name, flags in kinds.items()]
+    assert [build.wait() for build in builds] == [0, 0, 0]
+    return root
+
+
+@pytest.fixture
+def data(root):
+    return open_dataset(root / "both")
 
 
 def assert_on_the_rectangles(batch):
@@ -52,7 +52,7 @@ def assert_on_the_rectangles(batch):
 
 def test_torchvisions_detectors_take_the_documented_targets_and_their_boxes_map_back(data):
     torch.manual_seed(0)
-    exec(example("fasterrcnn"), names := {"data": data})
+    exec(example(PAGE, "fasterrcnn"), names := {"data": data})
     model, batch = names["model"], names["batch"]
     assert torch.isfinite(names["loss"]) and model.roi_heads.box_predictor.bbox_pred.weight.grad.any()
     other = names["torchvision"].models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=3)
@@ -66,7 +66,7 @@ def test_torchvisions_detectors_take_the_documented_targets_and_their_boxes_map_
 
 @pytest.mark.parametrize("decode_on_device", [False, True])
 def test_the_documented_transform_moves_all_three(data, decode_on_device):
-    exec(example("tv_tensors"), names := {"data": data})
+    exec(example(PAGE, "tv_tensors"), names := {"data": data})
     assert next(iter(names["augmented"]))["segmentation"].shape == (8, 64, 64)
     options = {"framework": "torch", "normalize": False, "decode_on_device": decode_on_device, "epoch": 0}
     for more in (
@@ -78,6 +78,26 @@ def test_the_documented_transform_moves_all_three(data, decode_on_device):
         for batch in data.loader("train", 8, **options, **more):
             assert (batch["boxes"].dtype, batch["box_labels"].dtype) == (torch.float32, torch.int64)
             assert_on_the_rectangles(batch)
+
+
+@pytest.mark.parametrize("key", ["boxes", "segmentation"])
+def test_the_documented_transform_takes_boxes_alone_and_masks_alone(root, key):
+    exec(example(PAGE, "tv_tensors"), names := {"data": open_dataset(root / key)})
+    for batch in (next(iter(names["augmented"])), names["examples"].collate(names["examples"][:])):
+        assert batch.keys() & {"boxes", "segmentation"} == {key} and batch["image"].shape[2:] == (64, 64)
+
+
+def test_examples_have_the_loaders_boxes_and_masks_and_a_transform_moves_them(data):
+    examples = data.examples()
+    for positions, expected in zip(examples.batch_sampler(3), data.loader("train", 3, framework="torch"), strict=True):
+        batch = examples.collate([examples[position] for position in positions])
+        assert all(torch.equal(batch[key], expected[key]) for key in ("boxes", "box_labels", "segmentation"))
+        np.testing.assert_array_equal(*(data.to_source(each["boxes"], each) for each in (batch, expected)))
+    torch.manual_seed(0)
+    exec(example(PAGE, "tv_tensors"), names := {"data": data})
+    mean, std = (torch.tensor(each)[:, None, None] for each in (data.mean, data.std))
+    for mixed in (examples.collate(examples[:]), examples.collate(names["examples"][:])):
+        assert_on_the_rectangles(mixed | {"image": mixed["image"] * std + mean})
 
 
 def test_they_reach_a_device(data):

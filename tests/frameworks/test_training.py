@@ -2,44 +2,18 @@
 
 import importlib.util
 import json
-import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
-from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from running import ROOT, example, examples_of, on_two_ranks
 
 from beam_pipeline import UsageError
 from beam_pipeline.reader import open_dataset
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def on_two_ranks(*words):
-    """As torchrun would start them, but on loopback alone. Returns what each printed."""
-    listening = socket.create_server(("127.0.0.1", 0))
-    port = listening.getsockname()[1]
-    store = torch.distributed.TCPStore("127.0.0.1", port, None, True, master_listen_fd=listening.detach())
-    variables = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port), "GLOO_SOCKET_IFNAME": "lo"}
-    variables |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0"}
-    variables |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, *words], env=variables | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.PIPE
-        )
-        for rank in "01"
-    ]
-    try:
-        printed = [rank.communicate(timeout=200)[0].decode() for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    assert [rank.returncode for rank in ranks] == [0, 0]
-    return printed
 
 
 def accuracies(printed):
@@ -62,6 +36,22 @@ def test_one_process_learns_the_demo(demo, script):
     result = subprocess.run([sys.executable, ROOT / "docs" / script, demo], capture_output=True, text=True)
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
     assert accuracies(result.stdout)[-1] > 0.9
+
+
+def test_albumentations_is_refused_floats_and_works_by_the_recipes(data):
+    import albumentations
+
+    colours = albumentations.Compose([albumentations.RandomBrightnessContrast(p=0.5)], seed=0)
+    for processes in (0, 1):
+        with pytest.raises(UsageError, match="would train as black") as raised:
+            list(data.loader(augment=lambda image: colours(image=image)["image"], processes=processes))
+    advised = eval(re.search(r'augment=(lambda.*\["image"\])', str(raised.value))[1], {"transform": colours})
+    exec(example("docs/loader.md", "albumentations"), names := {"data": data})
+    plain = [batch["image"] for batch in data.loader("val", 1, normalize=False)]
+    for augment in (advised, names["augment"]):
+        found = [batch["image"] for batch in data.loader("val", 1, normalize=False, augment=augment)]
+        assert min(image.max() for image in found) > 50
+        assert 0.2 < np.mean(list(map(np.array_equal, found, plain))) < 0.8
 
 
 def test_ranks_come_from_torch_distributed(demo, data):
@@ -97,10 +87,9 @@ torch.distributed.destroy_process_group()
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo, "out")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     names = {"data": open_dataset("out")}
-    for example in (text for text in examples if "loader" in text):
-        exec(example if torch.cuda.is_available() else example.replace('"cuda"', '"cpu"'), names)
+    for text in (text for text in examples_of(page) if "loader" in text):
+        exec(text if torch.cuda.is_available() else text.replace('"cuda"', '"cpu"'), names)
     assert names["batch"]["image"].ndim == 4
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.reader.annotated import Marks
@@ -13,6 +14,20 @@ from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
 from beam_pipeline.reader.loader import marks as marking
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
+
+
+def seed_pair(seed: int) -> NDArray[np.int32]:
+    """From 62 bits to the form in which a user's function gets them."""
+    return np.array(divmod(seed, 2**31), np.int32)
+
+
+@contextlib.contextmanager
+def naming_the_image(function: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise UsageError(f"{function} failed on the image {quoted(path)}. {cause}") from error
 
 
 class Augmenter:
@@ -24,19 +39,16 @@ class Augmenter:
     def __call__(self, image: Any, marks: Marks, path: str, seed: int) -> tuple[Any, Marks]:
         """Seeds the global generators, so call it inside `random_states_kept`. `seed` has 62 bits."""
         self.seed_generators(seed)
-        given, pair = self._given(image), np.array(divmod(seed, 2**31), np.int32)
-        try:
-            targets = self._given_marks(marks, given) if self._augment.takes_targets else {}
-            returned, targets = self._augment(given, pair, targets)
+        given = self._given(image)
+        with naming_the_image("augment", path):
+            targets = self._given_marks(marks, given) if self._augment.keys else {}
+            returned, targets = self._augment(given, seed_pair(seed), targets)
             self._augment.check(targets)
             result = self._taken(returned, image)
             if targets:
                 marks = marking.augmented(self._taken_marks(targets), tuple(result.shape[:2]))
-        except Exception as error:
-            cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-            raise UsageError(f"augment failed on the image {quoted(path)}. {cause}") from error
         if not self._fits(tuple(image.shape[:2]), tuple(result.shape)):
-            rule = shape_rule(self._channels, self._output_size, self._ragged, self._augment.leaves_targets)
+            rule = shape_rule(self._channels, self._output_size, self._ragged)
             shapes = f"{tuple(given.shape)} into {tuple(np.shape(returned))}"
             raise UsageError(f"{rule} It turned {shapes}, for the image {quoted(path)}.")
         return result, marks
@@ -57,8 +69,6 @@ class Augmenter:
     def _fits(self, own: tuple[int, ...], shape: tuple[int, ...]) -> bool:
         if len(shape) != 3 or shape[2] != self._channels or 0 in shape:
             return False
-        if self._augment.leaves_targets:
-            return shape[:2] == own
         return self._ragged or shape[:2] in (own, self._output_size)
 
     def _given(self, image: Any) -> Any:

@@ -58,8 +58,9 @@ def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[Quotas
     from beam_pipeline.format.table import class_ids  # it needs pyarrow
 
     shards, folder = groups.all_shards, LocalFolder(files.root)
-    files.provide_tables(shards)
-    ids = class_ids(folder, [shard.table for shard in shards], manifest.classes)
+    with files.noticing_pruning(manifest.version):
+        files.provide_tables(shards)
+        ids = class_ids(folder, [shard.table for shard in shards], manifest.classes)
     if ids.max() < 0:
         raise UsageError(f"balance=True draws classes equally often, but the split {shards[0].split!r} has no labels.")
     return quotas_of(np.split(ids + 1, np.cumsum(groups.counts)[:-1]))

@@ -13,7 +13,9 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.stored import central_window
 from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.loader import marks as marking
-from beam_pipeline.reader.loader.assembling import Assembler, Batch, Encoded, Undecoded
+from beam_pipeline.reader.loader import padding
+from beam_pipeline.reader.loader.assembling import Assembler, Undecoded
+from beam_pipeline.reader.loader.reading import Batch, Encoded
 from beam_pipeline.settings import Shape
 
 
@@ -78,7 +80,7 @@ class Sender:
         """Takes uint8, dense or ragged."""
         if not self._assembler.normalize:
             return _each(torch.Tensor.contiguous, image)
-        mean, scale = map(self._tensor, self._assembler.constants())
+        mean, scale = map(self._tensor, padding.constants(self._assembler.reader.dataset))
 
         def normalized(pixels: torch.Tensor) -> torch.Tensor:
             return pixels.to(torch.float32, memory_format=torch.contiguous_format).sub_(mean).mul_(scale)
@@ -97,16 +99,17 @@ class Sender:
         if augmenter:
             with augmenter.random_states_kept():
                 for row, (encoded, _) in enumerate(batch.images):
-                    image, marks[row] = augmenter(images[row].movedim(0, -1), marks[row], encoded.path, encoded.seed)
+                    seed = batch.task.seed(row, encoded.path)
+                    image, marks[row] = augmenter(images[row].movedim(0, -1), marks[row], encoded.path, seed)
                     images[row] = image.movedim(-1, 0)
         if size := assembler.output_size:
             marks = [marking.centred(own, tuple(it.shape[1:]), size) for own, it in zip(marks, images, strict=True)]
             images = [_centre(image, size) for image in images]
-        columns = marking.batched(marks, batch.shape, assembler.max_boxes)
+        columns = marking.batched(marks, batch.task.shape, assembler.max_boxes)
         sizes[:] = [image.shape[1:] for image in images]
-        if batch.shape is None:
+        if batch.task.shape is None:
             return images, columns
-        dense = torch.zeros(len(images), len(images[0]), *batch.shape, dtype=torch.uint8, device=self.device)
+        dense = torch.zeros(len(images), len(images[0]), *batch.task.shape, dtype=torch.uint8, device=self.device)
         for row, image in enumerate(images):
             dense[row, :, : image.shape[1], : image.shape[2]] = image
         return dense, columns
@@ -114,7 +117,7 @@ class Sender:
     def _decoded(self, jpegs: list[Encoded]) -> list[torch.Tensor]:
         from torchvision.io import ImageReadMode, decode_jpeg
 
-        mode = ImageReadMode.RGB if len(self._assembler.dataset.mean) == 3 else ImageReadMode.GRAY
+        mode = ImageReadMode.RGB if len(self._assembler.reader.dataset.mean) == 3 else ImageReadMode.GRAY
         files = [torch.frombuffer(bytearray(image.data), dtype=torch.uint8) for image in jpegs]
         if self.device.type == "cuda":
             # nvJPEG heeds no stream of ours, and may be given memory that work which is still queued reads.
@@ -125,7 +128,7 @@ class Sender:
             raise
         except RuntimeError as error:  # one unusual file fails them all, and is not named
             warnings.warn(f"torchvision could not decode a batch, so the CPU does: {error}", stacklevel=1)
-            return [self._tensor(self._assembler.decoded(image)).movedim(-1, 0) for image in jpegs]
+            return [self._tensor(self._assembler.reader.decoded(image)).movedim(-1, 0) for image in jpegs]
 
 
 @functools.cache

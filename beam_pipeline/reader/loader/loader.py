@@ -10,10 +10,11 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.reader.arguments import whole_number
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader.assembling import Assembler, Batch
+from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
 from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
+from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.loader.source import Source
 from beam_pipeline.reader.request import Keywords, Request
 
@@ -42,7 +43,8 @@ class Loader:
         if request.start_step:
             request.check_epoch_is_known()
         self._source = Source(files, request, quotas, self._assembler(files, options), options.processes)
-        files.provide_shards(groups.all_shards)
+        with files.noticing_pruning(manifest.version):
+            files.provide_shards(groups.all_shards)
 
         key, is_fixed = (request.split, request.schedule.num_workers, request.worker), not request.is_free
         series = 0
@@ -69,6 +71,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """A pass begins as its first batch is asked for, so a `set_epoch` may come after `iter`."""
+        self._before_pass()
         request, start = self._request, self._start(self._passes.upcoming)
         self._reached = start
         # A look at the first batch must not use up a resumed position, nor set one worker an epoch ahead of the rest.
@@ -127,6 +130,9 @@ class Loader:
                 "device= and decode_on_device= need framework='torch'. For JAX, use jax.device_put(batch)."
             )
         return Assembler.of(files, self._request, Augmenter)
+
+    def _before_pass(self) -> None:
+        pass
 
     def _cells(self) -> Any:
         return np.zeros(CELLS, np.int64)

@@ -71,13 +71,12 @@ def augmented(returned: Marks, size: Shape) -> Marks:
 def batched(each: Sequence[Marks], shape: Shape | None, max_boxes: int | None) -> Marks:
     """From each image's marks to the keys of a batch of that shape; None for a ragged one."""
     columns: Marks = {}
-    if BOXES in each[0]:
-        most = max(len(marks[BOXES]) for marks in each)
-        if max_boxes and most > max_boxes:
-            raise UsageError(too_many_boxes(max_boxes))
-        count = max_boxes or max(most, 1)
-        columns[BOXES] = _padded([marks[BOXES] for marks in each], (count, 4), Objects.NONE)
-        columns[BOX_LABELS] = _padded([marks[BOX_LABELS] for marks in each], (count,), Objects.NONE)
+    for key, sides in ((BOXES, (4,)), (BOX_LABELS, ())):
+        if key in each[0]:
+            most = max(len(marks[key]) for marks in each)
+            if max_boxes and most > max_boxes:
+                raise UsageError(too_many_boxes(max_boxes))
+            columns[key] = _padded([marks[key] for marks in each], (max_boxes or max(most, 1), *sides), Objects.NONE)
     if SEGMENTATION in each[0]:
         masks = [np.ascontiguousarray(marks[SEGMENTATION]) for marks in each]
         columns[SEGMENTATION] = _padded(masks, shape, Segmentation.NONE) if shape else masks

@@ -37,6 +37,10 @@ class Passes:
         return int(self._cells[_SERIES])
 
     @property
+    def is_fixed(self) -> bool:
+        return bool(self._cells[_IS_FIXED])
+
+    @property
     def count(self) -> int:
         return int(self._cells[_CLAIMS:].max()) // _TOKENS
 

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.reader.loader.assembling import Assembler, Task
-
-PATH_BYTES = 1 << 16  # the shared memory starts with the path of the image in hand; a whole number of pages
+from beam_pipeline.reader.loader.slots import PATH_BYTES
 
 
 def main() -> NoReturn:

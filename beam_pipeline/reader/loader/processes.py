@@ -8,26 +8,22 @@ import collections
 import contextlib
 import gc
 import itertools
-import math
-import mmap
 import os
 import pickle
 import signal
 import subprocess
 import sys
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
 
 import cloudpickle
-import numpy as np
-from numpy.typing import NDArray
 
 from beam_pipeline.errors import BeamPipelineError, UsageError
 from beam_pipeline.process import interpreter_environment
-from beam_pipeline.reader.loader.assembling import Assembler, Batch, Task
-from beam_pipeline.reader.loader.process_main import PATH_BYTES, serve
+from beam_pipeline.reader.loader.assembling import Assembler, Task
+from beam_pipeline.reader.loader.process_main import serve
+from beam_pipeline.reader.loader.reading import Batch
+from beam_pipeline.reader.loader.slots import PATH_BYTES, Slots
 from beam_pipeline.text import how_it_ended, quoted
 
 _AHEAD = 2  # tasks that each process has in hand
@@ -44,7 +40,7 @@ _ONE_CORE_AND_NO_GPU = {
 
 def in_processes(
     assembler: Assembler, tasks: Iterable[Task], count: int, slot_bytes: int, after_fork: Callable[[], None] | None
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """The tasks' batches, in order. The processes end as the iterator does, or as it is closed.
 
     With `after_fork` they are forks, which start at once and have PyTorch loaded. Otherwise they are new interpreters,
@@ -77,16 +73,12 @@ def _pickled(assembler: Assembler) -> bytes:
 class _Process:
     def __init__(self, assembler: Assembler, slot_bytes: int, after_fork: Callable[[], None] | None) -> None:
         self._assembler, self._parent = assembler, os.getpid()
-        self._slot_bytes = (slot_bytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
-        self._free = [PATH_BYTES + slot * self._slot_bytes for slot in range(SLOTS)]  # by their offsets
+        self._slots = Slots(SLOTS, slot_bytes)
         self._submitted: collections.deque[tuple[Task, int]] = collections.deque()
         self._pipe, theirs = Pipe()
-        # Unlike a file in /dev/shm, which is small in containers, this has no name that could stay behind.
-        with theirs, open(os.memfd_create("beam-pipeline-batches"), "r+b") as file:
-            file.truncate(PATH_BYTES + SLOTS * self._slot_bytes)
-            self._memory = mmap.mmap(file.fileno(), 0)
+        with theirs:
             try:
-                self._process = self._fork(theirs, after_fork) if after_fork else self._spawn(theirs, file.fileno())
+                self._process = self._fork(theirs, after_fork) if after_fork else self._spawn(theirs)
             except OSError as error:
                 raise BeamPipelineError(
                     f"Could not start a process for the loader: {error.strerror}. Give a lower processes=."
@@ -97,8 +89,8 @@ class _Process:
             self._pipe.send_bytes(message)
 
     def submit(self, task: Task) -> None:
-        self._submitted.append((task, self._free.pop()))
-        self.send(pickle.dumps((*self._submitted[-1], self._slot_bytes)))
+        self._submitted.append((task, self._slots.free.pop()))
+        self.send(pickle.dumps((*self._submitted[-1], self._slots.slot_bytes)))
 
     def result(self) -> Batch:
         try:
@@ -108,11 +100,13 @@ class _Process:
         if isinstance(reply, Exception):
             raise reply
         task, offset = self._submitted.popleft()
+        slots, assembler = self._slots, self._assembler
         if reply["image"] is None and task.shape:
-            return dict(reply, image=self._lent(offset, self._assembler.image_shape(len(task.places), task.shape)))
+            take = slots.lent if len(slots.free) + len(self._submitted) >= _AHEAD else slots.copied
+            return dict(reply, image=take(offset, assembler.image_shape(len(task.places), task.shape), assembler.dtype))
         if isinstance(reply["image"], int):
-            reply["image"] = pickle.loads(memoryview(self._memory)[offset : offset + reply["image"]])
-        self._free.append(offset)
+            reply["image"] = pickle.loads(memoryview(slots.memory)[offset : offset + reply["image"]])
+        slots.free.append(offset)
         return dict(reply)
 
     def close(self) -> None:
@@ -121,23 +115,11 @@ class _Process:
         self._process.kill()
         self._process.wait()
         self._pipe.close()
-        for offset in (*self._free, *(offset for _, offset in self._submitted)):
-            with contextlib.suppress(OSError):  # so that a batch which is kept holds only its own slot
-                self._memory.madvise(mmap.MADV_REMOVE, offset, self._slot_bytes)
+        self._slots.close()
 
-    def _lent(self, offset: int, shape: tuple[int, ...]) -> NDArray[Any]:
-        """The slot is free again once the array, and every view and tensor that shares its memory, has gone."""
-        image = np.frombuffer(self._memory, self._assembler.dtype, math.prod(shape), offset)
-        if len(self._free) + len(self._submitted) >= _AHEAD:
-            weakref.finalize(image, self._free.append, offset)
-        else:
-            image = image.copy()
-            self._free.append(offset)
-        return image.reshape(shape)
-
-    def _spawn(self, pipe: Connection, memory: int) -> subprocess.Popen[bytes]:
+    def _spawn(self, pipe: Connection) -> subprocess.Popen[bytes]:
         variables = interpreter_environment(_ONE_CORE_AND_NO_GPU)
-        descriptors = pipe.fileno(), memory
+        descriptors = pipe.fileno(), self._slots.file.fileno()
         words = [sys.executable, "-P", "-c", _PROGRAM, *map(str, (self._parent, *descriptors))]
         # In a group of its own, so that Ctrl-C reaches only the caller.
         return subprocess.Popen(words, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=variables, process_group=0)
@@ -153,13 +135,13 @@ class _Process:
                 if callable(signal.getsignal(number)):  # Ctrl-C, or a handler that saves a checkpoint
                     signal.signal(number, lambda *_: None)
             after_fork()
-            serve(self._parent, pipe, self._memory, self._assembler)
+            serve(self._parent, pipe, self._slots.memory, self._assembler)
         finally:
             os._exit(1)
 
     def _died(self) -> BeamPipelineError:
-        status, path = self._process.wait(), self._memory[:PATH_BYTES].partition(b"\0")[0].decode(errors="replace")
-        what = how_it_ended(status)
+        what = how_it_ended(self._process.wait())
+        path = self._slots.memory[:PATH_BYTES].partition(b"\0")[0].decode(errors="replace")
         advice = "If memory ran out, give a lower processes=. With processes=0, the work is done in your own process."
         return BeamPipelineError(f"A process of the loader {what}{path and f' at the image {quoted(path)}'}. {advice}")
 

@@ -17,12 +17,19 @@ from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import stable_hash
 from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader.assembling import Assembler, Batch
+from beam_pipeline.reader.loader import trainers
+from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.device import Sender
 from beam_pipeline.reader.loader.loader import Latest, Loader, Options
 from beam_pipeline.reader.loader.passes import CELLS, Position
+from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.request import Keywords
+
+_USE_EXAMPLES = (
+    "Use data.examples(split): as the Trainer's dataset, or for Accelerate in "
+    "DataLoader(examples, batch_sampler=examples.batch_sampler(32), collate_fn=examples.collate)."
+)
 
 
 class TorchAugmenter(Augmenter):
@@ -61,7 +68,7 @@ class TorchAugmenter(Augmenter):
         return {key: torch.as_tensor(value).as_subclass(torch.Tensor).cpu().numpy() for key, value in returned.items()}
 
 
-def _distributed_rank() -> tuple[int, int]:
+def distributed_rank() -> tuple[int, int]:
     """The number of ranks, and this one."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_world_size(), torch.distributed.get_rank()
@@ -73,20 +80,33 @@ class TorchLoader(Loader, IterableDataset):
         self._is_rank_given = given.has_rank
         self._shared = torch.zeros(CELLS, dtype=torch.int64, device="cpu").share_memory_()
         if not self._is_rank_given:
-            count, index = _distributed_rank()
+            count, index = distributed_rank()
             given = given._replace(num_workers=count, worker_index=index)
         self._passes_as_copy = 0
+        self._has_met_lightning = False
         super().__init__(files, manifest, given, options, latest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._check_ranks()  # a spawned worker cannot tell who started it
+        return self.__dict__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._shared.share_memory_()  # a deep copy's is private
 
+    def __len__(self) -> int:
+        """Lightning asks for it before it starts a DataLoader's workers, which is the only chance to resume those."""
+        if not self._has_met_lightning:
+            self._follow_lightning()
+        return super().__len__()
+
+    def set_epoch(self, epoch: int) -> None:
+        self._check_ranks()  # Accelerate calls this on every rank, but may read on the first alone
+        super().set_epoch(epoch)
+
     def __iter__(self) -> Iterator[Any]:
-        schedule, worker = self._request.schedule, get_worker_info()
-        if not self._is_rank_given and _distributed_rank()[0] not in (1, schedule.num_workers):
-            raise UsageError("This loader was made before init_process_group(), and so has no rank. Make it after.")
-        if worker is None:
+        self._check_ranks()
+        if (worker := get_worker_info()) is None:
             return super().__iter__()
         if self._sender.device.type != "cpu":
             raise UsageError("A DataLoader's workers cannot use a GPU. Use the loader by itself, or leave device= out.")
@@ -104,6 +124,38 @@ class TorchLoader(Loader, IterableDataset):
                 "Use it without a DataLoader, or count them and resume with epoch= and start_step=."
             )
         return super().state_dict()
+
+    def _check_ranks(self) -> None:
+        """Refuses whatever would give the ranks other shares than this loader reckons with."""
+        ranks = self._request.schedule.num_workers
+        is_divided = ranks > 1 or not self._is_rank_given
+        if is_divided and (trainers.accelerate_processes() or 1) > 1:
+            if trainers.is_called_by_accelerate():
+                raise UsageError(
+                    "Accelerate, which Hugging Face's Trainer uses too, would divide this loader's batches among the "
+                    f"ranks. The loader has done that itself, so most images would be lost. {_USE_EXAMPLES}"
+                )
+            if self._request.shuffle and trainers.has_scheduler_for_all_ranks():
+                raise UsageError(
+                    "A scheduler that Accelerate has prepared counts the batches of all ranks, but len(loader) counts "
+                    f"one rank's, so it would end too early. {_USE_EXAMPLES} Or leave the scheduler out of prepare()."
+                )
+        if not self._is_rank_given and distributed_rank()[0] not in (1, ranks):
+            raise UsageError(
+                "This loader was made before init_process_group(), and so has no rank. Make it after: under "
+                "Lightning, in train_dataloader() or val_dataloader(). Or use data.examples, which may come first."
+            )
+
+    def _follow_lightning(self) -> None:
+        """Lightning calls `set_epoch` only on samplers, and loads a state only in some cases."""
+        request = self._request
+        if position := trainers.lightning_position(request.pass_steps, request.epochs):
+            self._has_met_lightning = True
+            if not self._passes.is_fixed:
+                self._passes.go_to(position)
+
+    def _before_pass(self) -> None:
+        self._follow_lightning()
 
     def _assembler(self, files: Files, options: Options) -> Assembler:
         assembler = Assembler.of(files, self._request, TorchAugmenter)

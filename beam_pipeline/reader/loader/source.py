@@ -1,5 +1,7 @@
 """The numpy batches of one worker, from any position on."""
 
+import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -8,15 +10,18 @@ import numpy as np
 
 from beam_pipeline import machine
 from beam_pipeline.errors import UsageError
+from beam_pipeline.reader import darkening
 from beam_pipeline.reader.arguments import whole_number
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader.assembling import Assembler, Batch, Task
+from beam_pipeline.reader.loader.assembling import Assembler, Task
 from beam_pipeline.reader.loader.balance import Quotas
 from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
 from beam_pipeline.reader.loader.index import Index
 from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.processes import SLOTS, in_processes
+from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.request import Request
+from beam_pipeline.text import some
 
 _MOST_BY_DEFAULT = 32
 _PIXELS_TO_REPAY_A_PROCESS = 16_000_000  # about 0.1 s of decoding
@@ -32,7 +37,9 @@ class Source:
         assembler: Assembler,
         processes: int | None,
     ) -> None:
-        self._request, self._quotas, self._assembler = request, quotas, assembler
+        self._files, self._request, self._quotas, self._assembler = files, request, quotas, assembler
+        self._unwatched = darkening.WATCHED_IMAGES if assembler.augmenter else 0  # images that are still to be judged
+        self._darkened: dict[str, int] = {}  # points by path
         self._indexes = [Index(files, shards) for shards in request.groups.shards]
         self._processes = (
             self._default_processes() if processes is None else whole_number("processes", processes, 0, 256)
@@ -46,10 +53,22 @@ class Source:
         """Every `stride`th step from `start` to the end of the pass. With `here`, no process is started."""
         numbers = range(start.step, self._request.pass_steps, stride)
         tasks = self._tasks(start, numbers)
-        if count := 0 if here else min(self._processes, len(numbers)):
-            yield from in_processes(self._assembler, tasks, count, self._batch_bytes, after_fork)
-        else:
-            yield from map(self._assembler.batch, tasks)
+        count = 0 if here else min(self._processes, len(numbers))
+        batches = (
+            in_processes(self._assembler, tasks, count, self._batch_bytes, after_fork)
+            if count
+            else (self._assembler.batch(task) for task in tasks)
+        )
+        with contextlib.closing(batches), self._files.noticing_pruning(self._request.manifest.version):
+            yield from map(self._watched, batches)
+
+    def _watched(self, batch: Batch) -> Batch:
+        rows = zip(batch["path"], batch.pop(darkening.POINTS, ()), strict=False)
+        self._darkened |= {path: points for path, points in itertools.islice(rows, self._unwatched) if points}
+        self._unwatched = max(0, self._unwatched - len(batch["path"]))
+        if sum(self._darkened.values()) >= darkening.LIMIT:
+            raise UsageError(f"{darkening.MESSAGE} It did that to {some(list(self._darkened))}.")
+        return batch
 
     def _tasks(self, start: Position, numbers: range) -> Iterator[Task]:
         request, planned = self._request, None
@@ -61,7 +80,7 @@ class Source:
             group, draws, real = epoch.step(step, request.worker)
             repeats, positions = np.divmod(draws, self._indexes[group].count)
             shape = request.groups.shapes[group] if request.groups.shapes else None
-            yield Task(shape, self._indexes[group].places(positions), repeats.tolist(), real, key)
+            yield Task(shape, self._indexes[group].places(positions), repeats.tolist(), real, key, self._unwatched > 0)
 
     @property
     def _batch_bytes(self) -> int:

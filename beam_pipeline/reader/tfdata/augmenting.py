@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.reader import darkening
 from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
 from beam_pipeline.reader.tfdata import marks as marking
@@ -42,6 +43,26 @@ def image_seeds(seed: int, epoch: tf.Tensor, paths: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.stack([hashes // 2**31, hashes % 2**31], 1), tf.int32)
 
 
+def darkening_points(image: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+    def points() -> tf.Tensor:
+        return tf.cast(darkening.points(image, result, tf.experimental.numpy), tf.int32)
+
+    return tf.cond(tf.reduce_max(result) <= 1, points, lambda: tf.constant(0))
+
+
+def watched(batches: tf.data.Dataset) -> tf.data.Dataset:
+    """Takes batches with their real rows' `darkening_points`. Gives them alone, unless the first rows have too many."""
+
+    @tf.autograph.experimental.do_not_convert
+    def counted(state: tuple[tf.Tensor, tf.Tensor], element: tuple[Any, tf.Tensor]) -> tuple[Any, Any]:
+        (unwatched, total), (batch, points) = state, element
+        total += tf.reduce_sum(points[:unwatched])
+        with tf.control_dependencies([tf.Assert(total < darkening.LIMIT, [darkening.MESSAGE])]):
+            return (tf.maximum(unwatched - tf.size(points), 0), tf.identity(total)), batch
+
+    return batches.scan((darkening.WATCHED_IMAGES, 0), counted)
+
+
 class Augmenter:
     """Traces `augment` once, and holds it to the shape that the batch needs."""
 
@@ -50,7 +71,7 @@ class Augmenter:
     ) -> None:
         """`own_size` is that of every image, where they have one."""
         self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
-        self._rule = shape_rule(channels, output_size, ragged, augment.leaves_targets)
+        self._rule = shape_rule(channels, output_size, ragged)
         self._scaled_to: Shape | None = None  # before `augment`
         try:
             self._traced = self._trace(own_size)
@@ -75,11 +96,11 @@ class Augmenter:
 
         is_right = has(tf.maximum(first_three[:2], 1) if self._ragged else given[:2])
         is_output = has(self._output_size) if self._output_size else tf.constant(False)
-        is_right = has(given[:2]) if self._augment.leaves_targets else is_right | is_output
+        is_right = is_right | is_output
         words = [self._rule, "Given and returned:", given, returned]
         with tf.control_dependencies([tf.Assert(is_right, words, summarize=8)]):
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
-        if self._augment.takes_targets:
+        if self._augment.keys:
             marks = marking.augmented(targets, tf.shape(result)[:2])
         if not (size := self._output_size):
             return result, marks
@@ -99,7 +120,7 @@ class Augmenter:
             return tf.cast(result, tf.float32), marking.as_tensors(targets)
 
         image = tf.TensorSpec([*sides, self._channels], tf.float32)
-        targets = marking.specs(augment.keys if augment.takes_targets else (), sides)
+        targets = marking.specs(augment.keys, sides)
         return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32), targets)
 
     def _trace_at_a_known_size(self, error: Exception) -> Any:
@@ -120,9 +141,7 @@ class Augmenter:
     def _check_static_shape(self) -> None:
         given, returned = self._given, self._traced.outputs[0].shape
         could_be_own = returned.is_compatible_with(given) and (returned == given or not returned.is_fully_defined())
-        if self._augment.leaves_targets:
-            is_right = could_be_own
-        elif self._ragged:
+        if self._ragged:
             is_right = returned.is_compatible_with([None, None, self._channels])
         elif self._output_size:
             is_right = could_be_own or returned.is_compatible_with([*self._output_size, self._channels])

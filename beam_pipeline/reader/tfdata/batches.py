@@ -15,6 +15,7 @@ from beam_pipeline.reader.schedule import MOST_EPOCHS
 from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_marks
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
+from beam_pipeline.reader.tfdata.shards import ShardReader
 from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
 
 
@@ -32,12 +33,15 @@ def batches(files: Files, request: Request, device: str | None) -> tf.data.Datas
         fills=schedule.fills,
         normalize=request.normalize,
         change=_change(request),
+        watches=request.augment is not None,
         seed=request.seed,
         mask=request.mask,
         max_boxes=request.max_boxes,
     )
-    files.provide_shards(groups.all_shards)
-    streams = Streams(files.root, groups.shards, schedule, request.worker, buffers, open_file_limit(files.root))
+    with files.noticing_pruning(manifest.version):
+        files.provide_shards(groups.all_shards)
+    reader = ShardReader(files, manifest.version)
+    streams = Streams(reader, groups.shards, schedule, request.worker, buffers, open_file_limit(files.root))
 
     @tf.autograph.experimental.do_not_convert
     def numbered_steps(number: tf.Tensor) -> tf.data.Dataset:

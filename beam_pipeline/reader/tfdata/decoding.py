@@ -12,7 +12,7 @@ from beam_pipeline.imaging import pixels
 from beam_pipeline.reader.annotated import WINDOW, Marks, marked_keys
 from beam_pipeline.reader.files import UNDECODABLE
 from beam_pipeline.reader.tfdata import marks as marking
-from beam_pipeline.reader.tfdata.augmenting import image_seeds
+from beam_pipeline.reader.tfdata.augmenting import darkening_points, image_seeds, watched
 from beam_pipeline.reader.tfdata.parsing import parse
 from beam_pipeline.reader.tfdata.streams import Step
 
@@ -30,6 +30,15 @@ class _Image(NamedTuple):
     marks: Marks
 
 
+class _Decoded(NamedTuple):
+    """Likewise."""
+
+    pixels: Any
+    size: Any
+    marks: Marks
+    points: Any  # of darkening.py
+
+
 @dataclass(frozen=True)
 class Decoder:
     manifest: Manifest
@@ -38,6 +47,7 @@ class Decoder:
     fills: bool  # whether a step can have more rows than records
     normalize: bool
     change: Change | None
+    watches: bool  # whether `change` is a user's, and so may darken images
     seed: int
     mask: bool
     max_boxes: int | None
@@ -48,7 +58,11 @@ class Decoder:
         So each step is a dataset of two attempts, of which the second runs only if the first has failed. It names an
         image that cannot be decoded, or else meets the same error again, such as one of `augment`, and lets it through.
         """
-        decode = tf.function(lambda step, epoch: finish(self._batch(step, epoch)), autograph=False)
+
+        @tf.function(autograph=False)
+        def decode(step: Step, epoch: tf.Tensor) -> Any:
+            batch, points = self._batch(step, epoch)
+            return (finish(batch), points[: step.real]) if self.watches else finish(batch)
 
         @tf.autograph.experimental.do_not_convert
         def attempts(step: Step, epoch: tf.Tensor) -> tf.data.Dataset:
@@ -59,25 +73,26 @@ class Decoder:
         # Fixed, because autotuning would let decoded batches fill half the machine's memory.
         # `interleave` also works on twice as many steps ahead.
         parallel = min(machine.cores() // 3 + 1, 6)
-        return steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
+        batches = steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
+        return watched(batches) if self.watches else batches
 
-    def _batch(self, step: Step, epoch: tf.Tensor) -> dict[str, Any]:
+    def _batch(self, step: Step, epoch: tf.Tensor) -> tuple[dict[str, Any], tf.Tensor]:
+        """Also gives each row's points of darkening.py."""
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
-        rows, columns = (
-            tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32)),
-            parse(encoded, self.manifest),
-        )
+        rows = tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32))
+        columns = parse(encoded, self.manifest)
         if self.fills or self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
         marks = {key: columns.pop(key) for key in (*marked_keys(self.manifest), WINDOW) if key in columns}
         stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), marks)
-        image, size, marks = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
+        decoded = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
+        image, size, marks, points = decoded
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
         batch |= marking.batched(marks, image, self.max_boxes)
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
-        return batch
+        return batch, points
 
     def _failing_by_name(self, step: Step) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
@@ -101,55 +116,48 @@ class Decoder:
     def _dtype(self) -> tf.DType:
         return tf.float32 if self.normalize else tf.uint8
 
-    def _padded(
-        self, stored: _Image, shapes: Sequence[tuple[int, int]], group: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, Marks]:
+    def _padded(self, stored: _Image, shapes: Sequence[tuple[int, int]], group: tf.Tensor) -> _Decoded:
         channels = self.manifest.settings.channels
         height, width = tf.unstack(tf.gather(tf.constant(shapes), group))
 
-        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
-            rows, size, marks = self._rows(image)
+        def one(image: _Image) -> _Decoded:
+            rows, size, marks, points = self._rows(image)
             if self.manifest.settings.pads:
                 rows = tf.pad(rows, [[0, height - size[0]], [0, (width - size[1]) * channels]])
-            return rows, size, marking.flat(marks, (height, width))
+            return _Decoded(rows, size, marking.flat(marks, (height, width)), points)
 
-        signature = self._dtype, tf.int32, marking.flat_signature(stored.marks)
-        images, size, marks = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
+        each = _mapped(one, stored, self._dtype)
         static = [_only(self.batch_sizes or ()), *(_only(shapes) or (None, None)), channels]
-        return tf.ensure_shape(tf.reshape(images, [-1, height, width, channels]), static), size, marks
+        return each._replace(pixels=tf.ensure_shape(tf.reshape(each.pixels, [-1, height, width, channels]), static))
 
-    def _ragged(self, stored: _Image) -> tuple[tf.RaggedTensor, tf.Tensor, Marks]:
-        def one(image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
-            rows, size, marks = self._rows(image)
-            return tf.reshape(rows, [-1]), size, marking.flat(marks, None)
+    def _ragged(self, stored: _Image) -> _Decoded:
+        def one(image: _Image) -> _Decoded:
+            rows, size, marks, points = self._rows(image)
+            return _Decoded(tf.reshape(rows, [-1]), size, marking.flat(marks, None), points)
 
-        signature = (
-            tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0),
-            tf.int32,
-            marking.flat_signature(stored.marks),
-        )
-        flat, size, marks = tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1)
-        values = tf.reshape(flat.values, [-1, self.manifest.settings.channels])
-        heights, widths = tf.unstack(tf.cast(size, tf.int64), axis=1)
+        each = _mapped(one, stored, tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0))
+        values = tf.reshape(each.pixels.values, [-1, self.manifest.settings.channels])
+        heights, widths = tf.unstack(tf.cast(each.size, tf.int64), axis=1)
         lengths = [heights, tf.repeat(widths, heights)]
-        return tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False), size, marks
+        return each._replace(pixels=tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False))
 
-    def _rows(self, image: _Image) -> tuple[tf.Tensor, tf.Tensor, Marks]:
-        """One image as [h, w x C], the layout in which padding and normalizing are fast; its h and w; its marks."""
+    def _rows(self, image: _Image) -> _Decoded:
+        """One image as [h, w x C], the layout in which padding and normalizing are fast."""
         settings, size, marks = self.manifest.settings, image.size, marking.decoded(image.marks, image.size)
         mean, std = pixels.constants(self.manifest.mean, self.manifest.std)
-        rows = self._stored(image.data, size)
+        rows, points = self._stored(image.data, size), tf.constant(0)
         if settings.encoding == "float16":
             if self.normalize and not self.change:
-                return tf.cast(rows, tf.float32), size, marks
+                return _Decoded(tf.cast(rows, tf.float32), size, marks, points)
             rows = pixels.restore_rows(rows, mean, std)
         if self.change:
             whole = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
             changed, marks = self.change(whole, marks, image.seed)
             rows, size = pixels.as_rows(changed), tf.shape(changed)[:2]
+            points = darkening_points(whole, changed) if self.watches else points
             if not self.normalize:
-                return tf.saturate_cast(tf.round(rows), tf.uint8), size, marks
-        return pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size, marks
+                return _Decoded(tf.saturate_cast(tf.round(rows), tf.uint8), size, marks, points)
+        return _Decoded(pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size, marks, points)
 
     def _stored(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         settings = self.manifest.settings
@@ -158,6 +166,11 @@ class Decoder:
         else:  # this op reads PNG too
             values = tf.io.decode_jpeg(data, settings.channels, dct_method=pixels.DCT_METHOD)
         return tf.reshape(values, [size[0], size[1] * settings.channels])
+
+
+def _mapped(one: Callable[[_Image], _Decoded], stored: _Image, pixels_signature: Any) -> _Decoded:
+    signature = _Decoded(pixels_signature, tf.int32, marking.flat_signature(stored.marks), tf.int32)
+    return _Decoded(*tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1))
 
 
 def _only(values: Sequence[T]) -> T | None:

@@ -22,6 +22,9 @@ class RemoteFiles(Files):
             found = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
             raise versions.absent(self.root, version, sorted(filter(None, map(names.version_number, found)))) from None
 
+    def holds(self, name: str) -> bool:
+        return bool(tf.io.gfile.exists(f"{self.root}/{name}"))
+
     def provide_shards(self, shards: Sequence[Shard]) -> None:
         def check(shard: Shard) -> None:
             path = f"{self.root}/{shard.path}"

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from beam_pipeline.format.manifest import Shard
-from beam_pipeline.reader.files import DAMAGED
 from beam_pipeline.reader.schedule import Schedule
 from beam_pipeline.reader.tfdata.order import Seeds, lanes_of, mixed_order, tracks_of
-from beam_pipeline.reader.tfdata.shares import Share, share_of
+from beam_pipeline.reader.tfdata.shards import ShardReader
+from beam_pipeline.reader.tfdata.shares import share_of
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
-_READ_BUFFER = 64 << 10
 _GCS_BUFFERS_MIB = 1024
 
 
@@ -42,7 +41,7 @@ def open_file_limit(root: str) -> int:
 class Streams:
     def __init__(
         self,
-        root: str,
+        reader: ShardReader,
         groups: Sequence[Sequence[Shard]],
         schedule: Schedule,
         worker: int,
@@ -50,7 +49,7 @@ class Streams:
         open_files: int,
     ) -> None:
         """With `shuffle_bytes` of 0, there are no shuffle buffers."""
-        self._schedule, self._worker = schedule, worker
+        self._reader, self._schedule, self._worker = reader, schedule, worker
         self._tracks = tracks_of(schedule.steps, open_files)
         lanes = [lanes_of(shards, min(_MOST_LANES, open_files // len(self._tracks))) for shards in groups]
         self._lane_count = max(map(max, lanes)) + 1
@@ -58,7 +57,7 @@ class Streams:
         self._buffers = _buffer_records(groups, self._stretches, shuffle_bytes) if shuffle_bytes else None
 
         every = [shard for shards in groups for shard in shards]
-        self._paths = tf.constant([f"{root}/{shard.path}" for shard in every])
+        self._paths = tf.constant([f"{reader.root}/{shard.path}" for shard in every])
         self._counts, self._sizes = _ints([shard.count for shard in every]), _ints([shard.bytes for shard in every])
         self._lanes = _ints([lane for numbers in lanes for lane in numbers])
         self._group_of = _ints([group for group, shards in enumerate(groups) for _ in shards])
@@ -111,7 +110,7 @@ class Streams:
         def lane(number: tf.Tensor) -> tf.data.Dataset:
             chosen = tf.where(tf.equal(lanes, number) & (share.takes > 0))[:, 0]
             pieces = tuple(tf.gather(column, chosen) for column in (paths, share.starts, counts, share.takes))
-            return tf.data.Dataset.from_tensor_slices(pieces).flat_map(lambda *piece: _read_shard(share, *piece))
+            return tf.data.Dataset.from_tensor_slices(pieces).flat_map(lambda *piece: self._reader.read(share, *piece))
 
         sizes = tf.math.unsorted_segment_sum(share.takes, lanes, self._lane_count)
         return _side_by_side(lane, sizes, self._lane_count, seeds.of(f"mix/{self._worker}", group))
@@ -146,25 +145,6 @@ def _side_by_side(
     variants = tf.map_fn(variant, tf.range(count, dtype=tf.int64), fn_output_signature=tf.variant)
     datasets = [tf.data.experimental.from_variant(each, specs[0]) for each in tf.unstack(variants, count)]
     return tf.data.Dataset.choose_from_datasets(datasets, mixed_order(lengths, seed))
-
-
-def _read_shard(share: Share, path: tf.Tensor, start: tf.Tensor, count: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
-    """The worker's records of one shard, each with the shard's path, in one pass over the file.
-
-    TensorFlow's error for a damaged record leaves out the file's name. So errors only end the records, and asking for
-    one more then fails by name. Without the range, `ignore_errors` would try for ever to open a file that it cannot.
-    """
-
-    def damaged(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.control_dependencies([tf.Assert(count < 0, ["The shard", path, DAMAGED])]):
-            return tf.identity(path), tf.identity(path)
-
-    data = tf.data.Dataset
-    records = data.zip(tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER), data.range(count)).ignore_errors()
-    marked = data.zip(records, data.from_tensor_slices((share.mask(start, count), tf.fill([count], path))))
-    own = marked.filter(lambda _, marks: marks[0]).map(lambda record, marks: (record[0], marks[1]))
-    reopened = tf.data.FixedLengthRecordDataset(path, record_bytes=1, buffer_size=1)  # says why it cannot be opened
-    return own.concatenate(reopened.concatenate(data.from_tensors("")).map(damaged)).take(take)
 
 
 def _shuffled(records: tf.data.Dataset, buffer: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:

@@ -1,0 +1,89 @@
+"""The loader's epochs as lists of positions, for a DataLoader."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader.examples.items import Repeat
+from beam_pipeline.reader.loader import trainers
+from beam_pipeline.reader.loader.balance import Quotas, counts_of
+from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
+from beam_pipeline.reader.loader.passes import Position
+from beam_pipeline.reader.loader.pytorch import distributed_rank
+from beam_pipeline.reader.request import Keywords, Request
+
+_READ_AHEAD = 40  # batches that a DataLoader with 16 workers may draw, where the program looks at a few
+
+
+class BatchSampler:
+    """It finds its rank at each use, so it may be made before the process group or the Accelerator.
+
+    It must have no attribute `batch_size`: Accelerate would then drop every step that has a short batch.
+    """
+
+    def __init__(
+        self, manifest: Manifest, given: Keywords, quotas: Sequence[Quotas] | None, passes: Counter[Any]
+    ) -> None:
+        """`passes` counts those of each rank that had no epoch set."""
+        self._manifest, self._given, self._quotas, self._passes = manifest, given, quotas, passes
+        self._groups = given.groups(manifest)
+        request, _ = self._plan()
+        if request.start_step:
+            request.check_epoch_is_known()
+        self._epoch = request.epoch
+
+    @property
+    def sampler(self) -> "BatchSampler":
+        """Trainers look here for `set_epoch`."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Every pass from now on has that epoch's order."""
+        self._epoch = self._plan()[0].checked_epoch(epoch)
+
+    def __len__(self) -> int:
+        request, workers = self._plan()
+        return (request.steps - self._start(request).step) * len(workers)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        request, workers = self._plan()
+        start = (request.is_free and trainers.lightning_position(request.steps, 1)) or self._start(request)
+        epoch = Epoch.of(request, self._quotas, epoch_key(request.seed, start.series, start.epoch))
+        counts = self._groups.counts
+        firsts = np.cumsum([0, *counts])
+        # One rank's look at a batch must not set it an epoch ahead of the others.
+        counted_at = 0 if request.schedule.num_workers == 1 else min(_READ_AHEAD, request.steps - 1)
+        for number in range(start.step, request.steps):
+            if number == counted_at and request.is_free and self._epoch is None:
+                self._passes[request.schedule.num_workers, request.worker] += 1
+            for worker in workers:
+                group, draws, real = epoch.step(number, worker)
+                positions = (firsts[group] + draws % counts[group]).tolist()
+                yield [*positions[:real], *map(Repeat, positions[real:])]
+
+    def _start(self, request: Request) -> Position:
+        """`start_step` holds for the epoch that it was given with."""
+        epoch = self._epoch
+        if epoch is None:
+            epoch = self._passes[request.schedule.num_workers, request.worker] if request.is_free else 0
+        return Position(epoch, request.start_step if epoch == (request.epoch or 0) else 0, 0)
+
+    def _plan(self) -> tuple[Request, Sequence[int]]:
+        """Also gives the ranks whose batches it yields. Accelerate wants those of all in turn, and deals them out."""
+        given, processes = self._given, trainers.accelerate_processes()
+        if not given.has_rank:
+            count, index = (processes, 0) if processes else distributed_rank()
+            given = given._replace(num_workers=count, worker_index=index)
+        request = Request(self._manifest, given, self._groups, counts_of(self._groups, self._quotas))
+        if not self._given.has_rank:
+            return request, range(processes) if processes else [request.worker]
+        if min(request.schedule.num_workers, processes or 1) > 1 and trainers.is_called_by_accelerate():
+            raise UsageError(
+                "Accelerate divides a sampler's batches among the ranks, and num_workers has divided them already, "
+                "so most images would be lost. Leave num_workers and worker_index out of batch_sampler()."
+            )
+        return request, [request.worker]

@@ -1,0 +1,103 @@
+"""Real trainers see every image, resume in order and report the right accuracy, with no use of `weight`."""
+
+import itertools
+import json
+import math
+
+import pytest
+import trained
+from running import on_two_ranks
+from torch.utils.data import DataLoader
+from trained import BATCH, EPOCHS, MIDDLE
+
+from beam_pipeline import UsageError
+from beam_pipeline.reader import open_dataset
+
+RUNS = [run.__name__ for run in trained.RUNS]
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+
+@pytest.fixture(scope="module")
+def ranks(demo, tmp_path_factory):
+    """One pair of processes makes all the runs, since importing the trainers takes longer than they do."""
+    return list(map(json.loads, on_two_ranks(trained.__file__, demo, tmp_path_factory.mktemp("runs"))))
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_two_ranks_see_every_image_in_every_epoch(ranks, data, run):
+    first, second = (rank[run]["seen"] for rank in ranks)
+    assert list(map(len, first)) == list(map(len, second))
+    every, steps = {item["path"] for item in data.examples("train")}, len(first) // EPOCHS
+    for start in range(0, len(first), steps):
+        paths = list(itertools.chain(*first[start : start + steps], *second[start : start + steps]))
+        assert set(paths) == every and len(paths) <= len(every) + len(data.buckets)
+    assert len({str(batch) for batch in first[::steps]}) == EPOCHS
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_two_ranks_resume_at_an_epochs_end_and_within_one(ranks, run):
+    for rank in ranks:
+        seen = rank[run]["seen"]
+        steps = len(seen) // EPOCHS
+        assert rank[run]["resumed"] == [seen[steps:], seen[steps + MIDDLE :]]
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_two_ranks_report_one_ranks_accuracy(ranks, data, run):
+    found = ranks[0][run]
+    assert 0.1 < found["alone"] < 0.9
+    assert found["accuracy"] == pytest.approx(found["alone"], abs=1 / data.count("val"))
+
+
+def test_the_documented_scheduler_ends_with_the_run_and_the_documented_trainer_trains(ranks):
+    taken, planned = ranks[0]["recipes"]["schedule"]
+    assert taken == planned > 0 and math.isfinite(ranks[0]["recipes"]["loss"])
+
+
+def test_what_would_lose_images_under_accelerate_is_refused_on_every_rank(ranks):
+    for rank in ranks:
+        raised = dict(rank["refusals"])
+        assert raised.pop("as it is") is None and "Leave num_workers" in raised.pop("sampler with a rank")
+        assert "end too early" in raised["scheduler"]
+        assert [name for name, message in raised.items() if "Use data.examples" not in str(message)] == []
+
+
+def by_itself(data, split):
+    return data.loader(split, BATCH, framework="torch")
+
+
+def in_workers(data, split):
+    return DataLoader(by_itself(data, split), None, num_workers=split == "train", persistent_workers=split == "train")
+
+
+def as_examples(data, split):
+    return trained.in_buckets(data.examples(split), num_workers=int(split == "train"))
+
+
+@pytest.mark.parametrize(
+    ("make", "estimates", "options"),
+    [
+        (by_itself, False, {}),
+        (by_itself, True, {}),
+        (by_itself, False, {"reload_dataloaders_every_n_epochs": 1}),
+        (in_workers, False, {}),
+        (as_examples, False, {}),
+    ],
+)
+def test_lightning_resumes_from_any_checkpoint_with_no_hook(demo, tmp_path, make, estimates, options):
+    def run(resume=None):
+        data = open_dataset(demo)
+        module = trained.Module(lambda split: make(data, split), estimates)
+        return trained.fitted(module, tmp_path, resume, limit_val_batches=1, **options)[0].seen
+
+    whole = run()
+    assert whole == [batch["path"] for batch in open_dataset(demo).loader("train", BATCH, epoch=0, epochs=EPOCHS)]
+    steps = len(whole) // EPOCHS
+    for name, done in {"epoch=0": steps, "val-epoch=1": 2 * steps, "": steps + MIDDLE, None: steps}.items():
+        assert run(name or f"step={done}") == whole[done:], (name, done)
+
+
+def test_a_trainer_that_removes_the_image_is_told_what_to_do(data):
+    examples = data.examples("val")
+    with pytest.raises(UsageError, match="remove_unused_columns=False"):
+        examples.collate([{"label": item["label"]} for item in examples[:2]])
