@@ -25,7 +25,8 @@ def test_no_other_private_name_is_used():
         and re.match("_[a-z]", node.attr)
         and ast.unparse(node.value) not in ("self", "cls", "other")
     }
-    assert found - NAMED_TUPLES == {"_jobs", "_flink_job_id", "_exit"}  # the last is os._exit
+    of_torch_and_lightning = {"_new_shared", "_checkpoint_connector", "_loaded_checkpoint"}  # frameworks/ runs these
+    assert found - NAMED_TUPLES == {"_jobs", "_flink_job_id", "_exit", *of_torch_and_lightning}  # os._exit
 
 
 def test_a_job_that_is_uploaded_to_flink_can_be_found():

@@ -81,7 +81,9 @@ def as_examples(data, split):
         (by_itself, True, {}),
         (by_itself, False, {"reload_dataloaders_every_n_epochs": 1}),
         (in_workers, False, {}),
+        (in_workers, True, {}),
         (as_examples, False, {}),
+        (as_examples, True, {}),
     ],
 )
 def test_lightning_resumes_from_any_checkpoint_with_no_hook(demo, tmp_path, make, estimates, options):

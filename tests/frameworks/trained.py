@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import lightning
+import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from running import example
@@ -123,14 +124,26 @@ def fitted(module, folder, resume=None, **options):
     return module.network, trainer
 
 
-def lightning_with_the_loader(data):
+def under_lightning(data, make, folder, **options):
     def run(resume=None):
-        module = Module(lambda split: data.loader(split, BATCH, framework="torch"))
-        return fitted(module, "lightning", resume, devices=2, strategy="ddp")
+        return fitted(Module(make), folder, resume, devices=2, strategy="ddp", **options)
 
     network, trainer = run()
     resumed = [run(name)[0].seen for name in ("epoch=0", f"step={len(network.seen) // EPOCHS + MIDDLE}")]
     return outcome(data, network, trainer.callback_metrics["accuracy"], resumed)
+
+
+def lightning_with_the_loader(data):
+    return under_lightning(data, lambda split: data.loader(split, BATCH, framework="torch"), "loader")
+
+
+def lightning_with_examples(data):
+    def make(split):
+        return in_buckets(data.examples(split))
+
+    with pytest.raises(TypeError, match="use_distributed_sampler=False"):
+        under_lightning(data, make, "refused")
+    return under_lightning(data, make, "examples", use_distributed_sampler=False)
 
 
 def accelerate(data):
@@ -250,7 +263,8 @@ def recipes(data):
     return {"schedule": [schedule.last_epoch, schedule.T_max], "loss": names["trainer"].evaluate()["eval_loss"]}
 
 
-RUNS = [ddp_with_the_loader, ddp_with_examples, lightning_with_the_loader, accelerate, trainer, trainer_with_buckets]
+RUNS = [ddp_with_the_loader, ddp_with_examples, lightning_with_the_loader, lightning_with_examples]
+RUNS += [accelerate, trainer, trainer_with_buckets]  # last, since an Accelerator lasts for the rest of the process
 
 if __name__ == "__main__":
     os.chdir(sys.argv[2])

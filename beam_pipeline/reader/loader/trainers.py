@@ -50,20 +50,24 @@ def lightning_position(steps: int, epochs: int) -> Position | None:
         if (match := _LIGHTNING_MODULE.fullmatch(module)) and not match[1].startswith(("utilities.", "loops.fetchers")):
             if match[1] not in ("loops.fit_loop", "loops.training_epoch_loop"):
                 return None  # validation, or a hook of the user's
-            return _position_of(frame.f_locals["self"].trainer.fit_loop, steps, epochs)
+            return _position_of(frame.f_locals["self"].trainer, steps, epochs)
     return None
 
 
-def _position_of(loop: Any, steps: int, epochs: int) -> Position:
-    epoch, batch = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-    if not batch.is_last_batch:
-        # Beside a longer loader, this one is gone through several times in an epoch.
-        laps, step = divmod(batch.current.processed, steps)
-        return Position(epoch.processed * epochs, step, laps)
-    if epoch.processed < epoch.started and batch.current.completed == batch.current.processed:
-        # Resumed from the validation that ends an epoch, Lightning opens a pass for it, and takes no batch.
-        return Position(epoch.processed * epochs, steps, 0)
-    return Position(epoch.started * epochs, 0, 0)
+def _position_of(trainer: Any, steps: int, epochs: int) -> Position:
+    loop = trainer.fit_loop
+    epoch, batch = loop.epoch_progress.state_dict(), loop.epoch_loop.batch_progress.state_dict()
+    if saved := trainer._checkpoint_connector._loaded_checkpoint.get("loops"):
+        # For `estimated_stepping_batches`, Lightning starts a pass before it has restored its progress.
+        epoch, batch = saved["fit_loop"]["epoch_progress"], saved["fit_loop"]["epoch_loop.batch_progress"]
+    started, finished, done = epoch["current"]["started"], epoch["current"]["processed"], batch["current"]["processed"]
+    if not batch["is_last_batch"]:
+        laps, step = divmod(done, steps)  # beside a longer loader, this one is gone through several times an epoch
+        return Position(finished * epochs, step, laps)
+    if finished < started and batch["current"]["completed"] == done:
+        # Resumed from the validation that ends an epoch, Lightning opens a pass for that epoch, and takes no batch.
+        return Position(finished * epochs, steps, 0)
+    return Position(started * epochs, 0, 0)
 
 
 def _callers() -> Iterator[tuple[str, FrameType]]:
