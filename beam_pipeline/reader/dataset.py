@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -202,6 +203,10 @@ class ImageDataset:
         from beam_pipeline.reader.examples.sequence import Examples
 
         self._check_is_local()
+        if "torch" in sys.modules:  # it is not loaded for this alone, since TensorFlow may be in the process
+            from beam_pipeline.reader.examples.pytorch import TorchExamples
+
+            return TorchExamples(self._files, self._manifest, split, transform)
         return Examples(self._files, self._manifest, split, transform)
 
     def distribute(

@@ -63,6 +63,16 @@ def test_a_ranks_share_is_divided_further(demo):
     assert seen(DataLoader(made(demo, **options), batch_size=None, num_workers=2)) == seen(made(demo, **options))
 
 
+def test_workers_judge_dark_results_in_the_first_pass_alone(demo):
+    level = torch.ones((), dtype=torch.uint8)
+    inner = open_dataset(demo).loader(framework="torch", augment=lambda image: image * level)
+    assert seen(outer := DataLoader(inner, batch_size=None, num_workers=1))
+    level.zero_()
+    assert seen(outer)
+    with pytest.raises(UsageError, match="would train as black"):
+        seen(DataLoader(open_dataset(demo).loader(framework="torch", augment=torch.zeros_like), None, num_workers=1))
+
+
 def test_what_its_workers_cannot_do_is_refused(demo):
     seen(DataLoader(inner := made(demo), batch_size=None, num_workers=1), 2)
     with pytest.raises(UsageError, match="resume with epoch= and start_step="):

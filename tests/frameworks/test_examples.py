@@ -110,6 +110,19 @@ def test_a_transform_that_asks_for_a_seed_gets_a_new_one_in_each_worker_and_epoc
     assert len(set(seeds)) == 2 * data.count("val")
 
 
+@pytest.mark.parametrize("workers", [0, 4])
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_one_ranks_look_leaves_the_ranks_agreed_though_its_workers_read_the_whole_epoch(data, workers):
+    samplers = [data.examples().batch_sampler(64, num_workers=2, worker_index=rank) for rank in (0, 1)]
+    ranks = [DataLoader(range(data.count("train")), batch_sampler=each, num_workers=workers) for each in samplers]
+    epochs = []
+    for _ in range(2):
+        next(iter(ranks[0]))
+        epochs.append(torch.cat([batch for rank in ranks for batch in rank]).tolist())
+        assert len(set(epochs[-1])) == data.count("train")
+    assert epochs[0] != epochs[1]
+
+
 def test_a_new_sampler_has_a_new_order_until_an_epoch_is_set(data):
     examples = data.examples()
     first, second = (list(examples.batch_sampler()) for _ in range(2))

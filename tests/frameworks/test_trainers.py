@@ -3,8 +3,11 @@
 import itertools
 import json
 import math
+from collections import Counter
 
+import lightning
 import pytest
+import timm
 import trained
 from running import on_two_ranks
 from torch.utils.data import DataLoader
@@ -97,6 +100,35 @@ def test_lightning_resumes_from_any_checkpoint_with_no_hook(demo, tmp_path, make
     steps = len(whole) // EPOCHS
     for name, done in {"epoch=0": steps, "val-epoch=1": 2 * steps, "": steps + MIDDLE, None: steps}.items():
         assert run(name or f"step={done}") == whole[done:], (name, done)
+
+
+def test_lightning_stopped_within_an_epoch_goes_on_with_whole_epochs(demo, tmp_path):
+    def module():
+        return trained.Module(lambda split: as_examples(open_dataset(demo), split))
+
+    trained.fitted(module(), tmp_path, max_steps=MIDDLE)[1].save_checkpoint(tmp_path / "stopped.ckpt")
+    expected = open_dataset(demo).loader("train", BATCH, epoch=1, epochs=EPOCHS - 1)
+    assert trained.fitted(module(), tmp_path, "stopped")[0].seen == [batch["path"] for batch in expected]
+
+
+def test_lightning_reads_all_of_chained_loaders(data, tmp_path):
+    def chained(_):
+        return DataLoader(data.loader("val", BATCH, framework="torch", shuffle=True) + by_itself(data, "train"), None)
+
+    seen = trained.fitted(trained.Module(chained), tmp_path, limit_val_batches=1)[0].seen
+    assert Counter(Counter(itertools.chain(*seen)).values()) == {EPOCHS: data.count("train") + data.count("val")}
+
+
+def test_lightning_takes_examples_for_one_dataset(data):
+    module = lightning.LightningDataModule.from_datasets(data.examples("val", timm.data.create_transform(16)))
+    assert sum(len(batch["image"]) for batch in module.train_dataloader()) == data.count("val")
+
+
+def test_an_epoch_that_the_user_gave_the_sampler_survives_prepare(ranks):
+    for rank in ranks:
+        seen = rank["accelerate"]["seen"]
+        steps = len(seen) // EPOCHS
+        assert rank["epochs_given"] == [seen[steps + MIDDLE : 2 * steps], seen[2 * steps :]]
 
 
 def test_a_trainer_that_removes_the_image_is_told_what_to_do(data):

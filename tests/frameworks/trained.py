@@ -166,6 +166,16 @@ def accelerate(data):
     return outcome(data, network, right.mean(), [run(1)[0].seen, run(1, MIDDLE)[0].seen])
 
 
+def epochs_given(data):
+    from accelerate import Accelerator
+
+    sampler = (examples := data.examples()).batch_sampler(BATCH, epoch=1, start_step=MIDDLE)
+    batches = Accelerator().prepare(DataLoader(examples, batch_sampler=sampler, collate_fn=examples.collate))
+    first = [batch["path"] for batch in batches]
+    sampler.set_epoch(2)
+    return [first, [batch["path"] for batch in batches]]
+
+
 def arguments(folder, **options):
     from transformers import TrainingArguments
 
@@ -272,7 +282,7 @@ if __name__ == "__main__":
     early = open_dataset(sys.argv[1]).loader(framework="torch")
     distributed.init_process_group("gloo")
     with contextlib.redirect_stdout(sys.stderr):
-        found = {run.__name__: run(open_dataset(sys.argv[1])) for run in (*RUNS, recipes)}
+        found = {run.__name__: run(open_dataset(sys.argv[1])) for run in (*RUNS, epochs_given, recipes)}
         found["refusals"] = refusals(open_dataset(sys.argv[1]), early)
     distributed.barrier()
     distributed.destroy_process_group()

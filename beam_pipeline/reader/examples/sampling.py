@@ -1,7 +1,7 @@
 """The loader's epochs as lists of positions, for a DataLoader."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,24 @@ from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.pytorch import distributed_rank
 from beam_pipeline.reader.request import Keywords, Request
 
-_READ_AHEAD = 40  # batches that a DataLoader with 16 workers may draw, where the program looks at a few
+
+class _Pass(Iterator[list[int]]):
+    """Calls `count` once the pass is in use. One rank's look at a batch must not set it an epoch ahead of the others.
+
+    A DataLoader draws once for each batch that it gives out, also when its workers have drawn all that there is.
+    """
+
+    def __init__(self, batches: Iterator[list[int]], count: Callable[[], None], allows_a_look: bool) -> None:
+        self._batches, self._count, self._uses_until_counted = batches, count, 1 + allows_a_look
+
+    def __next__(self) -> list[int]:
+        try:
+            return next(self._batches)
+        finally:
+            if self._uses_until_counted and not trainers.is_reading_ahead():
+                self._uses_until_counted -= 1
+                if not self._uses_until_counted:
+                    self._count()
 
 
 class BatchSampler:
@@ -34,7 +51,7 @@ class BatchSampler:
         request, _ = self._plan()
         if request.start_step:
             request.check_epoch_is_known()
-        self._epoch = request.epoch
+        self._epoch, self._is_users_epoch = request.epoch, request.epoch is not None
 
     @property
     def sampler(self) -> "BatchSampler":
@@ -43,7 +60,10 @@ class BatchSampler:
 
     def set_epoch(self, epoch: int) -> None:
         """Every pass from now on has that epoch's order."""
-        self._epoch = self._plan()[0].checked_epoch(epoch)
+        # As a pass begins, Accelerate gives its own count of passes, which is 0 again in a resumed run.
+        if not (self._is_users_epoch and trainers.is_called_by_accelerate("__iter__")):
+            self._epoch = self._plan()[0].checked_epoch(epoch)
+            self._is_users_epoch = not trainers.is_called_by_accelerate()
 
     def __len__(self) -> int:
         request, workers = self._plan()
@@ -51,15 +71,20 @@ class BatchSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         request, workers = self._plan()
-        start = (request.is_free and trainers.lightning_position(request.steps, 1)) or self._start(request)
+
+        def count() -> None:
+            if request.is_free and self._epoch is None:
+                self._passes[request.schedule.num_workers, request.worker] += 1
+
+        return _Pass(self._batches(request, workers), count, allows_a_look=request.schedule.num_workers > 1)
+
+    def _batches(self, request: Request, workers: Sequence[int]) -> Iterator[list[int]]:
+        trainer = request.is_free and trainers.calling_lightning()
+        start = trainers.lightning_position(trainer, self, request.steps, 1) if trainer else self._start(request)
         epoch = Epoch.of(request, self._quotas, epoch_key(request.seed, start.series, start.epoch))
         counts = self._groups.counts
         firsts = np.cumsum([0, *counts])
-        # One rank's look at a batch must not set it an epoch ahead of the others.
-        counted_at = 0 if request.schedule.num_workers == 1 else min(_READ_AHEAD, request.steps - 1)
         for number in range(start.step, request.steps):
-            if number == counted_at and request.is_free and self._epoch is None:
-                self._passes[request.schedule.num_workers, request.worker] += 1
             for worker in workers:
                 group, draws, real = epoch.step(number, worker)
                 positions = (firsts[group] + draws % counts[group]).tolist()

@@ -113,6 +113,8 @@ class TorchLoader(Loader, IterableDataset):
         self._passes_as_copy += 1
         token = stable_hash(f"{worker.seed - worker.id}/{worker.num_workers}/{self._passes_as_copy}")
         start = self._start(self._passes.join(worker.id, worker.num_workers, token))
+        if self._passes.count > 1:  # the copies of the first pass have done that
+            self._source.stop_watching()
         # The DataLoader asks its workers in turn, so the batches keep their order.
         batches = self._source.batches(start._replace(step=start.step + worker.id), worker.num_workers, here=True)
         return map(self._finished, batches)
@@ -135,7 +137,8 @@ class TorchLoader(Loader, IterableDataset):
                     "Accelerate, which Hugging Face's Trainer uses too, would divide this loader's batches among the "
                     f"ranks. The loader has done that itself, so most images would be lost. {_USE_EXAMPLES}"
                 )
-            if self._request.shuffle and trainers.has_scheduler_for_all_ranks():
+            is_for_training = self._request.shuffle or self._request.split == "train"
+            if is_for_training and trainers.has_scheduler_for_all_ranks():
                 raise UsageError(
                     "A scheduler that Accelerate has prepared counts the batches of all ranks, but len(loader) counts "
                     f"one rank's, so it would end too early. {_USE_EXAMPLES} Or leave the scheduler out of prepare()."
@@ -148,11 +151,11 @@ class TorchLoader(Loader, IterableDataset):
 
     def _follow_lightning(self) -> None:
         """Lightning calls `set_epoch` only on samplers, and loads a state only in some cases."""
-        request = self._request
-        if position := trainers.lightning_position(request.pass_steps, request.epochs):
+        request, trainer = self._request, trainers.calling_lightning()
+        if trainer and (not self._has_met_lightning or trainers.counts_batches_of(trainer, self)):
             self._has_met_lightning = True
             if not self._passes.is_fixed:
-                self._passes.go_to(position)
+                self._passes.go_to(trainers.lightning_position(trainer, self, request.pass_steps, request.epochs))
 
     def _before_pass(self) -> None:
         self._follow_lightning()

@@ -62,6 +62,10 @@ class Source:
         with contextlib.closing(batches), self._files.noticing_pruning(self._request.manifest.version):
             yield from map(self._watched, batches)
 
+    def stop_watching(self) -> None:
+        """For an `augment` that darkens images."""
+        self._unwatched = 0
+
     def _watched(self, batch: Batch) -> Batch:
         rows = zip(batch["path"], batch.pop(darkening.POINTS, ()), strict=False)
         self._darkened |= {path: points for path, points in itertools.islice(rows, self._unwatched) if points}
