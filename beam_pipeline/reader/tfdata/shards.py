@@ -12,7 +12,7 @@ _READ_BUFFER = 64 << 10
 class ShardReader:
     def __init__(self, files: Files, version: int) -> None:
         self.root, self._pruned = files.root, pruned_message(files.location, version)
-        self._manifests = [f"{files.root}/{name}" for name in (names.version(version), names.MANIFEST)]
+        self._own, self._current = (f"{files.root}/{name}" for name in (names.version(version), names.MANIFEST))
 
     def read(
         self, share: Share, path: tf.Tensor, start: tf.Tensor, count: tf.Tensor, take: tf.Tensor
@@ -26,19 +26,24 @@ class ShardReader:
         records = _until_an_error(tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER), count)
         marked = data.zip(records, data.from_tensor_slices((share.mask(start, count), tf.fill([count], path))))
         own = marked.filter(lambda _, marks: marks[0]).map(lambda record, marks: (record[0], marks[1]))
-        return own.concatenate(data.from_tensors(path).flat_map(self._failing)).take(take)
+        return own.concatenate(self._causes(path).map(_failing)).take(take)
 
-    def _failing(self, path: tf.Tensor) -> tf.data.Dataset:
-        """Fails with the cause. The rule for a pruned version is that of `Files.noticing_pruning`."""
-        own, current = (_until_an_error(_bytes_of(name), 1).reduce(False, lambda *_: True) for name in self._manifests)
-        with tf.control_dependencies([tf.Assert(own | ~current, [self._pruned])]):
-            path = tf.identity(path)
+    def _causes(self, path: tf.Tensor) -> tf.data.Dataset:
+        """Its first element is the message. The rule for a pruned version is that of `Files.noticing_pruning`."""
+        data = tf.data.Dataset
+        own, current = (
+            data.zip(_until_an_error(_bytes_of(name), 1), data.from_tensors(name == self._current))
+            for name in (self._own, self._current)
+        )
+        pruned = own.concatenate(current).take(1).filter(lambda _, is_current: is_current).map(lambda *_: self._pruned)
+        damaged = data.from_tensors(tf.strings.join(["The shard", path, DAMAGED], " ")).repeat()
+        reopened = data.zip(_bytes_of(path).concatenate(data.from_tensors("")), damaged).map(lambda _, words: words)
+        return pruned.concatenate(reopened)
 
-        def damaged(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            with tf.control_dependencies([tf.Assert(tf.size(path) < 0, ["The shard", path, DAMAGED])]):
-                return tf.identity(path), tf.identity(path)
 
-        return _bytes_of(path).concatenate(tf.data.Dataset.from_tensors("")).map(damaged)
+def _failing(message: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    with tf.control_dependencies([tf.Assert(tf.size(message) < 0, [message])]):
+        return tf.identity(message), tf.identity(message)
 
 
 def _until_an_error(items: tf.data.Dataset, most: tf.Tensor | int) -> tf.data.Dataset:
