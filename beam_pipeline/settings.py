@@ -275,9 +275,10 @@ def _checked(name: str, value: Any) -> Any:
     return checked_switch(name, value)
 
 
-def checked_switch(name: str, value: Any) -> bool:
+def checked_switch(name: str, value: Any, advice: str = "") -> bool:
+    """Python would take any word for True, also "False"."""
     if not isinstance(value, bool):
-        raise UsageError(f"{name} must be True or False; found {value!r}.")
+        raise UsageError(f"{name} must be True or False; found {value!r}.{advice}")
     return value
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.settings import MAX_SIDE, Shape
+from beam_pipeline.settings import MAX_SIDE, Shape, checked_switch
 
 _ADVICE = {
     "normalize": " The constants belong to the dataset: choose them with `beam-pipeline build --normalize`, "
@@ -24,10 +24,7 @@ def whole_number(name: str, value: Any, low: int, high: float = float("inf")) ->
 
 
 def switch(name: str, value: Any) -> bool:
-    """Python would take any word for True, also "False"."""
-    if not isinstance(value, bool | np.bool_):
-        raise UsageError(f"{name} must be True or False; found {value!r}.{_ADVICE.get(name, '')}")
-    return bool(value)
+    return checked_switch(name, bool(value) if isinstance(value, np.bool_) else value, _ADVICE.get(name, ""))
 
 
 def checked_size(output_size: Any) -> Shape | None:

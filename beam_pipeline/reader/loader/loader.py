@@ -71,7 +71,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """A pass begins as its first batch is asked for, so a `set_epoch` may come after `iter`."""
-        self._before_pass()
+        self._follow_trainer()
         request, start = self._request, self._start(self._passes.upcoming)
         self._reached = start
         # A look at the first batch must not use up a resumed position, nor set one worker an epoch ahead of the rest.
@@ -131,7 +131,7 @@ class Loader:
             )
         return Assembler.of(files, self._request, Augmenter)
 
-    def _before_pass(self) -> None:
+    def _follow_trainer(self) -> None:
         pass
 
     def _cells(self) -> Any:

@@ -97,7 +97,7 @@ class TorchLoader(Loader, IterableDataset):
     def __len__(self) -> int:
         """Lightning asks for it before it starts a DataLoader's workers, which is the only chance to resume those."""
         if not self._has_met_lightning:
-            self._follow_lightning()
+            self._follow_trainer()
         return super().__len__()
 
     def set_epoch(self, epoch: int) -> None:
@@ -149,16 +149,13 @@ class TorchLoader(Loader, IterableDataset):
                 "Lightning, in train_dataloader() or val_dataloader(). Or use data.examples, which may come first."
             )
 
-    def _follow_lightning(self) -> None:
+    def _follow_trainer(self) -> None:
         """Lightning calls `set_epoch` only on samplers, and loads a state only in some cases."""
         request, trainer = self._request, trainers.calling_lightning()
         if trainer and (not self._has_met_lightning or trainers.counts_batches_of(trainer, self)):
             self._has_met_lightning = True
             if not self._passes.is_fixed:
                 self._passes.go_to(trainers.lightning_position(trainer, self, request.pass_steps, request.epochs))
-
-    def _before_pass(self) -> None:
-        self._follow_lightning()
 
     def _assembler(self, files: Files, options: Options) -> Assembler:
         assembler = Assembler.of(files, self._request, TorchAugmenter)

@@ -96,9 +96,8 @@ class Augmenter:
 
         is_right = has(tf.maximum(first_three[:2], 1) if self._ragged else given[:2])
         is_output = has(self._output_size) if self._output_size else tf.constant(False)
-        is_right = is_right | is_output
         words = [self._rule, "Given and returned:", given, returned]
-        with tf.control_dependencies([tf.Assert(is_right, words, summarize=8)]):
+        with tf.control_dependencies([tf.Assert(is_right | is_output, words, summarize=8)]):
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
         if self._augment.keys:
             marks = marking.augmented(targets, tf.shape(result)[:2])
