@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from beam_pipeline import machine, process, progress
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.format import locks, versions
+from beam_pipeline.format import last_check, locks, versions
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.samples import listing_digest, listing_hash
+from beam_pipeline.format.samples import ListingHashes, listing_digest
 from beam_pipeline.format.verify import damaged_shards
 from beam_pipeline.pipeline import flags
 from beam_pipeline.pipeline.request import Location, Request, settings_for
@@ -127,7 +127,12 @@ def _is_current(request: Request, previous: Manifest) -> bool:
     """The graph would find the same, but only after Beam and TensorFlow have loaded."""
     if request.settings != previous.settings or not isinstance(request.input, LocalFolder) or request.label_stores:
         return False
-    labels = sum(table.listing_hash for table in request.find_tables())
-    labels += sum(source.listing_hash() for source in request.find_annotations())
+    if not (checked := last_check.load(request.output, previous)):
+        return False
     samples = listing.walk(request.input, listing.start(request.input, request.settings))
-    return listing_digest(labels + sum(listing_hash(sample.source) for sample in samples)) == previous.listing
+    labels = [*(table.hashes for table in request.find_tables()), *(it.hashes() for it in request.find_annotations())]
+    found = sum(labels, ListingHashes.of(sample.source for sample in samples))
+    return (listing_digest(found.stamps), listing_digest(found.change_times)) == (
+        previous.listing,
+        checked.change_times,
+    )

@@ -55,7 +55,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
     refusal = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if is_refused else []
     return {
         "settings": settings.to_json(),
-        "layout": dataset.layout,
+        "layout": dataset.reading.folders.kind,
         "classes": classes,
         "buckets": buckets,
         "waste": usage.waste,

@@ -1,5 +1,6 @@
 """The options that shape a dataset, checked once and stored in its manifest."""
 
+import codecs
 import dataclasses
 import difflib
 import functools
@@ -19,6 +20,7 @@ MAX_RESOLUTION = 4096
 MAX_SIDE = 4 * MAX_RESOLUTION
 MAX_MEGAPIXELS = 700  # of RGB, just under the 2 GB that one tensor string holds
 MIN_CROP_AREA = 0.8
+UTF8 = "utf-8"
 
 WASTE_KINDS = {"pad": "padding", "crop": "cut away", "stretch": "distortion", "letterbox": "padding"}  # by fit
 CHOICES = {
@@ -44,7 +46,7 @@ SPLIT_NAME = re.compile(r"[a-z0-9_]{1,32}")  # it becomes a part of file names
 # These alter no stored pixel and no id, so they change without a rebuild. So do most roles of `column`.
 ADJUSTABLE = frozenset(
     {"layout", "loose_images", "max_rejected", "max_megapixels", "max_file_mb", "shard_mb"}
-    | {"include", "exclude", "table", "column", "unlisted", "captions", "annotations", "masks"}
+    | {"include", "exclude", "table", "column", "unlisted", "captions", "text_encoding", "annotations", "masks"}
 )
 _PLANNED = ("resolution", "buckets", "multiple")
 _RANGES: dict[str, tuple[type, float, float]] = {
@@ -92,6 +94,7 @@ class Settings:
     column: label_options.Columns | None = None
     unlisted: str = "ignore"  # such as a competition's test images
     captions: bool = False
+    text_encoding: str = UTF8  # of tables and captions that have no byte order mark
     annotations: tuple[str, ...] | None = None  # as `table`
     masks: tuple[str, ...] | None = None
 
@@ -134,12 +137,6 @@ class Settings:
     @property
     def has_text(self) -> bool:
         return self.captions or "text" in self.roles
-
-    @property
-    def needs_format_2(self) -> bool:
-        """Whether a release that knows only format 1 would ignore an option, and so update the dataset wrongly."""
-        choices = self.include, self.exclude, self.label_pattern, self.lists_images, self.captions, self.value_range
-        return any(choices) or self.fit == "letterbox"
 
     def to_json(self) -> dict[str, Any]:
         lists = "include", "exclude", *label_options.PATH_OPTIONS
@@ -272,6 +269,8 @@ def _checked(name: str, value: Any) -> Any:
         return _shares(value)
     if name == "value_range":
         return _value_range(value)
+    if name == "text_encoding":
+        return _text_encoding(value)
     return checked_switch(name, value)
 
 
@@ -331,6 +330,16 @@ def _value_range(value: Any) -> tuple[float, float]:
     if not (low >= -1e30 and low + 1e-30 < high <= 1e30):  # within these, float32 can do the scaling
         raise UsageError(f"--value-range takes LOW:HIGH with LOW below HIGH, such as 0:4095; found {value!r}.")
     return low, high
+
+
+def _text_encoding(value: Any) -> str:
+    try:
+        "a".encode(value)  # `codecs` also knows names such as zip, which are no encodings of text
+        return codecs.lookup(value).name.removesuffix("-sig")
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(
+            f"--text-encoding takes a name such as windows-1252, cp1251, shift_jis or gbk; found {value!r}."
+        ) from None
 
 
 def split_order(name: str) -> tuple[int, str]:

@@ -147,6 +147,23 @@ def recording_decodes():
         yield decoded
 
 
+@contextlib.contextmanager
+def recording_reads(root):
+    """The files below `root` that this process reads."""
+    from beam_pipeline.filesystems.local import LocalFolder
+
+    names, read = set(), LocalFolder._read
+
+    def recording(self, name, *rest):
+        if (path := Path(self.url(name))).is_relative_to(root):
+            names.add(str(path.relative_to(root)))
+        return read(self, name, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LocalFolder, "_read", recording)
+        yield names
+
+
 def finished_shards(output):
     """The time of each shard that a running build has recorded as finished."""
     entries = [entry for file in output.glob("work/*.done") for entry, _ in json.loads(file.read_text())["shards"]]

@@ -46,7 +46,7 @@ def test_both_readers_give_what_was_drawn(marked):
     annotated.assert_as_drawn(marked, DRAWN)
     data = marked.open()
     assert (data.classes, data.max_boxes, data.mask_values) == ([], 3, [0, 1, 2, 3])
-    assert marked.manifest["format"] == 2 and marked.rows["masks/000.png"]["reason"] == "mask"
+    assert marked.rows["masks/000.png"]["reason"] == "mask"
     in_processes = rows_of(data.loader("val", 4, processes=1))
     assert all(
         (row["segmentation"] == annotated.indices(DRAWN[path[-7:-4]])).all() for path, row in in_processes.items()

@@ -409,7 +409,10 @@ def test_a_faulty_label_is_named_with_its_line(line, message, tmp_path):
         ("names: [cat, dog\nnc: 2", "is not valid YAML, at line 3"),
         ("names: classes.txt", "needs names"),
         ("names: [cat]\nnc: 2", "has nc: 2, and 1 names"),
-        ("names: [cat]\ntrain: elsewhere", "leads to no image: it has 'elsewhere'"),
+        ("names: [cat]\nnames: [dog]", "has the key 'names' at line 2 and at line 3"),
+        ("names: [cat]\nTrain: elsewhere", "has the key 'Train' at line 1 and at line 3"),
+        ("names: {0: cat, 00: dog}", "has the key '00' at line 2 and at line 2"),
+        pytest.param("names: " + "[" * 10_000, "has at line 2 lists or maps over 20 deep", id="nested"),
     ],
 )
 def test_a_faulty_yaml_file_is_named(config, message, tmp_path, monkeypatch):
@@ -417,6 +420,28 @@ def test_a_faulty_yaml_file_is_named(config, message, tmp_path, monkeypatch):
     with pytest.raises(BuildError, match=f"data.yaml' {message}"):
         planned(tmp_path, **one_yolo(tmp_path, "", config))
     assert not (tmp_path / "made").exists()
+
+
+def test_a_yaml_file_that_leads_to_no_image_is_named(tmp_path):
+    options = one_yolo(tmp_path, "")
+    annotated.put_text(tmp_path, "data.yaml", "names: [cat]\ntrain: elsewhere")
+    with pytest.raises(BuildError, match=r"data.yaml' leads to no image: it has 'elsewhere'"):
+        planned(tmp_path, **options)
+
+
+def test_yolos_files_may_be_utf16(tmp_path):
+    options = one_yolo(tmp_path, "1 0.5 0.5 1 1\r\n")
+    for file in (tmp_path / "data.yaml", tmp_path / "labels/a.txt"):
+        file.write_bytes(file.read_text().encode("utf-16"))
+    assert planned(tmp_path, **options)["images/a.jpg"].targets.boxes.names == ("dog",)
+
+
+def test_an_image_may_have_a_hundred_thousand_crowds(tmp_path):
+    kit.put(tmp_path, "a.jpg", size=(30, 40))
+    crowds = [{"image_id": 1, "category_id": 1, "bbox": [1, 1, at % 9, 5], "iscrowd": 1} for at in range(100_000)]
+    coco = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": crowds, "categories": [{"id": 1, "name": "x"}]}
+    boxes = planned(tmp_path, annotations=annotated.put_json(tmp_path, "a.json", coco))["a.jpg"].targets.boxes
+    assert boxes.crowd == tuple(range(len(boxes.names))) and (len(boxes.names), boxes.empty) == (88_888, 11_112)
 
 
 def test_yolo_without_any_label_file_is_not_taken_for_empty_scenes(tmp_path):

@@ -16,7 +16,7 @@ from beam_pipeline import BuildDataset, build
 
 def test_shards_are_plain_tfrecords_as_the_manifest_describes_them(demo):
     manifest, rows, records = demo.manifest, demo.rows, demo.records
-    assert (manifest["format"], manifest["version"], manifest["classes"]) == (1, 1, ["circle", "square", "triangle"])
+    assert (manifest["format"], manifest["version"], manifest["classes"]) == (3, 1, ["circle", "square", "triangle"])
     assert manifest == json.loads((demo.output / "versions/1.json").read_text())
     assert len(records) == 360 and records.keys() == rows.keys()
     for path, record in records.items():

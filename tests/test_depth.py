@@ -107,13 +107,12 @@ def test_dark_scans_get_a_warning_whose_advice_works(tmp_path, capsys):
         kit.put(built.input, f"scan/{name}", UNSIGNED[name][0])
     _, printed, _ = kit.cli(capsys, "build", built.input, built.output, "--shapes=48x48")
     assert "2 of 2 images deeper than 8 bits" in printed and "--value-range 0:4095" in printed
-    assert built.manifest["format"] == 1
     photos = {path: image for path, image in built.images(normalize=False).items() if path.startswith("photo")}
 
     with pytest.raises(UsageError, match="--value-range is 0:4095, but was auto"):
         build(built.input, built.output, value_range=(0, 4095))
     _, printed, _ = kit.cli(capsys, "build", built.input, built.output, "--value-range", "0:4095", "--rebuild")
-    assert "--value-range" not in printed and built.manifest["format"] == 2
+    assert "--value-range" not in printed
     kit.put(built.input, "scan/later.tif", OTHERS["float32-big-True.tif"][0])
     build(built.input, built.output)
     images, data = built.images(normalize=False), built.open()

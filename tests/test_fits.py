@@ -88,7 +88,6 @@ def test_shapes_follow_the_settings(case):
     else:
         assert shape == [None, None, None, 1 if settings["color"] == "gray" else 3]
     assert (built.manifest["shrunk_to_fit"] > 0) == (settings["fit"] == "pad")
-    assert built.manifest["format"] == (2 if settings["fit"] == "letterbox" else 1)
 
 
 def test_large_fixed_shapes_as_jpeg(source, tmp_path):

@@ -90,7 +90,7 @@ def test_classes_keep_their_spelling_and_paths_that_were_shared_come_apart(tmp_p
         os.utime(file, ns=(row["mtime_ns"],) * 2)
     kit.put(built.input, "cafe\u0301/new.png")
     build(built.input, built.output)
-    assert (built.manifest["format"], built.manifest["classes"], len(built.images())) == (1, classes, 6)
+    assert (built.manifest["format"], built.manifest["classes"], len(built.images())) == (3, classes, 6)
     assert r"'cafe\u0301' and 'caf\xe9'" in built.manifest["warnings"][0]
 
     kit.put(built.input, "th\u00e9/new.png")

@@ -23,12 +23,13 @@ def scan(seed):
 
 def assert_holds(built, paths):
     images = built.images(normalize=False)
-    assert (built.manifest["format"], built.open().classes, sorted(images)) == (2, ["caf\u00e9", "tea"], sorted(paths))
+    assert (built.open().classes, sorted(images)) == (["caf\u00e9", "tea"], sorted(paths))
     for seed, path in enumerate(paths):
         assert np.abs(images[path] - scan(seed)[..., None] / 4095 * 255).max() <= 1
 
 
 def test_it_opens_whole(capsys):
+    assert FIXTURE.manifest["format"] == 2
     assert_holds(FIXTURE, PATHS)
     assert kit.cli(capsys, "verify", FIXTURE.output)[0] == 0
 

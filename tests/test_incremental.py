@@ -9,23 +9,16 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import BuildError, UsageError, build
-from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.pipeline import writer
 
 FIXED = ("buckets", "mean", "std", "transform", "settings")
 
 
 @pytest.fixture
-def opened(monkeypatch):
-    names, read = set(), LocalFolder._read
-
-    def recording(self, name, *rest):
-        if self.root.endswith("images"):
-            names.add(name)
-        return read(self, name, *rest)
-
-    monkeypatch.setattr(LocalFolder, "_read", recording)
-    return names
+def opened(small):
+    assert not build(small.input, small.output).published  # the copy has new change times, so this reads every file
+    with kit.recording_reads(small.input) as names:
+        yield names
 
 
 def assert_matches_folder(built):

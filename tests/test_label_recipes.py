@@ -63,7 +63,7 @@ def test_each_image_gets_its_targets_and_plan_agrees(name, recipe, capsys, monke
     if name == "Medical":
         splits = {(path.partition("-")[0], targets.pop("split", "train")) for path, targets in found.items()}
         assert len(splits) == 10 and built.manifest["class_counts"] == {"train": [12, 12], "val": [3, 3]}
-    assert found == expected and built.manifest["format"] == 2
+    assert found == expected
     assert built.open().classes == sorted({targets["label"] for targets in expected.values() if "label" in targets})
 
     plan = json.loads(kit.cli(capsys, "plan", "data", *words[3:], "--json")[1])

@@ -4,7 +4,6 @@ import shutil
 from collections import Counter, defaultdict
 
 import kit
-import labelled
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,7 +99,7 @@ def test_the_divider_outlasts_the_last_cell_that_showed_it(built):
     assert read_back(built)["all/1.jpg"]["tags"] == {"golden retriever"}
 
 
-def test_captions_can_be_added_to_a_dataset_and_edited(small, monkeypatch):
+def test_captions_can_be_added_to_a_dataset_and_edited(small):
     for path in small.rows:
         write(small.input, path.rpartition(".")[0] + ".txt", path)
     assert update(small, captions=True) == []
@@ -108,11 +107,8 @@ def test_captions_can_be_added_to_a_dataset_and_edited(small, monkeypatch):
 
     write(small.input, "cat/000.txt", "edited")
     (small.input / "cat/001.txt").unlink()
-    opened, read = [], type(root := labelled.open_folder(small.input)).read
-    monkeypatch.setattr(
-        type(root), "read", lambda self, name, *rest, **more: opened.append(name) or read(self, name, *rest, **more)
-    )
-    assert update(small) == [] and [name for name in opened if name.endswith(".txt")] == ["cat/000.txt"]
+    with kit.recording_reads(small.input) as opened:
+        assert update(small) == [] and opened == {"cat/000.txt"}
     texts = {path: targets["text"] for path, targets in read_back(small).items() if targets["text"] != path}
     assert texts == {"cat/000.png": "edited", "cat/001.jpg": ""} and small.manifest["changes"]["changed"] == 2
 
@@ -123,7 +119,7 @@ def test_a_newly_excluded_class_is_a_removal(small):
         build(small.input, small.output, exclude=["cat", "dog/000.png"])
     assert update(small, exclude="cat") == []
     assert (small.manifest["changes"]["removed"], small.manifest["classes"]) == (12, ["cat", "dog"])
-    assert small.manifest["format"] == 2 and not build(small.input, small.output).published
+    assert not build(small.input, small.output).published
     assert len(update(small, exclude=[])) == 12 and {path: row["split"] for path, row in small.rows.items()} == splits
 
 

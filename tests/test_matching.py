@@ -97,9 +97,35 @@ def test_row_numbers_do_not_stand_in_for_names_that_match_nothing(root, name, va
     assert labels(root, "1,0.5,a", "2,0.7,b", header="id,margin,label") == {"1.jpg": "a", "2.jpg": "b"}
 
 
-def test_a_column_of_masks_does_not_outrank_the_ids(root):
+@pytest.mark.parametrize(
+    ("heading", "mask"),
+    [("mask", "{}_m.png"), ("Mask file", "m/{}x.png"), ("file", "masks/{}.png"), ("b", "{}_gt.png")],
+)
+def test_a_column_of_masks_does_not_outrank_the_ids(root, heading, mask):
+    draw(root, [name.format(number) for name in ("{}.jpg", mask) for number in (1, 2)])
+    rows = [f"{number},{mask.format(number)},x" for number in (1, 2)]
+    assert labels(root, *rows, header=f"id,{heading},label") == {"1.jpg": "x", "2.jpg": "x"}
+
+
+def test_numbers_that_name_other_files_than_a_column_of_names_are_a_question(root):
     with pytest.raises(BuildError, match="more than one column whose values fit"):
-        labels(draw(root, "a.png a_m.png"), "a,a_m.png,x", header="id,mask,label")
+        labels(draw(root, "1.jpg 1_m.png"), "1,1_m.png,x", header="id,other,label")
+
+
+@pytest.mark.parametrize(("own", "other"), [("train", "test"), ("train_images", "TestImages"), ("a/train", "a/val")])
+@pytest.mark.parametrize("ending", ["", ".jpg"])
+def test_a_row_of_train_csv_takes_no_image_of_another_split(root, own, other, ending):
+    draw(root, f"{own}/1.jpg {own}/2.jpg {other}/1.jpg {other}/3.jpg")
+    rows = [f"{number}{ending},cat" for number in (1, 2, 3)]
+    assert labels(root, *rows, name="train.csv") == {f"{own}/1.jpg": "cat", f"{own}/2.jpg": "cat"}
+    assert labels(root, f"{own}/1.jpg,cat", f"{other}/3.jpg,dog", name="train.csv")[f"{other}/3.jpg"] == "dog"
+
+
+def test_val_csv_may_list_the_images_of_a_train_folder(root):
+    draw(root, "train_images/1.jpg train_images/2.jpg test_images/3.jpg")
+    tables = [write(root, f"{name}.csv", "id,label", f"{at},a") for at, name in enumerate(("train", "val", "test"), 1)]
+    splits = {path: sample.split for path, sample in planned(root, table=tables, **LABEL).items() if sample.is_image}
+    assert splits == {"train_images/1.jpg": "train", "train_images/2.jpg": "val", "test_images/3.jpg": "test"}
 
 
 @pytest.mark.parametrize("paths", ["1.jpg 1.png", "1.jpg test/1.jpg", "test/1.jpg train/1.jpg"])
@@ -138,7 +164,7 @@ def test_the_path_column_is_found_among_others_that_fit(root, header, rows):
     assert labels(root, *rows, header=header) == {"images/2.jpg": "b", "images/0.jpg": "c", "images/1.jpg": "a"}
 
 
-@pytest.mark.parametrize("rows", [["0,1,a", "1,0,b"], ["images/0.jpg,masks/0.jpg,a", "images/1.jpg,masks/1.jpg,b"]])
+@pytest.mark.parametrize("rows", [["0,1,a", "1,0,b"], ["images/0.jpg,small/0.jpg,a", "images/1.jpg,small/1.jpg,b"]])
 def test_two_columns_that_fit_alike_are_a_question(root, rows):
     draw(root, "images/0.jpg images/1.jpg")
     with pytest.raises(BuildError, match="more than one column whose values fit the images: 'x', 'y'"):
@@ -279,7 +305,9 @@ def test_captions_pair_by_folder_and_stem(root):
     ("files", "words"),
     [
         ({}, "No image in .* has a caption"),
-        ({"1.txt": "é".encode("utf-16")}, "'1.txt' cannot be used. It is not UTF-8"),
+        ({"1.txt": "a\né".encode("cp1252")}, "'1.txt' cannot be used. It is not UTF-8, at line 2.*--text-encoding"),
+        ({"1.txt": b"A cat\0\0\0"}, "NUL byte at line 1"),
+        ({"1.txt": b"a", "1.png.txt": b"b"}, "two captions that differ: '1.png.txt' and '1.txt'"),
         ({"1.txt": b"x" * 100_001}, "over 100,000 bytes"),
         ({"1.txt": b"a", "1.caption": b"b"}, "two captions that differ: '1.caption' and '1.txt'"),
     ],
@@ -290,6 +318,31 @@ def test_doubtful_captions_are_named(root, files, words):
         kit.put(root, name, data)
     with pytest.raises(BuildError, match=words):
         planned(root, captions=True)
+
+
+def test_a_caption_may_keep_its_images_extension_and_have_any_encoding(root):
+    draw(root, "1.jpg 1.png 2.png 3.png")
+    for name, encoding in (("1.jpg.txt", "utf-16"), ("2.png.caption", "utf-8-sig"), ("3.txt", "cp1251")):
+        kit.put(root, name, "кот\r\n".encode(encoding))
+    found = given(root, "text", captions=True, text_encoding="windows-1251")
+    assert found == {"1.jpg": "кот", "1.png": None, "2.png": "кот", "3.png": "кот"}
+
+
+def test_text_files_beside_most_images_point_to_captions(root):
+    write(draw(root, "1.jpg 2.jpg 3.jpg"), "1.txt", "A cat")
+    write(root, "README.txt", "Cats")
+    assert "--captions" not in warnings(root)
+    write(root, "2.jpg.txt", "A dog")
+    assert "such as '1.txt'. If those are captions, add --captions" in warnings(root)
+    assert "--captions" not in warnings(root, captions=True)
+
+
+def test_a_pattern_that_takes_too_long_is_refused(root):
+    draw(root, "a" * 200 + ".jpg")
+    with pytest.raises(BuildError, match=r"takes over 1 s|finds no class"):
+        planned(root, label_pattern=r"^((\w+_?)+)\.png$")
+    with pytest.raises(BuildError, match="takes over 1 s, which is the limit, to search 'aaa"):
+        planned(root, label_pattern=r"^(a|aa)+\.(?=p)")
 
 
 def test_options_as_text_and_as_values_mean_the_same():

@@ -25,7 +25,7 @@ NOT_CLASSES = {
     ),
     "images and masks": ("images/1.jpg masks/1.png", "masks/1.png"),
     "masks within classes": ("covid/images/1.jpg covid/masks/1.png normal/images/2.jpg", "covid/masks/1.png"),
-    "masks by name": ("benign/1.png benign/1_mask.png normal/2.png normal/2_mask.png", "benign/1_mask.png"),
+    "masks within classes of a split": ("train_set/a/images/1.jpg train_set/a/masks/1.png", "train_set/a/masks/1.png"),
 }
 CLASSES = {
     "tiny imagenet's train": "n01/images/1.jpg n01/n01_boxes.txt n02/images/2.jpg n02/n02_boxes.txt",
@@ -51,7 +51,8 @@ def test_they_are_refused_with_the_evidence_unless_the_label_is_given(name, tmp_
     with pytest.raises(BuildError, match="do not look like classes") as caught:
         preview(source, {})
     assert evidence in str(caught.value) and "--label" in str(caught.value)
-    assert preview(source, {"label": "top"})["classes"] and not preview(source, {"label": "none"})["classes"]
+    assert preview(source, {"label": "top", "layout": "classes"})["classes"]
+    assert not preview(source, {"label": "none"})["classes"]
 
 
 @pytest.mark.parametrize("name", CLASSES)

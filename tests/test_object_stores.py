@@ -5,8 +5,10 @@ import gzip
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.parse import unquote
@@ -21,8 +23,9 @@ from google.cloud import storage
 
 from beam_pipeline import BuildError, DatasetError, StorageError, UsageError, build
 from beam_pipeline.filesystems import open_folder
-from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.filesystems.folder import Missing, Stamp
 from beam_pipeline.format import locks, versions
+from beam_pipeline.plan import preview
 from beam_pipeline.reader import open_dataset
 from beam_pipeline.sources import listing
 
@@ -302,3 +305,51 @@ def test_a_damaged_gzip_object_is_named_and_never_read_in_part(store, monkeypatc
     for entry in entries:
         with pytest.raises(StorageError, match=f"Could not read '{folder.url(entry.name)}'"):
             folder.read(entry.name, expect=entry.stamp)
+
+
+@pytest.mark.parametrize("store", ["gs"], indirect=True)
+def test_a_lifecycle_rule_changes_nothing_and_stamps_with_a_time_stay_valid(store, tmp_path, monkeypatch):
+    source, output = open_folder(f"{store.url}/aging"), f"{store.url}/aged"
+    for name in ("cat/1.jpg", "dog/1.jpg"):
+        source.write(name, kit.put(tmp_path, name).read_bytes())
+    with monkeypatch.context() as patch:  # as earlier releases stored them
+        patch.setattr(
+            "beam_pipeline.filesystems.gcs._stamp_of", lambda blob, size: Stamp(size, 1, str(blob.generation))
+        )
+        build(source.root, output)
+    blob = storage.Client.create_anonymous_client().bucket("bucket").get_blob("aging/cat/1.jpg")
+    stamp, updated, blob.metadata = source.stamp("cat/1.jpg"), blob.updated, {"class": "colder"}
+    time.sleep(1)
+    blob.patch()
+    assert blob.updated > updated and source.stamp("cat/1.jpg") == stamp
+    store.requests.clear()
+    assert not build(source.root, output).published
+    assert not [path for _, path, _ in store.requests if ".jpg" in path]
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_objects_in_glacier_are_all_named_before_any_is_read(store, tmp_path, monkeypatch):
+    """SeaweedFS has no archive tier, so a proxy marks objects as S3's documentation says that S3 does."""
+    source, port = open_folder(f"{store.url}/cold"), int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
+    for name in ("cat/warm.jpg", "cat/thawed.jpg", *(frozen := [f"dog/frozen{number}.jpg" for number in range(5)])):
+        source.write(name, kit.put(tmp_path, name).read_bytes())
+    restored = b"<RestoreStatus><RestoreExpiryDate>2100-01-01T00:00:00Z</RestoreExpiryDate></RestoreStatus>"
+
+    def glacier(method, path, headers, body):
+        if "frozen" in path:
+            return 403, {}, b"<Error><Code>InvalidObjectState</Code></Error>"
+        status, sent, content = servers.forward(port, method, path, headers, body)
+        if "list-type" in path:
+            content = re.sub(rb"((?:frozen|thawed)(?:(?!STANDARD).)*)STANDARD", rb"\1GLACIER", content)
+            if "x-amz-optional-object-attributes" in headers:
+                content = content.replace(b"thawed.jpg</Key>", b"thawed.jpg</Key>" + restored)
+        return status, sent | {"Content-Length": len(content)} if "list-type" in path else sent, content
+
+    with servers.serving(glacier) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy}")
+        with pytest.raises(BuildError, match=r"(?s)5 objects in an archive tier.*restore-object.*--exclude") as refusal:
+            preview(open_folder(source.root), {})
+        assert all(name in str(refusal.value) for name in frozen)
+        assert preview(open_folder(source.root), {"exclude": "frozen*"})["counts"]["written"] == 2
+        with pytest.raises(StorageError, match=r"frozen0\.jpg' is in an archive tier"):
+            open_folder(source.root).read(frozen[0])

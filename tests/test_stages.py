@@ -49,7 +49,8 @@ from beam_pipeline.planning.shards import OldShard, ShardPlan
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.sources import listing
-from beam_pipeline.sources.folders import Layout
+from beam_pipeline.sources.folders import Layout, Reading
+from beam_pipeline.sources.split_folders import SplitFolders
 
 THREE_KEYS = Partitions(BlockSizes(samples=2), 5)
 ONE_BUCKET = DatasetPlan(["cat", "dog"], [(48, 48)])
@@ -124,7 +125,9 @@ def test_list_files(folder):
     found = by_path(*bench.results(bench.run | ListFiles()))
     assert found.keys() == {"empty/", *(str(path.relative_to(folder)) for path in folder.rglob("*.*"))}
     status = os.stat(folder / "a/b/c/d/e/deep.jpg")
-    assert found["a/b/c/d/e/deep.jpg"] == Sample(Source("a/b/c/d/e/deep.jpg", status.st_size, status.st_mtime_ns))
+    assert found["a/b/c/d/e/deep.jpg"] == Sample(
+        Source("a/b/c/d/e/deep.jpg", status.st_size, status.st_mtime_ns, "", status.st_ctime_ns)
+    )
     assert (found["cat/.hidden.jpg"].reason, found["empty/"].source.kind) == ("hidden", "empty_folder")
 
 
@@ -201,7 +204,7 @@ def test_plan_buckets(folder):
     bench = bench_for(folder, fit="crop", shapes="20x20,10x40")
     new = Labelled([kit.sample("a", (100, 50), "dog", "train"), kit.sample("b", (30, 120), "dog", "train")])
     rest = Labelled([Sample(Source("ant/", kind="empty_folder"), targets=Targets("ant"))])
-    layout = bench.given(Layout("splits", frozenset(), bench.request.settings, {}))
+    layout = bench.given(Layout(Reading(SplitFolders("splits")), frozenset(), bench.request.settings, {}))
     stage = BEAM.Stage(PlanBuckets, bench.run, layout, bench.request.settings)
     samples, (dataset,) = bench.results(*((bench.given(new), bench.given(rest)) | stage))
     assert dataset == DatasetPlan(["ant", "dog"], [(20, 20), (10, 40)], "splits")

@@ -1,16 +1,18 @@
 """Tables as people save them: each gives the clean result, or a message that names the cause."""
 
 import csv
+import io
 import json
 
 import kit
 import labelled
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beam_pipeline import BuildError
+from beam_pipeline import BuildError, UsageError
 from beam_pipeline.format.samples import Targets
 
 ROLES = {"label": "species", "tags": "tags", "values": "age", "text": "caption"}
@@ -23,6 +25,9 @@ SEMICOLONS = "id;species;tags;age;caption\n0007;None;red,small;1234,5;A cat, sit
 SAVED = {
     "clean": CLEAN,
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "powershell": ("#TYPE Row\n" + CLEAN).replace("\n", "\r\n").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "no last line end": CLEAN.rstrip(),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "semicolons and a decimal comma": SEMICOLONS,
     "thousands points": SEMICOLONS.replace("1234,5", "1.234,5"),
@@ -45,8 +50,18 @@ SAVED = {
     "a very long cell": CLEAN.replace("caption\n", "caption,mask\n").replace("Zoë", "Zoë," + "1 " * 100_000),
 }
 REFUSED = {
-    "windows-1252": (CLEAN.encode("cp1252"), r"not UTF-8, at .*caf\\xe9"),
-    "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
+    "windows-1252": (CLEAN.encode("cp1252"), r"not UTF-8, at line 3: .*caf\\xe9.*--text-encoding"),
+    "the same, late": (
+        (CLEAN.replace("é", "e") + "x,a,,,\r" * 200_000).replace("ë", "e").encode() + b"\xe9,a\n",
+        "line 200004",
+    ),
+    "utf-16 with no mark": (
+        CLEAN.replace("é", "e").replace("ë", "e").encode("utf-16-le"),
+        "NUL byte at line 1.* UTF-16",
+    ),
+    "zeros after a crash": (CLEAN + "0009,ca\0\0\0\0\n", "NUL byte at line 4"),
+    "a line without end": (CLEAN + "x" * (17 << 20), "over 16,777,216 characters in line 4"),
+    "a row of a million cells": ("a,b;c\td|e " * 1_000_000, "no row that can be parsed"),
     "empty": (b"", "is empty"),
     "only a header": (CLEAN.partition("\n")[0], "has no rows"),
     "an unquoted comma": (CLEAN.replace('"A cat, sitting"', "A cat, sitting"), "line 2 .* has 6 cells"),
@@ -65,9 +80,9 @@ def root(tmp_path):
     return labelled.draw(tmp_path, EXPECTED)
 
 
-def targets(root, content, name="labels.csv", column=ROLES):
+def targets(root, content, name="labels.csv", column=ROLES, **options):
     table = kit.put(root, name, content.encode() if isinstance(content, str) else content)
-    found = labelled.planned(root, table=table, column=column)
+    found = labelled.planned(root, table=table, column=column, **options)
     return {path: sample.targets for path, sample in found.items() if sample.is_image}
 
 
@@ -83,15 +98,68 @@ def test_refused_with_the_cause(root, name):
         targets(root, REFUSED[name][0])
 
 
-def test_json_lines_and_parquet_give_what_csv_gives(root):
+def test_json_and_parquet_give_what_csv_gives(root):
     rows = [
         {"id": "0007", "species": "None", "tags": ["small", "red"], "age": 1234.5, "caption": "A cat, sitting"},
         {"caption": "Zoë", "id": "0008", "species": "NA", "tags": ["café au lait"], "age": 2},
     ]
     lines = "\ufeff" + "\r\n\r\n".join(json.dumps(row | {"objects": {"box": [[1]]}}) for row in rows)
     assert targets(root, lines, "labels.JSONL") == EXPECTED
+    for indent, encoding in ((None, "utf-8"), (2, "utf-16")):
+        assert targets(root, json.dumps(rows, indent=indent).encode(encoding), "labels.json") == EXPECTED
     pq.write_table(pa.Table.from_pylist([row | {"image": {"bytes": b"x"}} for row in rows]), root / "made.parquet")
     assert targets(root, (root / "made.parquet").read_bytes(), "labels.parquet") == EXPECTED
+
+
+def test_the_encoding_is_named_and_a_byte_order_mark_overrules_it(root):
+    for encoding in ("cp1252", "utf-8-sig", "utf-16"):
+        assert targets(root, CLEAN.encode(encoding), text_encoding="Windows-1252") == EXPECTED
+    for name in ("ansi-ish", "zip", 1252):
+        with pytest.raises(UsageError, match="--text-encoding takes a name such as"):
+            targets(root, CLEAN, text_encoding=name)
+
+
+def workbook(merged=None, hidden=(), **sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+    if merged:
+        sheet.merge_cells(merged)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_a_workbook_gives_what_csv_gives(root):
+    header = [None, "ID", "Species", "tags", "age", "caption"]
+    rows = [
+        [None, "0007", "None", "red,small", 1234.5, "A cat, sitting"],
+        [],
+        [None, "0008", "NA", "café au lait", 2, "Zoë "],
+    ]
+    data = [["Species"], [], header, *rows]
+    saved = workbook(hidden=["old"], notes=[["species", "a word"]], old=data, data=data)
+    assert targets(root, saved, "labels.XLSX") == EXPECTED
+    with pytest.raises(BuildError, match="more than one sheet with these columns: 'train', 'test'"):
+        targets(root, workbook(train=data, test=data), "labels.xlsx")
+    with pytest.raises(BuildError, match=r"row 6 of 'labels.xlsx', 'two' in the column 'age'"):
+        targets(root, workbook(data=[*data[:-1], [None, "0008", "a", "b", "two"]]), "labels.xlsx")
+
+
+def test_a_workbooks_cells_become_the_text_that_it_shows(root):
+    rows = [["0007", 3, 0.1 + 0.2, True], ["0008", None, 1e15, False]]
+    found = targets(root, workbook("B1:B2", data=rows), "a.xlsx", {"label": 2, "text": 3, "tags": 4})
+    assert found == {"0007.jpg": Targets("3", ("4",), (), "0.3"), "0008.jpg": Targets("3", (), (), "1" + "0" * 15)}
+
+
+def test_a_workbook_with_a_far_cell_is_refused(root):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = "id"
+    book.save(saved)
+    with pytest.raises(BuildError, match="cannot be read as a workbook: Cell limit"):
+        targets(root, saved.getvalue(), "a.xlsx")
 
 
 def test_typed_cells_become_the_text_that_was_meant(root):
@@ -107,14 +175,20 @@ def test_typed_cells_become_the_text_that_was_meant(root):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.jsonl", '[{"id": "0007", "x": 1}]', "not JSON Lines at line 1"),
+        ("a.json", '[{"id": "0007", "x": 1},\n{"id": "0008", "x": 1}', "not a JSON array of rows, at line 2"),
+        ("a.json", '[["0007", 1]]', "Expecting an object"),
+        ("a.json", '[{"id": "0007", "x": 1}]\n[{"id": "0008", "x": 1}]', "line 2: More follows"),
+        ("a.json", '[{"id": "0007", "x": ["a", "b"]}]', "row 1 .* a list of 2"),
+        ("a.json", '{\n"0007": 1\n}', "not JSON Lines at line 1 .* one array of objects"),
+        ("a.jsonl", '{"id": "0007", "x": 1, "x": 2}', "the key 'x' has two values"),
         ("a.jsonl", '{"id": "0007", "x": 1}\n{"id": "0008",}', "not JSON Lines at line 2"),
         ("a.jsonl", '{"id": "0007", "x": ["a", "b"]}', "line 1 .* a list of 2"),
         ("a.jsonl", '{"id": "0007", "x": {"a": 1}}', "nested"),
         ("a.jsonl", '{"id": "0007", "x": "\\ud83d"}', "surrogate"),
         ("a.jsonl", '{"id": "0007", "y": 1}', "no column 'x'. It has 'id', 'y'"),
         ("a.parquet", "id,x\n0007,1\n", "cannot be read as Parquet"),
-        ("a.xlsx", "PK", "Save or unpack it as CSV"),
+        ("a.xlsx", "PK", "cannot be read as a workbook"),
+        ("a.csv.gz", "x", "Save or unpack it as CSV"),
     ],
 )
 def test_other_formats_are_refused_with_the_cause(root, name, content, words):

@@ -28,12 +28,13 @@ _SETTINGS = {
     "jpeg_quality": ("Q", "for images encoded anew"),
     "label": (None, "the first folder under the root or split folder; the file's folder; its folder path; none"),
     "label_pattern": ("REGEX", "the class is the first group of a search in the path below INPUT"),
-    "table": ("FILE", "CSV, TSV, JSON Lines or Parquet, with a row for each image"),
+    "table": ("FILE", "CSV, TSV, Excel, JSON or Parquet, with a row for each image"),
     "column": ("ROLE=NAME[,NAME...]", f"what a table's column holds: {', '.join(ROLES)}; numbers if it has no header"),
     "annotations": ("PATH", "boxes from a COCO JSON file, a Pascal VOC folder or a YOLO data.yaml"),
     "masks": ("FOLDER", "for each image, the mask of class indices with its stem"),
     "unlisted": (None, "images that no table or annotation names: left out, kept with no target, or classed by folder"),
     "captions": (None, "take each image's text from the .txt or .caption file with its stem"),
+    "text_encoding": ("NAME", "of tables and captions that have no byte order mark, such as windows-1252"),
     "include": ("GLOB", "take only the files that match, in gitignore's syntax"),
     "exclude": ("GLOB", "leave out the files and folders that match"),
     "split": (
@@ -43,7 +44,7 @@ _SETTINGS = {
     "drop_duplicates": (None, "keep one of each set of byte-identical files"),
     "convert_icc": (None, "convert embedded colour profiles to sRGB"),
     "value_range": ("LOW:HIGH", "in images deeper than 8 bits, the values that become 0 and 255 (default: all)"),
-    "layout": (None, "whether top folders named train, val or test are splits or classes"),
+    "layout": (None, "whether folders named train, val or test, or like training_set, are splits or classes"),
     "loose_images": (None, "what to do with images beside the class or split folders"),
     "max_rejected": ("SHARE", "above this share of bad files, nothing is published"),
     "max_megapixels": ("MP", "reject larger images"),
@@ -166,5 +167,5 @@ def _add_settings(parser: _Parser) -> None:
         elif name in _REPEATABLE:
             group.add_argument(flag(name), action="append", metavar=metavar, help=f"{summary} (repeatable)")
         else:
-            shown = "" if default is None else f" (default: {default:g})" if metavar else f" (default: {default})"
+            shown = "" if default is None else f" (default: {default:{'' if isinstance(default, str) else 'g'}})"
             group.add_argument(flag(name), metavar=metavar or "|".join(CHOICES[name]), help=summary + shown)

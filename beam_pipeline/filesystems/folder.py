@@ -27,6 +27,14 @@ class Stamp(NamedTuple):
     size: int = 0
     mtime_ns: int = 0
     etag: str = ""  # object stores only
+    ctime_ns: int = 0  # disks only. No program can set it, but it also moves when the content stays, as after a chmod
+    is_offline: bool = False  # in an archive tier such as Glacier, from which it must be restored to be read
+
+    def shows_no_edit_since(self, earlier: "Stamp") -> bool:
+        """Leaves the change time aside. An object's time moves with its storage class, so there the tag decides."""
+        if self.etag:
+            return (self.size, self.etag) == (earlier.size, earlier.etag)
+        return (self.size, self.mtime_ns, self.etag) == (earlier.size, earlier.mtime_ns, earlier.etag)
 
 
 class Entry(NamedTuple):

@@ -45,7 +45,8 @@ def _content_size(blob: Any) -> int:
 
 
 def _stamp_of(blob: Any, size: int) -> Stamp:
-    return Stamp(size, int(blob.updated.timestamp()) * 10**9, str(blob.generation))
+    """With no time: `updated` moves with the metadata, as when a lifecycle rule changes the storage class."""
+    return Stamp(size, etag=str(blob.generation))
 
 
 def _whole(blob: Any, expect: Stamp | None) -> bytes:

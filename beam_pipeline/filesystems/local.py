@@ -49,7 +49,7 @@ class LocalFolder(Folder):
         except Missing:
             return Entry(name, "broken_link", is_link=True) if is_link else None
         if stat.S_ISREG(status.st_mode):
-            return Entry(name, "file", Stamp(status.st_size, status.st_mtime_ns), is_link)
+            return Entry(name, "file", _stamp_of(status), is_link)
         if stat.S_ISDIR(status.st_mode):
             return Entry(name, "folder", is_link=is_link, identity=(status.st_dev, status.st_ino))
         return Entry(name, "special", is_link=is_link)
@@ -82,8 +82,7 @@ class LocalFolder(Folder):
             os.close(descriptor)
 
     def _stamp(self, name: str) -> Stamp:
-        status = os.stat(self.url(name))
-        return Stamp(status.st_size, status.st_mtime_ns)
+        return _stamp_of(os.stat(self.url(name)))
 
     @contextlib.contextmanager
     def _draft(self) -> Iterator[BinaryIO]:
@@ -131,6 +130,10 @@ class LocalFolder(Folder):
     def _means_missing(self, error: Exception) -> bool:
         replaced = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ESPIPE)
         return isinstance(error, OSError) and error.errno in replaced
+
+
+def _stamp_of(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime_ns, ctime_ns=status.st_ctime_ns)
 
 
 def _link_new(source: str, target: str) -> bool:

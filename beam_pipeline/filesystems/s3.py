@@ -7,8 +7,12 @@ from typing import Any, BinaryIO
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
+from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page
+from beam_pipeline.text import quoted
+
+_OFFLINE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")  # GLACIER_IR is read like any other
 
 
 @functools.lru_cache(maxsize=16)
@@ -24,14 +28,24 @@ def _stamp_of(item: dict[str, Any], size: int) -> Stamp:
     return Stamp(size, int(item["LastModified"].timestamp()) * 10**9, item["ETag"])
 
 
+def _listed_stamp(item: dict[str, Any]) -> Stamp:
+    is_restored = "RestoreExpiryDate" in item.get("RestoreStatus", {})
+    is_offline = item.get("StorageClass") in _OFFLINE_CLASSES and not is_restored
+    return _stamp_of(item, item["Size"])._replace(is_offline=is_offline)
+
+
 class S3Folder(ObjectFolder):
     deletes_a_request = 1000  # S3's limit
 
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         more = {"ContinuationToken": token} if token else {"StartAfter": after} if after else {}
-        page = _client(self.clients).list_objects_v2(Bucket=self.bucket, Prefix=prefix, Delimiter="/", **more)
+        request = {"Bucket": self.bucket, "Prefix": prefix, "Delimiter": "/", **more}
+        page = _client(self.clients).list_objects_v2(**request)
+        # Asked for only where it matters, since not every service that speaks S3 knows it.
+        if any(item.get("StorageClass") in _OFFLINE_CLASSES for item in page.get("Contents", [])):
+            page = _client(self.clients).list_objects_v2(**request, OptionalObjectAttributes=["RestoreStatus"])
         return Page(
-            [(item["Key"], _stamp_of(item, item["Size"])) for item in page.get("Contents", [])],
+            [(item["Key"], _listed_stamp(item)) for item in page.get("Contents", [])],
             [item["Prefix"] for item in page.get("CommonPrefixes", [])],
             page.get("NextContinuationToken") if page["IsTruncated"] else None,
         )
@@ -42,7 +56,15 @@ class S3Folder(ObjectFolder):
             request["Range"] = f"bytes={start}-{start + length - 1 if length else ''}"
         if expect:
             request["IfMatch"] = expect.etag
-        return bytes(_client(self.clients).get_object(**request)["Body"].read())
+        try:
+            return bytes(_client(self.clients).get_object(**request)["Body"].read())
+        except ClientError as error:  # a listing does not show the archive tiers of Intelligent-Tiering
+            if error.response["Error"].get("Code") != "InvalidObjectState":
+                raise
+            raise StorageError(
+                f"{quoted(self.url(name))} is in an archive tier such as Glacier, and cannot be read. Restore it "
+                "with `aws s3api restore-object`, or leave it out with --exclude."
+            ) from error
 
     def _stamp(self, name: str) -> Stamp:
         head = _client(self.clients).head_object(Bucket=self.bucket, Key=self.key(name))

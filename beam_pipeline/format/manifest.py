@@ -11,7 +11,9 @@ from beam_pipeline.format import names
 from beam_pipeline.settings import Settings, Shape, split_order
 from beam_pipeline.text import printable, quoted
 
-FORMAT = 2  # the newest; a version gets the oldest that can hold it
+FORMAT = 3
+# Of how folders and files are read. Rules 1 know splits only by their exact names, and take any file that decodes.
+LAYOUT_RULES = 2
 DUPLICATE_COUNTS = ("groups", "extra_copies", "across_splits", "across_classes")
 CHANGE_COUNTS = ("added", "changed", "removed")
 
@@ -52,6 +54,9 @@ class Overview:
     run: str = ""
     settings: Settings
     layout: str = ""
+    layout_rules: int = 1
+    split_folders: list[str] = field(default_factory=list)
+    takes_masks_as_images: bool = False
     listing: str = ""
     classes: list[str]
     buckets: list[Shape]
@@ -64,6 +69,7 @@ class Overview:
     fitted: dict[str, Any]
     counts: dict[str, int]
     class_counts: dict[str, list[int]]
+    named_images: int = 0
     target_counts: dict[str, dict[str, int]] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     tag_counts: dict[str, list[int]] = field(default_factory=dict)
@@ -93,6 +99,7 @@ class Overview:
 class Manifest(Overview):
     shards: list[Shard]
     files: list[str]
+    absent: list[str] = field(default_factory=list)
     digests: dict[str, str]
 
     def overview(self) -> Overview:
@@ -150,10 +157,22 @@ class Manifest(Overview):
         }
         manifest = cls(**_known(cls, stored | typed))
         tables = (shard.table for shard in manifest.shards)
-        for path in (*manifest.paths(), *manifest.files, *tables, manifest.transform, manifest.report):
+        for path in (
+            *manifest.paths(),
+            *manifest.files,
+            *manifest.absent,
+            *tables,
+            manifest.transform,
+            manifest.report,
+        ):
             if path.startswith("/") or "://" in path or ".." in path.split("/"):
                 raise ValueError(f"the path {path} leads outside the dataset")
         return manifest
+
+
+def has_old_rules(previous: Overview | None) -> bool:
+    """An update reads the input as the first build did."""
+    return previous is not None and previous.layout_rules < LAYOUT_RULES
 
 
 def _known(cls: type, stored: dict[str, Any]) -> dict[str, Any]:

@@ -14,10 +14,13 @@ LEASE = "lease.json"
 VERSIONS = "versions/"
 SHARDS = "shards/"
 TABLES = "files/"
+ABSENT = "absent/"
+RECHECKED = ".rechecked/"
 TRANSFORMS = "transforms/"
 REPORTS = "reports/"
 WORK = "work/"
 DAMAGED = WORK + "damaged.json"
+LAST_CHECK = RECHECKED + "last.json"
 
 DIGEST_LENGTH = 20
 
@@ -39,8 +42,8 @@ def index(shard_path: str) -> str:
     return shard_path + ".idx"
 
 
-def table(sha256: str) -> str:
-    return f"{TABLES}{sha256[:DIGEST_LENGTH]}.parquet"
+def table(sha256: str, folder: str = TABLES) -> str:
+    return f"{folder}{sha256[:DIGEST_LENGTH]}.parquet"
 
 
 def transform(number: int, sha256: str) -> str:

@@ -7,7 +7,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format import locks, names, versions
 
-_OURS = (names.SHARDS, names.TABLES, names.TRANSFORMS, names.REPORTS, names.WORK)
+_OURS = (names.SHARDS, names.TABLES, names.ABSENT, names.TRANSFORMS, names.REPORTS, names.WORK)
 
 
 class Pruned(NamedTuple):

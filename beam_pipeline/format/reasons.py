@@ -3,6 +3,8 @@
 WRITTEN, REJECTED, IGNORED = "written", "rejected", "ignored"
 UNMATCHED = "unmatched"  # not a file's status, but that of a table's row, an annotation or a mask
 NO_FILE = "no_file"  # and its reason
+OFFLINE = "offline"  # a reason that no version has: the file is in an archive tier, which stops the build
+ABSENT = "absent"  # the status and the reason of a file that has left the input, and whose split is remembered
 
 REJECTIONS = {
     "empty": "The file has no bytes",
@@ -26,7 +28,9 @@ OMISSIONS = {
     "outside_splits": "Not in a split folder, with --layout splits",
     "excluded": "Not chosen by --include and --exclude",
     "unlisted": "No row of a table, annotation or mask names it",
-    "mask": "In a folder of masks",
+    "mask": "In a folder of masks, or named as the mask of an image",
+    "backup": "Named as another image, with an ending such as ~ or .orig",
+    "archive": "An archive with images that are not in the input as files",
     "caption": "Its text is an image's caption",
     "caption_without_image": "A text file with no image of the same stem, with --captions",
     "duplicate": "The same bytes as another file, with --drop-duplicates",

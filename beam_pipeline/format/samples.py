@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from beam_pipeline.filesystems.folder import Stamp
@@ -21,11 +23,15 @@ class Source(NamedTuple):
     bytes: int = 0
     mtime_ns: int = 0
     etag: str = ""
+    ctime_ns: int = 0
+    # The files table keeps none of these:
+    is_offline: bool = False
     kind: Literal["file", "empty_folder", "folder_of_other_files"] = "file"
+    is_rechecked: bool = False  # its change time, or its mask's, is not that of its published row, and it has been read
 
     @property
     def stamp(self) -> Stamp:
-        return Stamp(self.bytes, self.mtime_ns, self.etag)
+        return Stamp(self.bytes, self.mtime_ns, self.etag, self.ctime_ns, self.is_offline)
 
 
 class Header(NamedTuple):
@@ -61,10 +67,12 @@ class MaskFile(NamedTuple):
     size: int
     mtime_ns: int
     etag: str
+    ctime_ns: int = 0
+    sha256: str = ""  # of a mask on a disk, to compare once only its change time has moved
 
     @property
     def stamp(self) -> Stamp:
-        return Stamp(self.size, self.mtime_ns, self.etag)
+        return Stamp(self.size, self.mtime_ns, self.etag, self.ctime_ns)
 
 
 class Targets(NamedTuple):
@@ -152,10 +160,12 @@ class LeftOut(NamedTuple):
 class Change(NamedTuple):
     """How a file differs from the previous version.
 
-    "moved" is to another split, with its stored pixels. "previous" marks a row of that version, still to be compared.
+    "moved" is to another split, with its stored pixels. "removed" without a shard is a file that was not in that
+    version either, and has a split to remember. "previous" marks a row of that version, still to be compared, and
+    "rechecked" what the last run found out about such a row.
     """
 
-    kind: Literal["added", "changed", "moved", "removed", "previous"]
+    kind: Literal["added", "changed", "moved", "removed", "previous", "rechecked"]
     shard: str | None = None  # the one that holds its outdated record
 
 
@@ -252,6 +262,13 @@ class Sample(NamedTuple):
             change=Change("moved", self.stored.shard) if self.stored else self.change
         )
 
+    def with_mask(self, mask: MaskFile | None) -> "Sample":
+        """For the mask that its record has already, under another stamp."""
+        return self._replace(targets=self.targets._replace(segmentation=mask))
+
+    def rechecked(self) -> "Sample":
+        return self._replace(source=self.source._replace(is_rechecked=True))
+
     def with_sha256(self, sha256: str | None) -> "Sample":
         return self._replace(digests=Digests(self.digests.fingerprint, sha256))
 
@@ -290,6 +307,29 @@ def listing_hash(source: Source) -> int:
     """Summed over a listing, in any order, it tells whether anything has changed."""
     content = 1 if source.kind == "folder_of_other_files" else source.bytes
     return stable_hash(f"{source.path}\0{content}\0{source.mtime_ns}\0{source.etag}")
+
+
+def change_time_hash(source: Source) -> int:
+    return source.ctime_ns and stable_hash(f"{source.path}\0{source.ctime_ns}")
+
+
+@dataclass(frozen=True)
+class ListingHashes:
+    """Of some files. Change times are kept apart, since one that moves alone is no reason for a version."""
+
+    stamps: int = 0
+    change_times: int = 0
+
+    @classmethod
+    def of(cls, sources: Iterable[Source]) -> "ListingHashes":
+        stamps = change_times = 0
+        for source in sources:
+            stamps += listing_hash(source)
+            change_times += change_time_hash(source)
+        return cls(stamps, change_times)
+
+    def __add__(self, other: "ListingHashes") -> "ListingHashes":
+        return ListingHashes(self.stamps + other.stamps, self.change_times + other.change_times)
 
 
 def listing_digest(total: int) -> str:

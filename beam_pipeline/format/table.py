@@ -43,6 +43,7 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "bytes": (_NUMBER, 0),
     "mtime_ns": (_NUMBER, 0),
     "etag": (_TEXT, ""),
+    "ctime_ns": (_NUMBER, 0),
     **dict.fromkeys(("status", "reason", "detail", "split"), (_TEXT, None)),
     **{kind.name: (_arrow_type(kind.column_type), getattr(Targets(), kind.name)) for kind in KINDS},
     "group": (_TEXT, None),
@@ -71,13 +72,13 @@ class Part(NamedTuple):
     sha256: str
 
 
-def write_part(output: Folder, samples: Sequence[Sample]) -> Part:
+def write_part(output: Folder, samples: Sequence[Sample], folder: str = names.TABLES) -> Part:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table(_to_columns(samples), _SCHEMA), sink, compression="zstd")
     data = sink.getvalue().to_pybytes()
     sha256 = hashlib.sha256(data).hexdigest()
-    output.write(names.table(sha256), data)
-    return Part(names.table(sha256), sha256)
+    output.write(path := names.table(sha256, folder), data)
+    return Part(path, sha256)
 
 
 def checked_bytes(output: Folder, path: str) -> bytes:
@@ -85,7 +86,7 @@ def checked_bytes(output: Folder, path: str) -> bytes:
         data = output.read(path)
     except Missing:
         data = b""
-    if names.table(hashlib.sha256(data).hexdigest()) != path:
+    if names.table(hashlib.sha256(data).hexdigest(), path[: path.find("/") + 1]) != path:
         raise DatasetError(
             f"{quoted(output.url(path))}, a part of the files table, is missing or damaged. "
             f"Restore it from a backup, or run `beam-pipeline build INPUT {printable(output.root)} --rebuild`."
@@ -136,7 +137,8 @@ def _to_columns(samples: Sequence[Sample]) -> dict[str, Sequence[Any]]:
 
 
 def _from_struct(kind: Any, fields: dict[str, Any]) -> Any:
-    return kind(*(tuple(value) if isinstance(value, list) else value for value in map(fields.get, kind._fields)))
+    known = {name: fields[name] for name in kind._fields if name in fields}
+    return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in known.items()})
 
 
 def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:

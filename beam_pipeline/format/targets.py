@@ -152,7 +152,14 @@ class Segmentation(TargetKind):
     NONE = 255  # in padding, and all over an image without a mask
 
     name = "segmentation"
-    column_type: ClassVar[ColumnType] = {"path": "binary", "size": "int64", "mtime_ns": "int64", "etag": "string"}
+    column_type: ClassVar[ColumnType] = {
+        "path": "binary",
+        "size": "int64",
+        "mtime_ns": "int64",
+        "etag": "string",
+        "ctime_ns": "int64",
+        "sha256": "string",
+    }
 
     def features(self, value: MaskFile | None, ids: Ids, view: View | None) -> Features:
         return {self.FORMAT: b"png"} if value else {self.FORMAT: [], self.ENCODED: []}

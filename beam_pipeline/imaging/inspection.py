@@ -8,9 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.format.reasons import IGNORED, OFFLINE
 from beam_pipeline.format.samples import Digests, Sample
 from beam_pipeline.imaging import formats, headers
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.archives import is_archive, look_into
 from beam_pipeline.sources.captions import is_caption, read_caption
 
 # Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
@@ -24,9 +26,13 @@ _BUFFER = 8 << 20
 
 def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
     def inspect(sample: Sample) -> Sample:
+        if sample.source.is_offline:
+            return sample.leave_out(IGNORED, OFFLINE)
         if settings.captions and is_caption(sample.path):
-            return read_caption(root, sample)
+            return read_caption(root, sample, settings.text_encoding)
         sample = headers.probe(root, sample, settings)
+        if sample.reason == "sidecar" and is_archive(sample.path):
+            return look_into(root, sample)
         return _with_fingerprint(root, sample) if settings.compares_files else sample
 
     with formats.strict_pillow():  # once for all files

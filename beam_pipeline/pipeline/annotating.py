@@ -1,10 +1,11 @@
 """Joining the images with their boxes and masks."""
 
+import hashlib
 from collections.abc import Iterator
 
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format.reasons import REJECTED
-from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.samples import MaskFile, Sample
 from beam_pipeline.imaging import headers, masks
 from beam_pipeline.imaging.inspection import for_each
 from beam_pipeline.pipeline.elements import Annotations, Inspected, Many, One, SamplesAndAnnotations, no_files
@@ -77,16 +78,31 @@ def _with_known_geometry(sample: Sample) -> Sample:
 
 
 def _with_checked_mask(sample: Sample, run: Run) -> Sample:
-    """Opens a mask only if the image's record does not have it already."""
+    """Opens a mask only if the image's record does not have it already, or its change time has moved."""
     mask = sample.given and sample.given.annotated and sample.given.annotated.segmentation
-    if not mask or (sample.stored and sample.targets.segmentation == mask):
+    if not mask:
         return sample
+    old = sample.targets.segmentation if sample.stored else None
+    if old and not (old.path == mask.path and mask.stamp.shows_no_edit_since(old.stamp)):
+        old = None
+    if old and old.ctime_ns == mask.ctime_ns:
+        return _given_mask(sample, old)
     assert sample.header
     file = run.request.locate(mask)
     try:
-        masks.check_mask(file.open(mask.stamp, headers.HEAD_BYTES), sample.header, run.settings)
+        masks.check_mask(stream := file.open(mask.stamp, headers.HEAD_BYTES), sample.header, run.settings)
+        if mask.ctime_ns:
+            stream.seek(0)
+            mask = mask._replace(sha256=hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
     except masks.BadMask as bad:
         return sample.leave_out(REJECTED, "bad_mask", bad.about(file.url))
     except Missing:
         return sample.defer()
-    return sample
+    if old and old.sha256 in (mask.sha256, ""):  # an earlier release kept no digest to compare with
+        sample = sample.with_mask(mask).rechecked()
+    return _given_mask(sample, mask)
+
+
+def _given_mask(sample: Sample, mask: MaskFile) -> Sample:
+    assert sample.given and sample.given.annotated
+    return sample._replace(given=sample.given._replace(annotated=sample.given.annotated._replace(segmentation=mask)))

@@ -22,7 +22,7 @@ def _plan(counts: ImageCounts, layout: Layout, run: Run) -> DatasetPlan:
     if not (run.request.dry_run and counts.sizes):  # `plan` only warns, as long as it has an image to plan for
         with run.may_refuse():
             counts.files.check(run.settings)  # bad headers alone may already be too many
-    return counts.plan(run.settings, run.previous, layout.kind, layout.tables, layout.annotations)
+    return counts.plan(run.settings, run.previous, layout.reading, layout.tables, layout.annotations)
 
 
 def _place(samples: Labelled, dataset: DatasetPlan, settings: Settings) -> Placed:

@@ -34,9 +34,9 @@ def _possible_twins(samples: Labelled, fingerprints: Fingerprints, run: Run) -> 
 def _compare(samples: Labelled, run: Run) -> Labelled:
     # A new image that vanished as it was hashed has no fingerprint any more. Every possible twin has one.
     new = {sample.path for sample in samples if sample.is_new_image or sample.digests.fingerprint is None}
+    hashed, settings = _hashed(samples, shared_fingerprints(samples), run), run.settings
     # A row's or an annotation's own split counts before a twin's.
-    only = run.settings.generated_splits if run.settings.lists_images else None
-    settled = settle(_hashed(samples, shared_fingerprints(samples), run), run.settings.drop_duplicates, only)
+    settled = settle(hashed, settings.drop_duplicates, settings.generated_splits, settings.lists_images)
     return Labelled(sample for sample in settled if sample.path in new)
 
 

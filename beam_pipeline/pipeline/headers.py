@@ -1,23 +1,30 @@
 """Comparing the listing with the previous version, and reading the headers of new files."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from beam_pipeline.format.manifest import has_old_rules
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.imaging.inspection import read_headers
+from beam_pipeline.imaging.inspection import read_headers, read_whole
 from beam_pipeline.pipeline.elements import Inspected, Listed, Many, One
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.changes import compare, needs_opening
+from beam_pipeline.sources.companions import family, with_companions
+from beam_pipeline.sources.selection import Selection
 from beam_pipeline.tally import Tally
 
 
 def ReadHeaders(
     inputs: tuple[Many[Listed], Many[Listed]], flow: Flow, run: One[Run]
 ) -> tuple[Many[Inspected], One[Partitions]]:
-    """Takes the listed samples and the previous version's. Adds the change, and the header of each new file."""
+    """Takes the listed samples and the previous version's. Adds the change, and the header of each new file.
+
+    The shuffle that joins the two also brings each image together with its backups and masks, which are left out.
+    """
     listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
     partitions = listed | "ChoosePartitions" >> flow.Map(_partitions, run)
     pairs = inputs | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
@@ -38,15 +45,21 @@ def _partitions(listed: _KindCounts, run: Run) -> Partitions:
 
 
 def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
-    return ((stable_hash(sample.path), sample) for sample in samples)
+    return ((stable_hash(family(sample.path)), sample) for sample in samples)
 
 
 def _inspect(pairs: Listed, run: Run, listed: _KindCounts) -> Inspected:
     run.advance("Reading headers", total=listed.kinds["file"])
-    samples = compare(pairs, reopen_left_out=bool(run.previous and run.previous.settings != run.settings))
-    inspected = Inspected(with_headers(samples, run))
+    has_new_options = bool(run.previous and run.previous.settings != run.settings)
+    samples = with_headers(compare(pairs, has_new_options, functools.partial(_read_whole, run)), run)
+    inspected = Inspected(with_companions(samples, Selection.of(run.settings), takes_all=has_old_rules(run.previous)))
     run.advance("Reading headers", sum(not (sample.is_folder or sample.is_removed) for sample in samples))
     return inspected
+
+
+def _read_whole(run: Run, samples: list[Sample]) -> list[Sample]:
+    run.count("compare", files=len(samples), bytes=sum(sample.source.bytes for sample in samples))
+    return read_whole(run.request.input, samples)
 
 
 def with_headers(samples: list[Sample], run: Run) -> list[Sample]:

@@ -9,7 +9,8 @@ from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.captions import image_stem, with_captions
-from beam_pipeline.sources.names import name_hash
+from beam_pipeline.sources.names import bare_stem, name_hash
+from beam_pipeline.sources.tables import checks
 from beam_pipeline.sources.tables.matching import with_rows
 from beam_pipeline.sources.tables.path_column import ImageNames, with_path_column
 from beam_pipeline.sources.tables.table import Row, Tables, with_tag_divider
@@ -44,13 +45,20 @@ def _open(names: ImageNames, run: Run) -> Tables:
             return Tables()
         before = run.previous.tables if run.previous else []
         columns = {table["path"]: table["path_column"] for table in before}
-        found = [with_path_column(table, names, columns.get(table.name)) for table in tables]
-        return Tables(with_tag_divider(found, before[0]["tag_divider"] if before else None))
+        if not before:
+            checks.check_label_column(tables)
+        tables = [with_path_column(table, names, columns.get(table.name)) for table in tables]
+        tables = with_tag_divider(tables, before[0]["tag_divider"] if before else None)
+        checks.check_last_rows(tables)
+        return Tables(tables)
 
 
 def _read(tables: Tables, run: Run) -> Iterator[Rows]:
+    rows: Iterator[Row] = (row for table in tables for row in table.rows())
+    if "tags" in run.settings.roles and len(run.previous.tags if run.previous else ()) <= checks.MOST_TAGS:
+        rows = checks.within_the_tag_limit(rows, tables)
     with run.may_refuse():
-        for block in Rows.of((row for table in tables for row in table.rows()), run.request.sizes.samples):
+        for block in Rows.of(rows, run.request.sizes.samples):
             run.count("join", rows=len(block))
             run.advance("Reading tables", len(block))
             yield block
@@ -63,7 +71,7 @@ def _partitions(tables: Tables, of_files: Partitions) -> Partitions:
 
 
 def _by_stem(samples: Inspected) -> Iterator[tuple[int, Sample]]:
-    return ((stable_hash(image_stem(sample)), sample) for sample in samples)
+    return ((stable_hash(bare_stem(image_stem(sample))), sample) for sample in samples)
 
 
 def _files_by_name(samples: Inspected) -> Iterator[tuple[int, Sample]]:

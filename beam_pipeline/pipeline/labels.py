@@ -1,12 +1,10 @@
 """Reading the layout of the folders, and labelling by it."""
 
-import dataclasses
-
 from beam_pipeline.pipeline.elements import Inspected, Labelled, Many, One, no_files
 from beam_pipeline.pipeline.flow import Flow, Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.groups import by_group, united
-from beam_pipeline.planning.refusals import InputCounts
+from beam_pipeline.planning.input_counts import InputCounts, Occasion
 from beam_pipeline.sources.annotations.source import AnnotationSources
 from beam_pipeline.sources.folders import Layout
 from beam_pipeline.sources.tables.table import Tables
@@ -36,21 +34,17 @@ def AssignLabels(
 
 
 def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
-    counts.add(samples, run.settings)
+    with run.may_refuse():
+        counts.add(samples, run.settings, run.latest)
 
 
 def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: AnnotationSources | None) -> Layout:
-    request = run.request
+    request, has_label = run.request, run.request.options.get("label") is not None
+    occasion = Occasion(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
     with run.may_refuse():
-        counts.files.check_missing(run.settings)  # first, since --allow-removals would be no remedy
-        counts.check_labels(request.input.root, run.settings, tables or ())
-        counts.check_annotations(annotations or ())
-        if run.latest and not request.allow_removals:
-            counts.check_losses(request.input.root, run.latest)
-        doubt_classes = not run.latest and request.options.get("label") is None  # nobody has said what the folders are
-        layout = counts.layout(request.input.root, run.settings, run.previous, doubt_classes, tables or ())
+        layout = counts.layout(occasion, tables or (), annotations or ())
     run.advance("Planning")
-    return dataclasses.replace(layout, annotations=annotations or ())
+    return layout
 
 
 def _label(samples: Inspected, layout: Layout) -> Labelled:

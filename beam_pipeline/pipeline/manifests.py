@@ -2,7 +2,8 @@
 
 import datetime
 
-from beam_pipeline.format.manifest import CHANGE_COUNTS, DUPLICATE_COUNTS, Manifest, ShardEntry
+from beam_pipeline.format import names
+from beam_pipeline.format.manifest import CHANGE_COUNTS, DUPLICATE_COUNTS, FORMAT, LAYOUT_RULES, Manifest, ShardEntry
 from beam_pipeline.format.reasons import WRITTEN
 from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
@@ -16,23 +17,28 @@ from beam_pipeline.planning.summary import Summary
 def make_manifest(
     run: Run, summary: Summary, dataset: DatasetPlan, graph: ExportedGraph, entries: list[ShardEntry], parts: list[Part]
 ) -> Manifest:
-    """`parts` are those of the table that belong to no shard. The warnings and the report are added at the commit."""
+    """`parts` are those that belong to no shard. The warnings and the report are added at the commit."""
     settings, version, previous = run.settings, run.version, run.previous
     histogram = Histogram.of(summary.sizes)
     usage = measure(histogram, dataset.buckets, settings)
     counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
     waste = {"waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit}
     fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured, "graph_repairs": True}
-    tables = dict(parts) | {entry.shard.table: entry.table_sha256 for entry in entries}
+    left_out, absent = (
+        {it.path: it.sha256 for it in parts if it.path.startswith(f)} for f in (names.TABLES, names.ABSENT)
+    )
+    tables = left_out | {entry.shard.table: entry.table_sha256 for entry in entries}
     return Manifest(
-        # A release that knows only format 1 would add a second class for one that is not spelled as its folder.
-        format=2 if settings.needs_format_2 or summary.totals["respelled"] else 1,
+        format=FORMAT,
         version=version,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         run=run.name,
         settings=settings,
-        layout=dataset.layout,
-        listing=listing_digest(summary.totals["listing"] + dataset.labels_hash),
+        layout=dataset.reading.folders.kind,
+        layout_rules=previous.layout_rules if previous else LAYOUT_RULES,
+        split_folders=sorted(dataset.reading.folders.paths),
+        takes_masks_as_images=dataset.reading.takes_masks_as_images,
+        listing=listing_digest(summary.totals["listing"] + dataset.label_hashes.stamps),
         classes=dataset.classes,
         buckets=dataset.buckets,
         image_sizes=only_sizes(histogram, dataset.buckets, settings),
@@ -44,6 +50,7 @@ def make_manifest(
         fitted=previous.fitted if previous else fitted,
         counts=counts,
         class_counts=summary.class_counts(dataset.classes),
+        named_images=counts[WRITTEN] - summary.totals["unlisted"] if settings.lists_images else 0,
         **summary.describe_targets(dataset, settings),
         tables=dataset.tables,
         reasons=dict(sorted(summary.reasons.items())),
@@ -54,5 +61,6 @@ def make_manifest(
         transform=graph.path,
         shards=sorted((entry.shard for entry in entries), key=lambda shard: shard.path),
         files=sorted(tables),
-        digests=dict(sorted((tables | graph.digests).items())),
+        absent=sorted(absent),
+        digests=dict(sorted((tables | absent | graph.digests).items())),
     )

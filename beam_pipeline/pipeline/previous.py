@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 
-from beam_pipeline.format import table, versions
+from beam_pipeline.errors import DatasetError
+from beam_pipeline.format import last_check, names, table, versions
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.verify import damaged_shards
 from beam_pipeline.pipeline.elements import Listed, Many, OldShards, One
 from beam_pipeline.pipeline.flow import BeamFlow, on_beam
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.planning.changes import PREVIOUS
+from beam_pipeline.planning.changes import PREVIOUS, RECHECKED
 from beam_pipeline.planning.shards import OldShard
 
 
 @on_beam
 def ReadPreviousVersion(run: One[Run], flow: BeamFlow) -> tuple[Many[Listed], Many[OldShards]]:
-    """Returns its samples, marked as PREVIOUS, and its shards. A first build and a rebuild have neither."""
+    """Returns its samples, marked PREVIOUS or RECHECKED, and its shards. A first build and a rebuild have neither."""
     parts, shards = run | "ReadManifest" >> flow.Fork(_read_manifest, (str, OldShards))
     return parts | "SpreadParts" >> flow.Reshuffle() | "ReadParts" >> flow.FlatMap(_read_part, run), shards
 
@@ -28,10 +29,18 @@ def _read_manifest(run: Run) -> Iterator[str | OldShards]:
     damaged = damaged_shards(output, manifest)
     shards = (OldShard(ShardEntry(s, manifest.digests[s.table]), s.path in damaged) for s in manifest.shards)
     yield from OldShards.of(shards, run.request.sizes.samples)
-    yield from manifest.files
+    yield from (*manifest.files, *manifest.absent)
+    if checked := last_check.load(output, manifest):
+        yield from checked.parts
 
 
 def _read_part(part: str, run: Run) -> Iterator[Listed]:
+    change = RECHECKED if part.startswith(names.RECHECKED) else PREVIOUS
     with run.may_refuse():
-        samples = table.read_part(run.request.output, part)
-    return Listed.of((sample._replace(change=PREVIOUS) for sample in samples), run.request.sizes.samples)
+        try:
+            samples = table.read_part(run.request.output, part)
+        except DatasetError:
+            if change == PREVIOUS:
+                raise
+            samples = []  # those files are compared again
+    return Listed.of((sample._replace(change=change) for sample in samples), run.request.sizes.samples)

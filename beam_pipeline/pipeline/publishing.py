@@ -4,8 +4,9 @@ import dataclasses
 import hashlib
 from collections.abc import Iterable
 
-from beam_pipeline.format import names, versions
-from beam_pipeline.format.manifest import Manifest, Overview
+from beam_pipeline.format import last_check, names, versions
+from beam_pipeline.format.manifest import Manifest, Overview, has_old_rules
+from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
 from beam_pipeline.pipeline import crew
 from beam_pipeline.pipeline.elements import Many, One, ShardEntries
@@ -16,6 +17,8 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import build_warnings
+
+_COMPARED = "listing", "classes", "tags", "object_classes", "reasons", "settings"
 
 
 @on_beam
@@ -51,15 +54,23 @@ def _publish(
         summary.files.check(run.settings)
         run.advance("Publishing")
         entries = [entry for block in (*kept, *written) for entry in block]
-        manifest = make_manifest(run, summary, dataset, graph, entries, list(parts))
-        if run.previous and _same_content(manifest, run):
-            return _finish(run, run.previous)
-        return _finish(run, _commit(manifest, summary, dataset, run))
+        manifest = make_manifest(run, summary, dataset, graph, entries, parts := list(parts))
+        is_current = run.previous and _same_content(manifest, run) and _has_warnings(run.previous, dataset)
+        standing = run.previous if run.previous and is_current else _commit(manifest, summary, dataset, run)
+        if change_times := dataset.reading.change_times + dataset.label_hashes.change_times:  # object stores have none
+            rechecked = sorted(part.path for part in parts if part.path.startswith(names.RECHECKED))
+            last_check.save(run.request.output, standing, last_check.LastCheck(listing_digest(change_times), rechecked))
+        return _finish(run, standing)
+
+
+def _has_warnings(previous: Overview, dataset: DatasetPlan) -> bool:
+    """A version from an earlier release may lack those on how its input is read, and is then published again."""
+    return not has_old_rules(previous) or set(dataset.reading.misreadings) <= set(previous.warnings)
 
 
 def _same_content(new: Manifest, run: Run) -> bool:
     """A shard that was restored has the bytes, and so the name, that it had before."""
-    if any(getattr(new, key) != getattr(run.previous, key) for key in ("listing", "classes", "reasons", "settings")):
+    if any(new.changes.values()) or any(getattr(new, key) != getattr(run.previous, key) for key in _COMPARED):
         return False
     old = versions.newest(run.request.output)
     return old is not None and [shard.path for shard in new.shards] == [shard.path for shard in old.shards]

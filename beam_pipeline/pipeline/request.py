@@ -74,7 +74,8 @@ class Request:
         return [open_folder(name, self.clients) for name in names if "://" in name]
 
     def find_tables(self) -> list[files.TableFile]:
-        return [files.find(name, self.input, self.clients) for name in self.settings.table or ()]
+        names, encoding = self.settings.table or (), self.settings.text_encoding
+        return [files.find(name, self.input, self.clients, encoding) for name in names]
 
     def open_tables(self) -> list[Table]:
         return [open_table(file, number, self.settings) for number, file in enumerate(self.find_tables())]

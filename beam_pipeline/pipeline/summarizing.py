@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from beam_pipeline.format import table
+from beam_pipeline.format import names, table
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Many, One, Placed, ShardEntries
 from beam_pipeline.pipeline.flow import BeamFlow, Partitions, on_beam
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.planning import changes
 from beam_pipeline.planning.duplicates import Copy, copies, group_members
 from beam_pipeline.planning.summary import Summary
 
@@ -24,8 +25,8 @@ def Summarize(
 ) -> tuple[One[Summary], Many[table.Part]]:
     """Takes the writers' samples, the shards that stay, the new images and the rest.
 
-    Returns the Summary, and the table parts of left-out files. The samples of a shard that stays are read from its part
-    of the table, which costs less than carrying them here.
+    Returns the Summary, and the table parts of left-out, absent and rechecked files. The samples of a shard that stays
+    are read from its part of the table, which costs less than carrying them here.
     """
     written, kept_shards, new, rest = inputs
     kept = kept_shards | "ReadKeptShards" >> flow.FlatMap(_samples_of, run)
@@ -41,8 +42,9 @@ def Summarize(
         counted.append(((written, kept) | "ByGroup" >> flow.Regroup(Copies, _by_group, partitions), Summary.add_groups))
     collections, adders = zip(*counted, strict=True)
     summary = collections | "CountAll" >> flow.Count(Summary, adders)
-    by_part = flow.Regroup(Finished, _left_out_by_path, partitions, blocks_a_key=_PART_BLOCKS)
-    write = flow.Map(_write_part, run, on_writers=True)  # they have loaded what Parquet needs
+    keyed = _left_out_by_path, _left_out_by_path, _rest_by_path
+    by_part = flow.Regroup(Finished, keyed, partitions, blocks_a_key=_PART_BLOCKS)
+    write = flow.FlatMap(_write_parts, run, on_writers=True)  # they have loaded what Parquet needs
     return summary, (written, new, rest) | "ByPart" >> by_part | "WriteTable" >> write
 
 
@@ -64,5 +66,17 @@ def _left_out_by_path(samples: Labelled) -> Iterator[tuple[int, Sample]]:
     return ((stable_hash(sample.path), sample) for sample in samples if sample.left_out)
 
 
-def _write_part(samples: Finished, run: Run) -> table.Part:
-    return table.write_part(run.request.output, sorted(samples, key=lambda sample: sample.path))
+def _rest_by_path(samples: Labelled) -> Iterator[tuple[int, Sample]]:
+    with_rows = (sample for sample in samples if sample.left_out or sample.is_removed or sample.source.is_rechecked)
+    return ((stable_hash(sample.path), sample) for sample in with_rows)
+
+
+def _write_parts(samples: Finished, run: Run) -> Iterator[table.Part]:
+    present, generated = [sample for sample in samples if not sample.is_removed], run.settings.generated_splits
+    rows = {
+        names.TABLES: [sample for sample in present if sample.left_out],
+        names.ABSENT: [changes.remembered(it) for it in samples if it.is_removed and it.split in generated],
+        names.RECHECKED: [changes.noted(sample) for sample in present if sample.source.is_rechecked],
+    }
+    for folder in filter(rows.get, rows):
+        yield table.write_part(run.request.output, sorted(rows[folder], key=lambda sample: sample.path), folder)

@@ -1,49 +1,112 @@
-"""What has changed since the previous version, from the listing alone."""
+"""What has changed since the previous version: from the listing and, where that leaves a doubt, from the content."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from beam_pipeline.format.reasons import UNMATCHED
-from beam_pipeline.format.samples import Change, Placement, Sample, Targets
+from beam_pipeline.format.reasons import ABSENT, UNMATCHED
+from beam_pipeline.format.samples import Change, LeftOut, Placement, Sample, Source, Targets
+from beam_pipeline.sources.archives import is_unsettled
 
-ADDED, PREVIOUS = Change("added"), Change("previous")
+ADDED, PREVIOUS, RECHECKED = Change("added"), Change("previous"), Change("rechecked")
 # These depend on other files, so each run decides them again. The header is known, if the file has a good one.
 _RELATIVE = ("duplicate", "loose_image", "outside_splits", "unlisted", "bad_annotation", "bad_mask")
+# These hold whatever the content, and outlast their image: its backup or mask must not take its place.
+_BY_NAME = ("backup", "mask")
 
 
-def compare(samples: Iterable[Sample], reopen_left_out: bool) -> list[Sample]:
-    """Joins listed samples with the previous version's, whose change is PREVIOUS.
+def compare(
+    samples: Iterable[Sample], reopen_left_out: bool, read_whole: Callable[[list[Sample]], list[Sample]]
+) -> list[Sample]:
+    """Joins listed samples with the previous version's. `read_whole` gives samples their SHA-256.
 
-    An unchanged file comes back as that version has it. A removed image comes back without header and record.
+    An unchanged file comes back as that version has it. A removed one comes back without header and record.
     """
-    listed: list[Sample] = []
-    previous: dict[str, Sample] = {}
-    for sample in samples:
-        if sample.change != PREVIOUS:
-            listed.append(sample)
-        elif sample.status != UNMATCHED:
-            previous[sample.path] = sample
-    current = [_compared(sample, previous.pop(sample.path, None), reopen_left_out) for sample in listed]
-    for old in previous.values():
-        if old.stored:
-            current.append(old._replace(header=None, stored=None, change=Change("removed", old.stored.shard)))
-    return current
+    listed, previous = _apart(samples)
+    current, doubtful = [], {}
+    for new in listed:
+        old = previous.pop(new.path, None)
+        if new.is_folder:
+            current.append(new)
+        elif old is None or _must_reopen(new, old, reopen_left_out):
+            current.append(_as_new(new, old))
+        elif not new.source.stamp.shows_no_edit_since(old.source.stamp):
+            doubtful[new.path] = new, old
+        elif new.source.ctime_ns != old.source.ctime_ns:
+            doubtful[new.path] = new.rechecked(), old
+        else:
+            current.append(_kept(old, None))
+    comparable = [new for new, old in doubtful.values() if old.sha256 and _may_be_the_same(new.source, old.source)]
+    contents = {sample.path: sample.sha256 for sample in read_whole(comparable)}
+    current += (_compared(new, old, contents.get(path)) for path, (new, old) in doubtful.items())
+    return current + [_removed(old) for old in previous.values() if old.split]
 
 
 def needs_opening(sample: Sample) -> bool:
     return not (sample.status or sample.is_folder or sample.is_removed)
 
 
-def _compared(listed: Sample, old: Sample | None, reopen_left_out: bool) -> Sample:
-    if listed.is_folder:
-        return listed
+def remembered(removed: Sample) -> Sample:
+    """The row that keeps a removed file's split: for itself, for its copies and for its group."""
+    targets, absent = Targets(group=removed.targets.group), LeftOut(ABSENT, ABSENT)
+    return Sample(Source(removed.path), None, removed.digests, targets, Placement(removed.split), left_out=absent)
+
+
+def noted(rechecked: Sample) -> Sample:
+    """The row that spares the next run from reading a file again. Of an image, only the stamps can have changed."""
+    return rechecked if rechecked.left_out else Sample(rechecked.source).with_mask(rechecked.targets.segmentation)
+
+
+def _apart(samples: Iterable[Sample]) -> tuple[list[Sample], dict[str, Sample]]:
+    """The listed ones, and the previous version's as the last run left them."""
+    listed, previous, notes = [], {}, []
+    for sample in samples:
+        if sample.change == RECHECKED:
+            notes.append(sample)
+        elif sample.change != PREVIOUS:
+            listed.append(sample)
+        elif sample.status != UNMATCHED:
+            previous[sample.path] = sample
+    for note in notes:
+        if (old := previous.get(note.path)) and bool(old.left_out) == bool(note.left_out):
+            newer = note if note.left_out else old._replace(source=note.source).with_mask(note.targets.segmentation)
+            if (newer.source, newer.targets) != (old.source, old.targets):
+                previous[note.path] = newer.rechecked()
+    return listed, previous
+
+
+def _must_reopen(listed: Sample, old: Sample, reopen_left_out: bool) -> bool:
+    if listed.left_out or old.source.mtime_ns == -1:
+        return True
+    hides_a_fault = old.reason == "unlisted" and not old.header
+    return bool(old.left_out) and (reopen_left_out or hides_a_fault or old.status == ABSENT or is_unsettled(old))
+
+
+def _may_be_the_same(listed: Source, old: Source) -> bool:
+    return listed.bytes == old.bytes and not listed.is_offline
+
+
+def _compared(listed: Sample, old: Sample, sha256: str | None) -> Sample:
+    """For a file with another stamp. Unless only the change time has moved, its published row is written again."""
+    only_change_time = listed.source.is_rechecked
+    if (sha256 and sha256 == old.sha256) or (only_change_time and old.reason in _BY_NAME):
+        change = Change("changed", old.stored.shard) if old.stored and not only_change_time else None
+        return _kept(old._replace(source=listed.source), change)
+    return _as_new(listed, old)
+
+
+def _as_new(listed: Sample, old: Sample | None) -> Sample:
     if old is None:
         return listed._replace(change=ADDED)
-    hides_a_fault = old.reason == "unlisted" and not old.header
-    if old.source != listed.source or listed.left_out or hides_a_fault or (old.left_out and reopen_left_out):
-        change = Change("changed", old.stored.shard) if old.stored else ADDED
-        if old.targets.group:  # while the file is left out, this keeps the group's place
-            listed = listed._replace(targets=Targets(group=old.targets.group))
-        return listed._replace(placement=Placement(old.split), change=change)
+    change = Change("changed", old.stored.shard) if old.stored else ADDED
+    # While the file is left out, its group keeps the group's place.
+    return listed._replace(targets=Targets(group=old.targets.group), placement=Placement(old.split), change=change)
+
+
+def _kept(old: Sample, change: Change | None) -> Sample:
     if old.reason in _RELATIVE and old.header:
         return old._replace(left_out=None, change=ADDED)
-    return old._replace(change=None)
+    return old._replace(change=change)
+
+
+def _removed(old: Sample) -> Sample:
+    change = Change("removed", old.stored.shard if old.stored else None)
+    return old._replace(header=None, stored=None, left_out=None, change=change)

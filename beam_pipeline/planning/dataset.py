@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.format.samples import Geometry, Placement, Sample
+from beam_pipeline.format.samples import Geometry, ListingHashes, Placement, Sample
 from beam_pipeline.imaging.geometry import kept_shares
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.sources.annotations.source import Surveyed
-from beam_pipeline.sources.folders import class_order, names_a_class
+from beam_pipeline.sources.folders import Reading, class_order, names_a_class
 from beam_pipeline.sources.selection import Selection, matches_any
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Tally
@@ -27,10 +27,10 @@ class DatasetPlan:
 
     classes: list[str]
     buckets: list[Shape]
-    layout: str = "classes"
+    reading: Reading = field(default_factory=Reading)
     tags: list[str] = field(default_factory=list)
     tables: list[dict[str, Any]] = field(default_factory=list)  # as the manifest has them
-    labels_hash: int = 0  # the part of tables and annotations in the listing's digest
+    label_hashes: ListingHashes = field(default_factory=ListingHashes)  # of tables and annotations
     idle_patterns: list[str] = field(default_factory=list)  # of --include and --exclude, which match no file
     object_classes: list[str] = field(default_factory=list)
     annotations: Sequence[Surveyed] = ()
@@ -76,7 +76,7 @@ class ImageCounts(Tally):
         self,
         settings: Settings,
         previous: Overview | None = None,
-        layout: str = "classes",
+        reading: Reading | None = None,
         tables: Sequence[Table] = (),
         annotations: Sequence[Surveyed] = (),
     ) -> DatasetPlan:
@@ -93,10 +93,10 @@ class ImageCounts(Tally):
         return DatasetPlan(
             classes + class_order(found - set(classes)),
             buckets,
-            layout,
+            reading or Reading(),
             tags + class_order(self.tags - set(tags)),
             [table.to_json() for table in tables],
-            sum(table.grid.file.listing_hash for table in tables) + sum(it.survey.listing_hash for it in annotations),
+            sum([*(it.grid.file.hashes for it in tables), *(it.survey.hashes for it in annotations)], ListingHashes()),
             [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
             list(dict.fromkeys(objects)),
             annotations,

@@ -94,10 +94,11 @@ def shared_fingerprints(samples: list[Sample]) -> set[int]:
     return {number for number, count in counts.items() if number is not None and count > 1}
 
 
-def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = None) -> list[Sample]:
+def settle(samples: list[Sample], drop: bool, generated: Collection[str] = (), no_others: bool = False) -> list[Sample]:
     """Within each set of identical files, passes on a split that one of them has, and drops copies if asked.
 
-    A removed file counts, so that a renamed one stays in its split. With `only`, no other split is passed on.
+    A removed file counts, so that a renamed one stays in its split. `generated` are the splits of --split. Unless
+    `no_others`, a file of the previous version passes on any other too.
     """
     settled = []
     for group in grouped(samples, lambda sample: sample.sha256 or (sample.path,)):
@@ -105,8 +106,7 @@ def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = Non
             settled += group
             continue
         group.sort(key=_seniority)
-        earlier = (s.split for s in group if s.split and not (s.change and s.change.kind == "added"))
-        split = next((name for name in earlier if only is None or name in only), None)
+        split = next((s.split for s in group if s.split in generated or (not no_others and _had_split(s))), None)
         present = [sample for sample in group if not sample.is_removed and sample.status != IGNORED]
         for sample in group:
             if sample.is_new_image and drop and sample is not present[0]:
@@ -115,6 +115,10 @@ def settle(samples: list[Sample], drop: bool, only: Collection[str] | None = Non
                 sample = sample.with_split(split)
             settled.append(sample)
     return settled
+
+
+def _had_split(sample: Sample) -> bool:
+    return bool(sample.split) and not (sample.change and sample.change.kind == "added")
 
 
 def _seniority(sample: Sample) -> tuple[bool, bool, bool, bool, int, str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.samples import Sample, Targets, stable_hash
+from beam_pipeline.format.samples import Sample, Source, Targets, stable_hash
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.tally import Smallest, Tally
@@ -26,16 +26,16 @@ Group = tuple[str, int]  # split and bucket
 
 
 class Edit(NamedTuple):
-    """Says that a record of an old shard is outdated."""
+    """Says that a record of an old shard, or its row, is outdated."""
 
     shard: str
-    path: str
     targets: Targets | None  # its new ones; None if the record must go
+    source: Source  # as it is listed now
 
 
 def edits(samples: Iterable[Sample]) -> list[Edit]:
     outdated = ((sample, sample.change.shard) for sample in samples if sample.change)
-    return [Edit(shard, s.path, s.targets if s.stored and not s.is_moved else None) for s, shard in outdated if shard]
+    return [Edit(shard, s.targets if s.stored and not s.is_moved else None, s.source) for s, shard in outdated if shard]
 
 
 class OldShard(NamedTuple):
@@ -53,11 +53,13 @@ class OldShard(NamedTuple):
 
     def edited(self, samples: Iterable[Sample]) -> list[Sample]:
         """From its part of the files table to the images that stay. Those of a damaged shard are decoded again."""
-        new_targets, staying = {edit.path: edit.targets for edit in self.edits}, []
+        edits, staying = {edit.source.path: edit for edit in self.edits}, []
         for sample in samples:
-            if (targets := new_targets.get(sample.path, sample.targets)) is not None:
-                sample = sample.with_targets(targets)
-                staying.append(sample._replace(stored=None) if self.is_damaged else sample)
+            if edit := edits.get(sample.path):
+                if edit.targets is None:
+                    continue
+                sample = sample._replace(source=edit.source).with_targets(edit.targets)
+            staying.append(sample._replace(stored=None) if self.is_damaged else sample)
         return staying
 
 

@@ -18,7 +18,6 @@ from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.planning.target_counts import TargetCounts
 from beam_pipeline.settings import Settings, Shape, split_order
 from beam_pipeline.tally import Smallest, Tally
-from beam_pipeline.text import valid_utf8
 
 EXAMPLES = 20
 _COPIES_SHOWN = 4
@@ -76,7 +75,6 @@ class Summary(Tally):
         self.objects.add(images)
         present = [sample for sample in samples if not sample.is_removed and sample.status != UNMATCHED]
         self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
-        self.totals["respelled"] += sum(map(_is_respelled, present))
         for sample in samples:
             if sample.is_image:
                 self._add_image(sample)
@@ -167,8 +165,3 @@ class Summary(Tally):
             shown = sorted((one_of_each if len(one_of_each) > 1 else group)[:_COPIES_SHOWN])
             for kind in found:
                 self.copies.add(kind, (-len(group), shown))
-
-
-def _is_respelled(sample: Sample) -> bool:
-    """Whether its class is not spelled as its folder is."""
-    return bool(sample.label and sample.label not in valid_utf8(sample.path))

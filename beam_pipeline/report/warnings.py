@@ -27,6 +27,8 @@ _LOOK_ALIKES_SHOWN = 5
 def content_warnings(summary: Summary, dataset: DatasetPlan, usage: Usage, settings: Settings) -> list[str]:
     """For `plan` too, whose summary lacks what only decoding tells."""
     return [
+        *dataset.reading.misreadings,
+        *dataset.reading.warnings,
         *_leaks(summary),
         *label_warnings(summary, dataset, settings),
         *annotation_warnings(summary, dataset),

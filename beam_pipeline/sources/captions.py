@@ -1,6 +1,5 @@
 """Captions in text files beside the images."""
 
-import io
 import unicodedata
 from collections import defaultdict
 
@@ -8,6 +7,7 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import Given, LeftOut, Sample, Targets, suffix
+from beam_pipeline.sources.decoding import BadText, text_in
 from beam_pipeline.sources.names import comparable, stem
 from beam_pipeline.text import quoted
 
@@ -19,7 +19,7 @@ def is_caption(path: str) -> bool:
     return suffix(path) in (".txt", ".caption")
 
 
-def read_caption(root: Folder, sample: Sample) -> Sample:
+def read_caption(root: Folder, sample: Sample, encoding: str) -> Sample:
     """The file's own row keeps the text, so an update opens only edited captions.
 
     A fault is only noted here, since the file may turn out to be no image's caption.
@@ -28,17 +28,17 @@ def read_caption(root: Folder, sample: Sample) -> Sample:
         return sample.leave_out(IGNORED, _ALONE, f"It has over {MOST_BYTES:,} bytes, the limit of a caption")
     try:
         data = root.read(sample.path, expect=sample.source.stamp) if sample.source.bytes else b""
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        text = text_in(data, encoding)
     except Missing:
         return sample.defer()
-    except UnicodeDecodeError:
-        return sample.leave_out(IGNORED, _ALONE, "It is not UTF-8. Save it in that encoding")
+    except BadText as bad:
+        return sample.leave_out(IGNORED, _ALONE, f"It {bad.with_advice}")
     targets = Targets(text=unicodedata.normalize("NFC", text.strip()) or None)
     return sample.leave_out(IGNORED, _ALONE)._replace(targets=targets)
 
 
 def image_stem(sample: Sample) -> str:
-    """The same for an image and its caption."""
+    """Of a caption, what comes before its ending: that is the stem of its image, or the whole name."""
     path = comparable(sample.path)
     return path.rpartition(".")[0] if sample.reason in (_PAIRED, _ALONE) else stem(path)
 
@@ -53,9 +53,10 @@ def with_captions(samples: list[Sample]) -> list[Sample]:
             others.append(sample)
     paired = set()
     for position, sample in enumerate(others):
-        if sample.may_be_named and (files := captions.get(name := image_stem(sample))):
-            paired.add(name)
+        if sample.may_be_named and (names := captions.keys() & {image_stem(sample), comparable(sample.path)}):
+            paired |= names
             if sample.is_image:
+                files = [file for name in names for file in captions[name]]
                 others[position] = sample._replace(given=(sample.given or Given())._replace(text=_text(files)))
     for name, files in captions.items():
         reason = _PAIRED if name in paired else _ALONE
@@ -71,6 +72,6 @@ def _text(files: list[Sample]) -> str | None:
         if file.targets.text != first.targets.text:
             raise BuildError(
                 f"One image has two captions that differ: {quoted(first.path)} and {quoted(file.path)}. "
-                f"Remove one, or choose a kind with --exclude '*{suffix(first.path)}' or '*{suffix(file.path)}'."
+                "Remove one, or leave one kind out with --exclude, as in --exclude '*.caption'."
             )
     return first.targets.text

@@ -7,20 +7,38 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.manifest import Overview
+from beam_pipeline.format.manifest import Overview, has_old_rules
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import Given, Sample, Targets
-from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
+from beam_pipeline.sources.companions import as_mask, looks_like_a_mask
+from beam_pipeline.sources.names import plain_label
+from beam_pipeline.sources.selection import Selection
+from beam_pipeline.sources.split_folders import (
+    CLASSES,
+    SPLITS,
+    SPLITS_IN_CLASSES,
+    Outline,
+    Place,
+    SplitFolders,
+    by_exact_names,
+    exact_split,
+    find_split_folders,
+    outline,
+    split_name,
+)
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
 
 TABLE, PATTERN, FOLDER = "table", "pattern", "folder"  # where a class comes from
 _NOTHING = Given()
-_Reading = tuple[str | None, str | None, str | None]  # a folder's split and label, and the reason if it is left out
+_PATTERN_SECONDS = 1.0  # for one path. A sound pattern takes a millionth of that
+_FromFolder = tuple[str | None, str | None, str | None]  # a folder's split and label, and the reason if it is left out
 
 
 def label_source(sample: Sample, settings: Settings) -> str | None:
@@ -35,11 +53,11 @@ def label_source(sample: Sample, settings: Settings) -> str | None:
 
 @dataclass
 class FolderCounts(Tally):
-    """Images by top folder ("" for none), and by whether they lie in a subfolder of it."""
+    """Images by the outline of their folder."""
 
-    images: Counter[tuple[str, bool]] = field(default_factory=Counter)  # whose folders tell their split or class
-    labelled: Counter[tuple[str, bool]] = field(default_factory=Counter)  # those whose folders tell their class
-    loose: Smallest[str] = field(default_factory=Smallest)  # by top folder, or by None if the pattern finds no class
+    images: Counter[Outline] = field(default_factory=Counter)  # whose folders tell their split or class
+    labelled: Counter[Outline] = field(default_factory=Counter)  # those whose folders tell their class
+    examples: Smallest[str] = field(default_factory=Smallest)  # that could be loose; by None if the pattern finds none
     without_match: Counter[None] = field(default_factory=Counter)
     given_splits: set[str] = field(default_factory=set)
 
@@ -48,41 +66,63 @@ class FolderCounts(Tally):
             if not sample.is_image:
                 continue
             given, source = sample.given or _NOTHING, label_source(sample, settings)
-            parts = sample.path.split("/", 2)
-            top = parts[0] if len(parts) > 1 else ""
-            if split := given.split or (not _split_of(top) and given.table_split):
+            parts = outline(sample.path.rpartition("/")[0])
+            table_split = None if parts and exact_split(parts[0]) else given.table_split
+            if split := given.split or table_split:
                 self.given_splits.add(split)
             if source == PATTERN and not _in_path(sample.path, settings):
                 self.without_match[None] += 1
-                self.loose.add(None, sample.path)
+                self.examples.add(None, sample.path)
             if source == FOLDER or not given.split:
-                self.images[top, len(parts) > 2] += 1
-                self.labelled[top, len(parts) > 2] += source == FOLDER
-                if not top or (len(parts) < 3 and _split_of(top) and source == FOLDER):
-                    self.loose.add(top, sample.path)
+                parts = parts[:1] if table_split and source != FOLDER else parts
+                self.images[parts] += 1
+                self.labelled[parts] += source == FOLDER
+                if not parts or (source == FOLDER and split_name(parts[-1])):
+                    self.examples.add("/".join(parts), sample.path)
+
+    def split_folders(self, settings: Settings, before: SplitFolders | None) -> SplitFolders:
+        gives_classes = settings.label == "top" and self.labelled.total() > 0
+        return find_split_folders(self.images, settings.layout, gives_classes, before)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was concluded from the input as a whole."""
+
+    folders: SplitFolders = field(default_factory=SplitFolders)
+    has_masks: bool = False  # beside their images, so that a file with such a name is one even without its image
+    takes_masks_as_images: bool = False  # files seem to be masks, and the user has said to go ahead
+    change_times: int = 0  # the hash of those of the input's files
+    misreadings: tuple[str, ...] = ()  # warnings: what an older dataset's rules get wrong
+    warnings: tuple[str, ...] = ()  # the others
 
 
 @dataclass(frozen=True)
 class Layout:
-    kind: str  # "splits": the top folders are splits; "classes": they are not
+    reading: Reading
     loose: frozenset[str]  # the root or split folders in which images lie beside folders of images
     settings: Settings
-    spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their composed one
+    spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their usual one
     tables: Sequence[Table] = ()
     annotations: Sequence[Surveyed] = ()
 
     def apply(self, samples: Iterable[Sample]) -> list[Sample]:
         """Gives samples their targets and split. A split that --split will choose stays None."""
         read, class_of = functools.cache(self._read), functools.cache(self._class_of)
+        if self.reading.has_masks:
+            wanted = Selection.of(self.settings).takes_back
+            samples = (as_mask(s) if s.is_image and looks_like_a_mask(s) and not wanted(s.path) else s for s in samples)
         return [self._labelled(sample, read, class_of) if _is_labelled(sample) else sample for sample in samples]
 
     def _labelled(
-        self, sample: Sample, read: Callable[[str, bool], _Reading], class_of: Callable[[str], str | None]
+        self, sample: Sample, read: Callable[[str, bool], _FromFolder], class_of: Callable[[str], str | None]
     ) -> Sample:
         settings, given, source = self.settings, sample.given or _NOTHING, label_source(sample, self.settings)
         split, label, omission = None, None, None
         if source == FOLDER or not given.split:
             split, label, omission = read(sample.path.rpartition("/")[0], source == FOLDER)
+        if given.table_split and not exact_split(sample.path.partition("/")[0]):  # val.csv may list train_images/
+            split = None
         if source == TABLE and not omission:
             label = class_of(given.label or "")
         elif source == PATTERN and not omission and not sample.is_folder:
@@ -93,21 +133,24 @@ class Layout:
         if not omission:
             sample = self._in_split(sample, given.split or split or given.table_split or "train")
         elif not sample.is_folder:
-            sample = sample.leave_out(IGNORED, omission).with_split(None)
+            remembered = sample.split if sample.split in settings.generated_splits else None
+            sample, label = sample.leave_out(IGNORED, omission).with_split(remembered), None
         is_unlisted = settings.lists_images and not (given.tables or given.annotated)
         tags = given.tags and tuple(map(sys.intern, given.tags))  # so that a packed block holds each name once
         annotated = given.annotated[1:] if given.annotated else ()
         return sample.with_targets(Targets(label, tags, given.values, given.text, given.group, is_unlisted, *annotated))
 
-    def _read(self, folder: str, gives_class: bool) -> _Reading:
-        parts, split = folder.split("/") if folder else [], None
-        if self.kind == "splits" and parts and not (split := _split_of(parts.pop(0))):
-            return None, None, "outside_splits"
-        needs_a_folder = gives_class or (self.kind == "splits" and not folder)
+    def _read(self, folder: str, gives_class: bool) -> _FromFolder:
+        kind = self.reading.folders.kind
+        split, _, below = self.reading.folders.place(tuple(folder.split("/")) if folder else ())
+        chosen = {"top": below[:1], "parent": below[-1:], "path": below}[self.settings.label] if gives_class else ()
+        label = self._class_of("/".join(chosen))
+        if kind != CLASSES and folder and not split:  # an empty class folder has no splits in it, and keeps its id
+            return None, label if kind == SPLITS_IN_CLASSES else None, "outside_splits"
+        needs_a_folder = gives_class or (kind != CLASSES and not folder)
         if needs_a_folder and folder in self.loose and self.settings.loose_images == "ignore":
             return None, None, "loose_image"
-        chosen = {"top": parts[:1], "parent": parts[-1:], "path": parts}[self.settings.label] if gives_class else []
-        return split, self._class_of("/".join(chosen)), None
+        return split, label, None
 
     def _in_split(self, sample: Sample, split: str) -> Sample:
         if split != "train" or not self.settings.split:
@@ -123,31 +166,41 @@ class Layout:
         return next(filter(None, known), composed) or None
 
 
-def read_layout(counts: FolderCounts, settings: Settings, previous: Overview | None, tables: Sequence[Table]) -> Layout:
-    previous_kind, classes = (previous.layout, previous.classes) if previous else (None, [])
-    tops = sorted({top for top, _ in counts.images} - {""})
-    splits = [top for top in tops if _split_of(top)]
-    others = [top for top in tops if not _split_of(top)]
-    kind = _kind(splits, others, settings) if counts.images else previous_kind or "classes"
-    if previous_kind and kind != previous_kind:
+def read_layout(counts: FolderCounts, settings: Settings, previous: Overview | None) -> Layout:
+    before = SplitFolders(previous.layout, frozenset(previous.split_folders)) if previous and previous.layout else None
+    if not counts.images:
+        folders = before or SplitFolders()
+    elif has_old_rules(previous):
+        folders = by_exact_names(counts.images, settings.layout)
+    else:
+        folders = counts.split_folders(settings, before)
+    if before and folders.kind != before.kind:
+        tops = sorted({parts[0] for parts in counts.images if parts})
+        then, now = (it.kind.replace("_", " ") for it in (before, folders))
         raise BuildError(
-            f"The input's top folders were read as {previous_kind}, and now look like {kind}: {some(tops)}. "
-            f"Add --layout {previous_kind} to read them as before, or --rebuild to start afresh."
+            f"The input's top folders were read as {then}, and now look like {now}: {some(tops)}. "
+            f"Add --layout {then.split()[0]} to read them as before, or --rebuild to start afresh."
         )
-    _check_given_splits(splits if kind == "splits" else [], counts.given_splits, settings)
-    loose = _loose(counts, kind, splits)
+    places = {parts: folders.place(parts) for parts in counts.images}
+    splits = {place.home or "/".join(parts[:2]): place.split for parts, place in sorted(places.items()) if place.split}
+    _check_given_splits(splits, counts.given_splits, settings)
+    loose = _loose(counts, folders.kind, places)
     if settings.loose_images == "refuse":
-        _refuse_loose(counts, loose, kind, settings)
-    spellings = {unicodedata.normalize("NFC", name): name for name in classes} | {name: name for name in classes}
-    return Layout(kind, frozenset(loose), settings, spellings, tables)
+        _refuse_loose(counts, loose, folders.kind, settings)
+    classes = previous.classes if previous else []
+    spellings = {plain_label(name): name for name in classes if "label" in settings.roles}
+    spellings |= {unicodedata.normalize("NFC", name): name for name in classes} | {name: name for name in classes}
+    return Layout(Reading(folders), frozenset(loose), settings, spellings)
 
 
-def _loose(counts: FolderCounts, kind: str, splits: list[str]) -> dict[str, int]:
+def _loose(counts: FolderCounts, kind: str, places: Mapping[Outline, Place]) -> dict[str, int]:
     """The images that lie beside folders of images, in the root and in each split folder."""
-    in_root = counts.images if kind == "splits" else counts.labelled
-    loose = {"": in_root["", False]} if any(top and count for (top, _), count in in_root.items()) else {}
-    if kind == "splits":
-        loose |= {top: counts.labelled[top, False] for top in splits if counts.labelled[top, True]}
+    in_root = counts.labelled if kind == CLASSES else counts.images
+    loose = {"": in_root[()]} if any(parts and count for parts, count in in_root.items()) else {}
+    with_classes = {parts[0] for parts, place in places.items() if place.below and counts.labelled[parts]}
+    for parts, place in places.items():
+        if place.home and not place.below and parts[0] in with_classes:
+            loose[place.home] = counts.labelled[parts]
     return {folder: count for folder, count in loose.items() if count}
 
 
@@ -156,15 +209,15 @@ def _refuse_loose(counts: FolderCounts, loose: dict[str, int], kind: str, settin
         "add --loose-images ignore to leave them out, or --loose-images unlabelled to keep them with the label -1."
     )
     if loose:
-        beside = "split" if kind == "splits" and "" in loose else "class"
+        beside = "split" if kind == SPLITS and "" in loose else "class"
         raise BuildError(
             f"Found {counted(sum(loose.values()), 'image')} beside the {beside} folders, such as "
-            f"{quoted(counts.loose[min(loose)][0])}. Move them into a folder, or {choices}"
+            f"{quoted(counts.examples[min(loose)][0])}. Move them into a folder, or {choices}"
         )
     if count := counts.without_match[None]:
         raise BuildError(
             f"--label-pattern {quoted(settings.label_pattern or '')} finds no class in the paths of "
-            f"{counted(count, 'image')}, such as {some(counts.loose[None])}. Mend the pattern, or {choices}"
+            f"{counted(count, 'image')}, such as {some(counts.examples[None])}. Mend the pattern, or {choices}"
         )
 
 
@@ -176,8 +229,22 @@ def _is_labelled(sample: Sample) -> bool:
 
 
 def _in_path(path: str, settings: Settings) -> str:
-    pattern, path = (unicodedata.normalize("NFC", text) for text in (settings.label_pattern or "", path))
-    return (found[1] or "") if (found := re.search(pattern, path)) else ""
+    pattern = settings.label_pattern or ""
+    try:
+        found = _compiled(pattern).search(unicodedata.normalize("NFC", path), timeout=_PATTERN_SECONDS)
+    except TimeoutError:
+        raise BuildError(
+            f"--label-pattern {quoted(pattern)} takes over {_PATTERN_SECONDS:g} s, which is the limit, to search "
+            f"{quoted(path)}. Write it without a repeat inside a repeat: (\\w+) in place of (\\w+_?)+."
+        ) from None
+    return (found[1] or "") if found else ""
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(pattern: str) -> Any:
+    import regex  # `re` has no time limit
+
+    return regex.compile(unicodedata.normalize("NFC", pattern))
 
 
 def names_a_class(sample: Sample, settings: Settings) -> bool:
@@ -194,24 +261,7 @@ def class_order(names: Iterable[str]) -> list[str]:
     return ordered
 
 
-def _split_of(folder: str) -> str | None:
-    return SPLIT_SPELLINGS.get(folder.lower())
-
-
-def _kind(splits: list[str], others: list[str], settings: Settings) -> str:
-    if settings.layout == "splits" and not splits:
-        raise BuildError("--layout splits needs a train, val or test folder with images in it, and there is none.")
-    if settings.layout != "auto":
-        return settings.layout
-    if splits and others:
-        raise BuildError(
-            f"The input has split folders ({some(splits)}) beside other folders of images ({some(others)}). "
-            "Add --layout splits to leave the others out, or --layout classes if all of them are classes."
-        )
-    return "splits" if splits else "classes"
-
-
-def _check_given_splits(folders: list[str], by_tables: set[str], settings: Settings) -> None:
+def _check_given_splits(folders: Mapping[str, str], by_tables: set[str], settings: Settings) -> None:
     if settings.split is None:
         return
     if clash := sorted(by_tables & settings.generated_splits - {"train"}):
@@ -220,9 +270,11 @@ def _check_given_splits(folders: list[str], by_tables: set[str], settings: Setti
             f"--split would make a split that {giver} already gives: {some(clash)}. "
             "Leave --split out to use that, or name only splits that it does not have."
         )
-    if folders and not by_tables and not any(_split_of(folder) == "train" for folder in folders):
-        raise BuildError(f"--split divides the train folder, and the input has only {some(folders)}. Leave it out.")
-    if clash := [folder for folder in folders if _split_of(folder) in settings.generated_splits - {"train"}]:
+    if folders and not by_tables and "train" not in folders.values():
+        raise BuildError(
+            f"--split divides the train folder, and the input has only {some(list(folders))}. Leave it out."
+        )
+    if clash := [folder for folder, split in folders.items() if split in settings.generated_splits - {"train"}]:
         raise BuildError(
             f"--split would make a split that the input already has as a folder: {some(clash)}. "
             "Leave --split out to use the folders, or name only splits that have none."

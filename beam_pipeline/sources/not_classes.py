@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.sources.names import words_in
+from beam_pipeline.sources.split_folders import SplitFolders, exact_split, split_name
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted, some
 
@@ -26,10 +28,9 @@ _ANNOTATION_WORDS = {
 _TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls"}
 _ANNOTATIONS = _TABLES | {".json", ".yaml", ".yml", ".txt", ".xml", ".mat", ".names"}
 _LABEL_FILE = re.compile(r"label|annot|class|train|meta|truth|target|attr|caption|instances|^data\.ya?ml$|\.names$")
-_MASK_NAME = re.compile(r"[-_ ](mask|seg|segmentation|gt)([-_]\d+)?\.\w+$", re.IGNORECASE)
 
 # The kinds of file that are counted.
-IMAGE, IN_IMAGE_FOLDER, IN_MASK_FOLDER, NAMED_MASK = "image", "in image folder", "in mask folder", "named mask"
+IMAGE, IN_IMAGE_FOLDER, IN_MASK_FOLDER = "image", "in image folder", "in mask folder"
 ANNOTATION, LABEL_FILE, TABLE = "annotation", "label file", "table"
 _Key = tuple[str, str, str]  # the split folder, the would-be class folder ("" for none), and a kind
 
@@ -46,17 +47,21 @@ class LayoutClues(Tally):
             if sample.is_image or sample.reason == "sidecar":
                 folder, _, name = sample.path.rpartition("/")
                 split, top, below = _parts(folder)
-                for kind in _image_kinds(below, name) if sample.is_image else _other_kinds([top, *below], name):
+                for kind in _image_kinds(below) if sample.is_image else _other_kinds([top, *below], name):
                     self.files[split, top, kind] += 1
                     self.examples.add((split, top, kind), sample.path)
 
-    def check(self, source: str, has_splits: bool) -> None:
+    def check(self, source: str, folders: SplitFolders) -> None:
         classes: dict[str, set[str]] = defaultdict(set)
         for split, top, kind in self.files:
-            if kind == IMAGE and top and (split or not has_splits):
+            is_a_double = f"{split}/{top}" in folders.paths
+            if kind == IMAGE and top and not is_a_double and (split or not folders.paths or top in folders.paths):
                 classes[split].add(top)
-        if not has_splits and classes.keys() - {""}:
+        if not folders.paths and any(map(exact_split, classes)):
             return  # --layout classes has said what the folders are
+        for name in [] if folders.paths else classes.keys() - {""}:  # a class such as train_station
+            classes[""].add(name)
+            del classes[name]
         found = itertools.chain(
             self._masks_within(classes), self._labels_beside(classes), _split_unlike_others(classes)
         )
@@ -72,27 +77,21 @@ class LayoutClues(Tally):
 
     def _masks_within(self, classes: dict[str, set[str]]) -> Iterator[str]:
         for split, top in sorted((split, top) for split, tops in classes.items() for top in tops):
-            count = {
-                kind: self.files[split, top, kind] for kind in (IMAGE, IN_IMAGE_FOLDER, IN_MASK_FOLDER, NAMED_MASK)
-            }
-            if count[IN_IMAGE_FOLDER] and count[IN_MASK_FOLDER]:
+            if self.files[split, top, IN_IMAGE_FOLDER] and self.files[split, top, IN_MASK_FOLDER]:
                 yield f"masks such as {self._example((split, top, IN_MASK_FOLDER))} would become training images"
-            # About one for each other image. If all are so named, they show people in masks.
-            if 0.3 <= count[NAMED_MASK] / count[IMAGE] <= 0.7 and "mask" not in _words(top):
-                yield f"masks such as {self._example((split, top, NAMED_MASK))} would become training images"
 
     def _labels_beside(self, classes: dict[str, set[str]]) -> Iterator[str]:
         tops = set().union(*classes.values())
         holders = sorted(top for top in tops if not holds_annotations(top))
         # cat_images and dog_images are classes. train_images and test_images, with no other word, are not.
-        subjects = {_words(top) - _IMAGE_WORDS for top in holders}
+        subjects = {words_in(top) - _IMAGE_WORDS for top in holders}
         generic = len(subjects) == 1 and all(map(_holds_images, holders))
         if not generic and len(tops) != 1:
             return
         images = f"the images are in {some(holders or sorted(tops))}"
         for split, top, kind in sorted(self.files):
             key, is_beside = (split, top, kind), generic or top not in tops
-            if kind == IMAGE and generic and top in tops and top not in holders and min(subjects) <= _words(top):
+            if kind == IMAGE and generic and top in tops and top not in holders and min(subjects) <= words_in(top):
                 yield f"{images}, and masks such as {self._example(key)} would become training images"
             if kind == ANNOTATION and (is_beside or self.files[split, top, IN_IMAGE_FOLDER]):
                 yield f"{images}, with {counted(self.files[key], 'annotation file')} such as {self._example(key)}"
@@ -106,7 +105,7 @@ class LayoutClues(Tally):
 def _split_unlike_others(classes: dict[str, set[str]]) -> Iterator[str]:
     """As in Tiny ImageNet, which has class folders in train, and val/images."""
     for split, tops in sorted(classes.items()):
-        if all(_holds_images(top) and _words(top) <= _IMAGE_WORDS for top in tops):
+        if all(_holds_images(top) and words_in(top) <= _IMAGE_WORDS for top in tops):
             for other, real in sorted(classes.items()):
                 if not real & tops and not all(map(_holds_images, real)):
                     folders = [f"{split}/{top}" for top in sorted(tops)]
@@ -117,18 +116,18 @@ def _split_unlike_others(classes: dict[str, set[str]]) -> Iterator[str]:
 def _parts(folder: str) -> tuple[str, str, tuple[str, ...]]:
     """The split folder, the would-be class folder, and the folders below that."""
     parts = folder.split("/")
-    split = parts.pop(0) if parts[0].lower() in SPLIT_SPELLINGS else ""
+    split = parts.pop(0) if exact_split(parts[0]) or (parts[1:] and split_name(parts[0])) else ""
+    if split and parts[1:] and split_name(parts[0]) == split_name(split):  # doubled by an unzip
+        parts.pop(0)
     return split, parts[0] if parts else "", tuple(parts[1:])
 
 
-def _image_kinds(below: tuple[str, ...], name: str) -> Iterator[str]:
+def _image_kinds(below: tuple[str, ...]) -> Iterator[str]:
     yield IMAGE
     if any(map(holds_annotations, below)):
         yield IN_MASK_FOLDER
     elif any(map(_holds_images, below)):
         yield IN_IMAGE_FOLDER
-    if _MASK_NAME.search(name):
-        yield NAMED_MASK
 
 
 def _other_kinds(folders: list[str], name: str) -> Iterator[str]:
@@ -143,20 +142,20 @@ def _other_kinds(folders: list[str], name: str) -> Iterator[str]:
 
 
 def _holds_images(folder: str) -> bool:
-    return not _IMAGE_WORDS.isdisjoint(_words(folder))
+    return not _IMAGE_WORDS.isdisjoint(words_in(folder))
 
 
 def holds_annotations(folder: str) -> bool:
-    words = _words(folder)
+    words = words_in(folder)
     return bool(words & _ANNOTATION_WORDS) or {"ground", "truth"} <= words
 
 
 def holds_only_annotations(folder: str) -> bool:
     """As trimaps and train_masks do, but not face_masks."""
-    return holds_annotations(folder) and _words(folder) <= {*_ANNOTATION_WORDS, *SPLIT_SPELLINGS, "ground", "truth"}
+    return holds_annotations(folder) and words_in(folder) <= {*_ANNOTATION_WORDS, *SPLIT_SPELLINGS, "ground", "truth"}
 
 
-@functools.lru_cache(maxsize=4096)
-def _words(name: str) -> frozenset[str]:
-    """JPEGImages has two, and train2017 one."""
-    return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+", name))
+def in_folder_of_masks(path: str) -> bool:
+    """`mask` may be a class, and seg_train a split."""
+    folders = path.split("/")[:-1]
+    return any(holds_only_annotations(it) and words_in(it).isdisjoint({"mask", "seg", "label"}) for it in folders)

@@ -50,6 +50,11 @@ class Selection(NamedTuple):
             return False
         return not self.include or matches(self.include, path) or (self.captions and is_caption(path))
 
+    def takes_back(self, path: str) -> bool:
+        """Whether a pattern such as '!*_mask.png' names the file, which is then an image whatever it is called."""
+        wanted = tuple(pattern[1:] for pattern in self.exclude if pattern.startswith("!"))
+        return bool(wanted) and matches(wanted, path)
+
     def takes_nothing_in(self, folder: str) -> bool:
         """False where only its files can tell."""
         is_final = self.exclude and not any(pattern.startswith("!") for pattern in self.exclude)

@@ -76,7 +76,8 @@ def largest_groups():
             for s in synthetic.stored_images(total // Partitions(BlockSizes(), total).count())
         )
         packed = Listed(old + [Sample(sample.source) for sample in old]).pack()
-        print(f"{total:>12,}: {len(old):,} images, {peak_mb(lambda p=packed: compare(Listed.unpack(p), False)):.0f} MB")
+        megabytes = peak_mb(lambda p=packed: compare(Listed.unpack(p), False, list))
+        print(f"{total:>12,}: {len(old):,} images, {megabytes:.0f} MB")
 
 
 def commits():

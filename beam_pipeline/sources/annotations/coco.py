@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.format.samples import Source, listing_hash
+from beam_pipeline.format.samples import ListingHashes, Source
 from beam_pipeline.settings import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.objects import Drawing, distinct_names, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey
@@ -63,9 +63,9 @@ class _Gathered:
     def __init__(self) -> None:
         self.names: list[str] = []
         self.corners = array("d")
-        self.crowd: tuple[int, ...] = ()
-        self.turned: tuple[int, ...] = ()
-        self.captions: tuple[str, ...] = ()
+        self.crowd: list[int] = []
+        self.turned: list[int] = []
+        self.captions: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,12 @@ class Coco(AnnotationSource):
     pairing_rule = "A file_name must be the end of an image's path, or end with that path"
     pairs_by = "path"
 
-    def listing_hash(self) -> int:
-        return listing_hash(Source(self.name, *self.stamp))
+    def hashes(self) -> ListingHashes:
+        return ListingHashes.of([Source(self.name, *self.stamp)])
 
     def survey(self) -> Survey:
         contents = self._contents()
-        return Survey(self.listing_hash(), self._gives(contents), _categories(contents), self._split)
+        return Survey(self.hashes(), self._gives(contents), _categories(contents), self._split)
 
     def annotations(self) -> Iterator[Annotation]:
         contents, split = self._contents(), self._split
@@ -110,7 +110,7 @@ class Coco(AnnotationSource):
                 comparable(name),
                 split,
                 image_id=number,
-                captions=own.captions,
+                captions=tuple(own.captions),
                 drawing=drawing,
             )
         for number in gathered:
@@ -136,7 +136,7 @@ class Coco(AnnotationSource):
         for at, entry in enumerate(self._decoded(contents.annotations or [], "annotations", _Entry)):
             own = gathered[_id(entry.image_id)]
             if "text" in gives and (caption := (entry.caption or "").strip()):
-                own.captions += (unicodedata.normalize("NFC", caption),)
+                own.captions.append(unicodedata.normalize("NFC", caption))
             if "boxes" not in gives and not entry.bbox:
                 continue
             if "boxes" not in gives:
@@ -149,9 +149,9 @@ class Coco(AnnotationSource):
                     f"has the category_id {entry.category_id} in annotations[{at}], and no such category."
                 )
             if entry.iscrowd:
-                own.crowd += (len(own.names),)
+                own.crowd.append(len(own.names))
             if isinstance(entry.attributes, dict) and entry.attributes.get("rotation") not in (None, 0, 180, 360):
-                own.turned += (len(own.names),)
+                own.turned.append(len(own.names))
             x, y, width, height = entry.bbox or (0.0, 0.0, 0.0, 0.0)
             own.names.append(categories[entry.category_id])
             own.corners.extend((x, y, x + width, y + height))

@@ -32,4 +32,5 @@ class MaskFolder(AnnotationSource):
         return Survey(self._hash_of(self.annotations()), ("segmentation",), warnings=tuple(warnings))
 
     def mask_file(self, annotation: Annotation) -> MaskFile:
-        return MaskFile(os.fsencode(posixpath.join(self.name, annotation.where)), *annotation.stamp)
+        path, stamp = os.fsencode(posixpath.join(self.name, annotation.where)), annotation.stamp
+        return MaskFile(path, stamp.size, stamp.mtime_ns, stamp.etag, stamp.ctime_ns)

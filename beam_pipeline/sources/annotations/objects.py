@@ -87,7 +87,8 @@ def checked_boxes(drawing: Drawing, image: Header) -> Boxes:
             clipped += beyond > _ROUNDING
 
     def among_kept(positions: Sequence[int]) -> tuple[int, ...]:
-        return tuple(at for at, position in enumerate(kept) if position in positions) if positions else ()
+        flagged = set(positions)
+        return tuple(at for at, position in enumerate(kept) if position in flagged) if flagged else ()
 
     names, empty = tuple(drawing.names[position] for position in kept), len(drawing.names) - len(kept)
     return Boxes(names, tuple(corners), among_kept(drawing.crowd), among_kept(drawing.difficult), clipped, empty)

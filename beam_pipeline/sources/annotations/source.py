@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.format.samples import Header, Source, listing_hash
+from beam_pipeline.format.samples import Header, ListingHashes, Source
 from beam_pipeline.sources import listing
 from beam_pipeline.sources.annotations.objects import Drawing
 from beam_pipeline.sources.locations import Address
@@ -33,7 +33,7 @@ class Annotation(NamedTuple):
 class Survey:
     """A source as a whole. Nothing in it grows with the images."""
 
-    listing_hash: int
+    hashes: ListingHashes
     gives: tuple[str, ...]  # keys of a batch
     categories: dict[int, str] = field(default_factory=dict)  # the classes that it declares, by their ids there
     split: str | None = None  # of all its images
@@ -59,9 +59,9 @@ class AnnotationSource(abc.ABC):
     @abc.abstractmethod
     def survey(self) -> Survey: ...
 
-    def listing_hash(self) -> int:
-        """It changes when any of the source's files does."""
-        return self.survey().listing_hash
+    def hashes(self) -> ListingHashes:
+        """They change when any of the source's files does."""
+        return self.survey().hashes
 
     def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
         """None if it says nothing of boxes. Raises BadAnnotation, or Missing."""
@@ -73,8 +73,8 @@ class AnnotationSource(abc.ABC):
     def refusal(self, predicate: str) -> BuildError:
         return BuildError(f"The {self.title} {quoted(self.location.url)} {predicate}")
 
-    def _hash_of(self, annotations: Iterable[Annotation]) -> int:
-        return sum(listing_hash(Source(f"{self.name}:{it.where}:{it.split}", *it.stamp)) for it in annotations)
+    def _hash_of(self, annotations: Iterable[Annotation]) -> ListingHashes:
+        return ListingHashes.of(Source(f"{self.name}:{it.where}:{it.split}", *it.stamp) for it in annotations)
 
 
 class Surveyed(NamedTuple):

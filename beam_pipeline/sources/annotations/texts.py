@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.sources.annotations.objects import BadAnnotation
+from beam_pipeline.sources.decoding import BadText, text_in
 from beam_pipeline.sources.locations import Address
 from beam_pipeline.text import counted, quoted
 
@@ -24,10 +25,9 @@ def small_file(file: Address, stamp: Stamp) -> bytes:
 
 def text_of(data: bytes) -> str:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadAnnotation(f"is not UTF-8, at line {line}. Save it in that encoding") from None
+        return text_in(data)
+    except BadText as bad:
+        raise BadAnnotation(f"{bad}{'. Save it as UTF-8' * bad.may_be_another_encoding}") from None
 
 
 def listed_images(file: Address, stamp: Stamp) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.format.samples import IMAGE_SUFFIXES, Header, Source, listing_hash, suffix
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, Header, ListingHashes, Source, suffix
 from beam_pipeline.sources.annotations.objects import BadAnnotation, Drawing
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
 from beam_pipeline.sources.annotations.texts import Overlaps, listed_images, number_in, small_file, text_of
@@ -36,7 +36,7 @@ class Yolo(AnnotationSource):
 
     def survey(self) -> Survey:
         annotations, warnings = self._listed()
-        total = listing_hash(Source(self.name, *self.stamp)) + self._hash_of(annotations)
+        total = ListingHashes.of([Source(self.name, *self.stamp)]) + self._hash_of(annotations)
         return Survey(total, ("boxes",), self.config.names, warnings=tuple(warnings))
 
     def drawing(self, annotation: Annotation, image: Header) -> Drawing:

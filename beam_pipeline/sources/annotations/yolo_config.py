@@ -6,10 +6,11 @@ import yaml
 
 from beam_pipeline.settings import SPLIT_SPELLINGS, split_order
 from beam_pipeline.sources.annotations.objects import BadAnnotation, distinct_names
-from beam_pipeline.text import printable
+from beam_pipeline.text import printable, quoted
 
 _NOTHING = ("", "~", "null", "Null", "NULL", "None")
 _MOST_UNNAMED = 100_000
+_DEEPEST = 20  # lists and maps in one another. The parser slows down with each
 
 
 class Config(NamedTuple):
@@ -22,12 +23,9 @@ class Config(NamedTuple):
 def parse_config(text: str) -> Config:
     """Raises BadAnnotation."""
     try:
-        for event in yaml.parse(text, yaml.BaseLoader):
-            if getattr(event, "tag", None):
-                line = event.start_mark.line + 1
-                raise BadAnnotation(f"has at line {line} a YAML tag, and those are not expanded. Write plain values")
-        config = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        _check_plain(text)
+        config = yaml.load(text, _EachKeyOnce)
+    except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)[:200]
         raise BadAnnotation(
             f"is not valid YAML{f', at line {mark.line + 1}' if mark else ''}: {printable(problem)}"
@@ -40,6 +38,33 @@ def parse_config(text: str) -> Config:
     if not entries:
         raise BadAnnotation("has no train, val or test, which say where the images are")
     return Config(_names(config), "".join(_paths("path", config.get("path", ""))[:1]), entries, "kpt_shape" in config)
+
+
+def _check_plain(text: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        line = event.start_mark.line + 1
+        if getattr(event, "tag", None):
+            raise BadAnnotation(f"has at line {line} a YAML tag, and those are not expanded. Write plain values")
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _DEEPEST:
+            raise BadAnnotation(f"has at line {line} lists or maps over {_DEEPEST} deep, which is the limit")
+
+
+class _EachKeyOnce(yaml.BaseLoader):
+    """PyYAML lets the last of two values win. Keys are compared as they are used: Train is train, and 01 is 1."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping, first = super().construct_mapping(node, deep), dict[str, tuple[int, Any]]()
+        for key, value in node.value:
+            name = key.value.lstrip("0") if key.value.isdecimal() else key.value.lower()
+            line, content = key.start_mark.line + 1, self.construct_object(value)
+            earlier_line, earlier = first.setdefault(name, (line, content))
+            if earlier is not content and (not isinstance(content, str) or earlier != content):
+                raise BadAnnotation(
+                    f"has the key {quoted(key.value)} at line {earlier_line} and at line {line}. Keep one"
+                )
+        return mapping
 
 
 def _paths(key: str, value: Any) -> list[str]:

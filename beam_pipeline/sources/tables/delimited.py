@@ -3,19 +3,19 @@
 import contextlib
 import csv
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_pipeline.process import shared_by_threads
+from beam_pipeline.sources.decoding import LONGEST_LINE
 from beam_pipeline.sources.tables.files import TableFile
-from beam_pipeline.sources.tables.grid import Cell, Grid, Line, folded, is_position
+from beam_pipeline.sources.tables.grid import HEAD_ROWS, Cell, Grid, Line, are_positions, folded
 from beam_pipeline.sources.tables.numbers import is_number
 
 _SEPARATORS = "\t;,| "
-_HEAD_LINES = 100  # the header is among these
-_LONGEST_CELL = 16 << 20  # a column that is not used may hold a mask, as text
+_MOST_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)
@@ -30,30 +30,38 @@ class Delimited(Grid):
 
     def lines(self, positions: Sequence[int]) -> Iterator[Line]:
         width = len(self.columns)
+        for number, row in self._rows():
+            fault = None
+            if len(row) != width:
+                fault = self._misfit(row)
+                row += [""] * (width - len(row))
+            cells: list[Cell] = [row[at].strip() for at in positions]
+            yield number, cells, fault
+
+    def unended_row(self) -> tuple[int, list[str]] | None:
+        if deque(filter(None, self.file.text()), 1)[0].endswith("\n"):
+            return None
+        return next(iter(deque(self._rows(), 1)), None)
+
+    def quotes_pair_up(self) -> bool:
+        """Two stray ones would make one cell of the rows between them."""
         try:
-            for number, row in self._rows():
-                fault = None
-                if len(row) != width:
-                    fault = self._misfit(row)
-                    row += [""] * (width - len(row))
-                cells: list[Cell] = [row[at].strip() for at in positions]
-                yield number, cells, fault
+            return not any("\n" in cell and self.separator in cell for _, row in self._parsed() for cell in row)
+        except csv.Error:
+            return False
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        try:
+            yield from self._parsed()
         except csv.Error as error:
             raise self.file.refusal(
                 f"cannot be parsed {error}. A cell with quotation marks must be in quotes, with its own doubled."
             ) from None
 
-    def quotes_pair_up(self) -> bool:
-        """Two stray ones would make one cell of the rows between them."""
-        try:
-            return not any("\n" in cell and self.separator in cell for _, row in self._rows() for cell in row)
-        except csv.Error:
-            return False
-
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _parsed(self) -> Iterator[tuple[int, list[str]]]:
         number = self.skipped + 1
-        with self.file.text() as stream, _long_cells():
-            text = itertools.islice(stream, self.skipped, None)
+        with _long_cells():
+            text = itertools.islice(self.file.lines(), self.skipped, None)
             reader = _reader(text, self.separator, self.has_quoting, strict=True)
             try:
                 for row in reader:
@@ -75,15 +83,20 @@ class Delimited(Grid):
 
 
 def open_delimited(file: TableFile, names: Sequence[str]) -> Delimited:
-    """`names` are the columns that the user gave. If all are numbers, the table has no header."""
-    with file.text() as stream:
-        head = list(itertools.islice(stream, _HEAD_LINES))
+    """`names` are the columns that the user gave."""
+    head, length = [], 0
+    for line in itertools.islice(file.lines(), HEAD_ROWS):
+        head.append(line)
+        if (length := length + len(line)) > LONGEST_LINE:
+            break
     if not "".join(head).strip():
         raise file.refusal("is empty. Check that it was saved whole.")
     with _long_cells():
         rows = {separator: _numbered(head, separator) for separator in _SEPARATORS}
+    if not any(rows.values()):
+        raise file.refusal("has no row that can be parsed. Check that it is a table, and was saved whole.")
     separator, width = _most_regular(rows)
-    if names and all(map(is_position, names)):
+    if are_positions(names):
         grid = Delimited(file, tuple(map(str, range(1, width + 1))), separator, 0)
     else:
         grid = _with_header(file, rows, separator, width, {folded(name) for name in names})
@@ -142,11 +155,11 @@ def _most_regular(rows: dict[str, list[tuple[int, list[str]]]]) -> tuple[str, in
 
 
 def _numbered(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the number of its last line."""
+    """The rows that could be a header, each with the number of its last line."""
     reader, found = _reader(head, separator), []
     with contextlib.suppress(csv.Error):
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if len(row) <= _MOST_COLUMNS and any(cells := [cell.strip() for cell in row]):
                 found.append((reader.line_num, cells[:-1] if separator == " " and not cells[-1] else cells))
     return found
 
@@ -159,6 +172,6 @@ def _reader(lines: Iterable[str], separator: str, has_quoting: bool = True, stri
 
 @shared_by_threads
 def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(_LONGEST_CELL)
+    before = csv.field_size_limit(LONGEST_LINE)
     yield
     csv.field_size_limit(before)

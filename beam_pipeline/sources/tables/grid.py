@@ -12,6 +12,7 @@ from beam_pipeline.text import quoted, some
 Cell = str | list[str]  # JSON and Parquet can hold a list
 # Where a row is, counted from 1; the cells that were asked for; and what is wrong with the row, if anything.
 Line = tuple[int, list[Cell], str | None]
+HEAD_ROWS = 100  # the header is among these
 _COLUMNS_SHOWN = 40
 
 
@@ -28,6 +29,10 @@ class Grid(abc.ABC):
     def decimal_mark(self) -> str:
         """The one that is usual in such a file."""
         return "."
+
+    def unended_row(self) -> tuple[int, list[str]] | None:
+        """The number and the cells of the last row, if the file could have been cut off inside it."""
+        return None
 
     def where(self, number: int) -> str:
         return f"line {number} of {quoted(self.file.name)}"
@@ -53,6 +58,11 @@ class Grid(abc.ABC):
 
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """If all the columns that the user gave are numbers, the table has no header."""
+    return bool(names) and all(map(is_position, names))
 
 
 def is_position(name: str) -> bool:

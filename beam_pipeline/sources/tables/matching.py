@@ -10,6 +10,7 @@ from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import Given, LeftOut, Sample, Source, Targets
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.names import comparable, stem
+from beam_pipeline.sources.not_classes import in_folder_of_masks
 from beam_pipeline.sources.tables.table import Row, Table
 from beam_pipeline.text import quoted, some
 
@@ -29,7 +30,7 @@ def with_rows(
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
         found = files.named_by(row.name, table)
-        chosen = found if len(found) < 2 else [sample for sample in found if sample.reason != "excluded"] or found[:1]
+        chosen = found if len(found) < 2 else _likeliest(found)
         if not chosen:
             source = Source(f"{table.name}:{row.line}")
             unmatched.append(
@@ -46,6 +47,12 @@ def with_rows(
         else:
             named[path], given[path] = row, row.given
     return [_with_row(sample, given.get(sample.path), settings) for sample in samples] + unmatched
+
+
+def _likeliest(files: list[Sample]) -> list[Sample]:
+    """The id 1 fits masks/1.png as well as images/1.jpg."""
+    chosen = [sample for sample in files if sample.reason != "excluded"] or files[:1]
+    return [sample for sample in chosen if not in_folder_of_masks(sample.path)] or chosen
 
 
 class _Files:
@@ -68,7 +75,10 @@ class _Files:
             name = posixpath.normpath(name)
         for has_extension in (True, False):
             found = self._index(name.count("/") + 1, has_extension).get(name)
-            if found and (inside := [sample for path, sample in found if path.startswith(table.scope)]):
+            inside = [
+                it for path, it in found or () if path.startswith(table.scope) and not path.startswith(table.foreign)
+            ]
+            if inside:
                 return inside
         return []
 

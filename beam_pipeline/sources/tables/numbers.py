@@ -42,7 +42,7 @@ class NumberColumn:
         elif grouped and grouped["gap"] != grouped["mark"]:
             self._sure.add(grouped["mark"] or {".": ",", ",": "."}.get(grouped["gap"], ""))
             text = text.replace(grouped["gap"], "")
-        elif text.lower() in _MISSING:
+        elif is_missing(text):
             return None
         else:
             raise BadCell(f"{quoted(cell)} in the column {quoted(self._name)} is not a number. Mend or empty the cell")
@@ -83,6 +83,10 @@ class MarkColumn:
                 "the tag applies. Write 0 or 1, or take such columns as they are with --column values"
             )
         return None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def is_number(cell: str) -> bool:

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field, replace
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.sources.companions import is_named_as_a_mask
 from beam_pipeline.sources.locations import is_outside
-from beam_pipeline.sources.names import comparable, name_hash, stem
+from beam_pipeline.sources.names import comparable, name_hash, stem, words_in
+from beam_pipeline.sources.not_classes import in_folder_of_masks
+from beam_pipeline.sources.split_folders import split_folder_of, split_name
 from beam_pipeline.sources.tables.grid import is_position
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally
@@ -22,6 +25,7 @@ _ROWS_AT_A_TIME = 2000
 _ENOUGH = 1000  # images that one column has named
 _RIVAL = 0.5  # of the best column's images, from which on another could be the right one
 _FILE_HEADING = re.compile(r"file|path|image|img|(?<![a-z])id(?![a-z])", re.IGNORECASE)
+_MASK_WORDS = frozenset("mask masks seg segmentation gt trimap".split())
 _FILE_VALUE = re.compile(r"0[0-9]+|(?!\w+://).+\.[A-Za-z]\w{1,4}")
 
 
@@ -42,10 +46,12 @@ class ImageNames(Tally):
     hashes: _LowestHashes = field(default_factory=_LowestHashes)
     examples: Smallest[str] = field(default_factory=lambda: Smallest(1))  # by folder: "", and those of the tables
     scopes: set[str] = field(default_factory=set)  # those of these folders with images, even if all are left out
+    split_folders: set[str] = field(default_factory=set)  # likewise, of the folders that name a split
 
     def add(self, samples: list[Sample], settings: Settings) -> None:
         paths = sorted([comparable(sample.path) for sample in samples if sample.is_image])
         unused = [comparable(sample.path) for sample in samples if sample.left_out and sample.may_be_named]
+        self.split_folders.update(filter(None, map(split_folder_of, paths + unused)))
         if "path" not in settings.roles:
             self.hashes.update(map(name_hash, paths + unused))
         for folder in {"", *map(_own_folder, settings.table or ())}:
@@ -94,7 +100,10 @@ def with_path_column(table: Table, names: ImageNames, before: str | None) -> Tab
     """Also finds the table's scope. There must be an image. The previous version's column stays while it exists."""
     folder = _own_folder(table.name)
     scope = folder if folder in names.scopes or folder.partition("/")[0].lower() in SPLIT_SPELLINGS else ""
-    table = replace(table, scope=scope, example=(names.examples[scope] or names.examples[""])[0])
+    example, foreign = (names.examples[scope] or names.examples[""])[0], _of_other_splits(table, names.split_folders)
+    table = replace(
+        table, scope=scope, example=example, foreign=tuple(it for it in foreign if not scope.startswith(it))
+    )
     if "path" in table.roles:
         return table
     kept = [at for at in _free_columns(table) if table.grid.columns[at] == before]
@@ -117,6 +126,19 @@ def nothing_matches(table: Table) -> BuildError:
     )
 
 
+def _of_other_splits(table: Table, folders: set[str]) -> list[str]:
+    """A row of train.csv whose image is gone must not take a namesake in test/.
+
+    But where there is no val/, val.csv lists images of another folder.
+    """
+    own = None if "split" in table.roles else table.named_split
+    names = {folder: name for folder in sorted(folders) if (name := split_name(folder.split("/")[-2]))}
+    subjects = {name.subject for name in names.values() if name.split == own}
+    if own == "train":
+        subjects.add(frozenset())
+    return [folder for folder, name in names.items() if name.split != own and name.subject in subjects]
+
+
 def _own_folder(table: str) -> str:
     return "" if is_outside(table) else posixpath.join(posixpath.dirname(comparable(table)), "")
 
@@ -132,10 +154,14 @@ def _choose(table: Table, names: ImageNames) -> int:
     found = [each for each in _matching(table, names.hashes.sample()) if not _numbers_rows(table, each)]
     if not found:
         raise nothing_matches(table)
-    most = max(len(each.images) for each in found)
-    rivals = [each for each in found if len(each.images) >= _RIVAL * most]
-    if any(each.has_extensions for each in rivals):
-        rivals = [each for each in rivals if not each.is_numeric]
+    rivals = [
+        each for each in found if not _names_masks(table.grid.columns[each.position], each.hits.values())
+    ] or found
+    most = max(len(each.images) for each in rivals)
+    rivals = [each for each in rivals if len(each.images) >= _RIVAL * most]
+    if files := {image for each in rivals if each.has_extensions for image in each.images}:
+        # Row numbers fit the files that the names do. Numbers that fit other files may be the real ids.
+        rivals = [each for each in rivals if not each.is_numeric or files.isdisjoint(each.images)]
     rivals = [each for each in rivals if not each.repeats_itself] or rivals  # as an age does, or a count
     best = max(rivals, key=lambda each: (len(each.images), sum(map(len, each.hits.values()))))
     if others := [each for each in rivals if not each.agrees_with(best)]:
@@ -155,7 +181,8 @@ def _check_unmatched_names(table: Table, numbers: _Candidate, matching: set[int]
     rows = [cells for line, cells, _ in lines if line in numbers.hits]
     for at, cells in zip(others, zip(*rows, strict=True), strict=False):
         name, values = table.grid.columns[at], set(map(str, cells))
-        if len(values) == len(cells) and (_FILE_HEADING.search(name) or all(map(_FILE_VALUE.fullmatch, values))):
+        names_files = _FILE_HEADING.search(name) or all(map(_FILE_VALUE.fullmatch, values))
+        if len(values) == len(cells) and names_files and not _names_masks(name, values):
             raise table.grid.file.refusal(
                 f"fits the images only by its column {quoted(table.grid.columns[numbers.position])}, which counts the "
                 f"rows. Its column {quoted(name)} has {quoted(str(cells[0])[:200])}, and a real path is "
@@ -177,6 +204,12 @@ def _matching(table: Table, hashes: set[int]) -> list[_Candidate]:
         if any(len(candidate.images) >= min(_ENOUGH, len(hashes)) for candidate in candidates):
             break
     return [candidate for candidate in candidates if candidate.images]
+
+
+def _names_masks(heading: str, values: Iterable[str]) -> bool:
+    return bool(words_in(heading) & _MASK_WORDS) or all(
+        in_folder_of_masks(it) or is_named_as_a_mask(it) for it in values
+    )
 
 
 def _numbers_rows(table: Table, candidate: _Candidate) -> bool:

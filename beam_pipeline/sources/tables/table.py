@@ -5,26 +5,28 @@ import itertools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Given, suffix
 from beam_pipeline.settings import SPLIT_NAME, SPLIT_SPELLINGS, Settings
-from beam_pipeline.sources.names import comparable, splits_in
-from beam_pipeline.sources.tables import tags
+from beam_pipeline.sources.names import comparable, plain_label, splits_in
+from beam_pipeline.sources.tables import tags, workbook
 from beam_pipeline.sources.tables.delimited import open_delimited
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import Cell, Grid
-from beam_pipeline.sources.tables.numbers import BadCell, MarkColumn, NumberColumn
-from beam_pipeline.sources.tables.typed import open_json_lines, open_parquet
+from beam_pipeline.sources.tables.numbers import BadCell, MarkColumn, NumberColumn, is_missing
+from beam_pipeline.sources.tables.typed import open_json, open_parquet
 from beam_pipeline.text import quoted
 
-_OPENERS = dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json_lines) | dict.fromkeys(
-    (".parquet", ".pq"), open_parquet
-)
-_UNREAD = {".xlsx", ".xls", ".xlsm", ".ods", ".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
+_OPENERS: dict[str, Callable[[TableFile, Sequence[str]], Grid]] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json),
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys(workbook.SUFFIXES, workbook.open_workbook),
+}
+_UNREAD = {".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
 _TEXT_ROLES = "label", "text", "group", "split"
 
 
@@ -45,6 +47,7 @@ class Table:
     tag_divider: str | None = None
     scope: str = ""  # its own folder below the input, ending in "/", if there are images in that
     example: str = ""  # the path of an image in that scope
+    foreign: tuple[str, ...] = ()  # the folders of other splits than the one in its name, each ending in "/"
 
     @property
     def name(self) -> str:
@@ -58,6 +61,12 @@ class Table:
     def tag_columns(self) -> list[str]:
         """The tags that have a column each."""
         return list(map(_composed, self.settings.roles["tags"])) if self.tag_divider == tags.MARKS else []
+
+    @property
+    def named_split(self) -> str | None:
+        """As in val.csv or labels_test.tsv, but not train_val.csv."""
+        splits = splits_in(posixpath.basename(self.name))
+        return splits.pop() if len(splits) == 1 else None
 
     def to_json(self) -> dict[str, Any]:
         return {"path": self.name, "path_column": self.path_column, "tag_divider": self.tag_divider}
@@ -83,7 +92,7 @@ class Tables(list[Table]):
 def open_table(file: TableFile, number: int, settings: Settings) -> Table:
     """Reads the header, and refuses a wrong column name."""
     if (ending := suffix(file.name)) in _UNREAD:
-        raise file.refusal(f"is a {ending} file. Save or unpack it as CSV, TSV, JSON Lines or Parquet.")
+        raise file.refusal(f"is a {ending} file. Save or unpack it as CSV, TSV, Excel, JSON or Parquet.")
     grid = _OPENERS.get(ending, open_delimited)(file, [name for names in settings.roles.values() for name in names])
     if not settings.roles:
         raise file.refusal(
@@ -98,7 +107,11 @@ def with_tag_divider(tables: Sequence[Table], before: str | None) -> list[Table]
     """All tables of a dataset divide their tags in one way."""
     if not (count := len(tables[0].roles.get("tags", ()))):
         return list(tables)
-    cells = (cells[0] for table in tables for _, cells, _ in table.grid.lines(table.roles["tags"]))
+    cells = (
+        (functools.partial(table.grid.where, line), cells[0])
+        for table in tables
+        for line, cells, _ in table.grid.lines(table.roles["tags"])
+    )
     divider = tags.MARKS if count > 1 else tags.choose_divider(cells, before)
     return [replace(table, tag_divider=divider) for table in tables]
 
@@ -111,7 +124,7 @@ class _RowReader:
         self._text_cells = [
             (n, role, self._spans[role].start) for n, role in enumerate(_TEXT_ROLES) if role in self._spans
         ]
-        self._split = _split_in_name(table.name) if len(table.settings.table or ()) > 1 else None
+        self._split = table.named_split if len(table.settings.table or ()) > 1 else None
         self._tag_names = table.tag_columns
         self.marks = list(map(MarkColumn, self._tag_names))
         self.numbers = [NumberColumn(name, table.grid.decimal_mark) for name in names.get("values", ())]
@@ -129,7 +142,10 @@ class _RowReader:
         for position, role, at in self._text_cells:
             texts[position] = _composed(_single(role, cells[at])) or None
         label, text, group, split = texts
-        if split and not SPLIT_NAME.fullmatch(split := SPLIT_SPELLINGS.get(split.lower(), split.lower())):
+        label, group = label and plain_label(label), group and plain_label(group)
+        if split and is_missing(split):
+            raise BadCell(f"the split is {quoted(split)}, which stands for a missing value. Name it, or empty the cell")
+        if split and not SPLIT_NAME.fullmatch(split := split_named(split)):
             raise BadCell(
                 f"{quoted(split)} is no split's name. Use up to 32 letters, digits or _, such as train or val"
             )
@@ -151,6 +167,10 @@ class _RowReader:
         return tuple(sorted(found))
 
 
+def split_named(cell: str) -> str:
+    return SPLIT_SPELLINGS.get(cell.lower(), cell.lower())
+
+
 def _single(role: str, cell: Cell) -> str:
     if isinstance(cell, str):
         return cell
@@ -168,9 +188,3 @@ def _composed(text: str) -> str:
 
 
 _tag = functools.lru_cache(maxsize=1 << 16)(_composed)  # equal tags become one object, which is packed once
-
-
-def _split_in_name(table: str) -> str | None:
-    """As in val.csv or labels_test.tsv, but not train_val.csv."""
-    splits = splits_in(posixpath.basename(table))
-    return splits.pop() if len(splits) == 1 else None

@@ -1,7 +1,8 @@
-"""JSON Lines and Parquet. Their cells have types, and become the text that a CSV would hold."""
+"""JSON and Parquet. Their cells have types, and become the text that a CSV would hold."""
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +13,53 @@ from beam_pipeline.text import printable, quoted
 
 _HEAD_ROWS = 1000
 _BATCH_ROWS = 10_000
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # numbers stay as they are written
+_LARGEST_ARRAY = 200_000_000  # bytes of a JSON array, whose text is held whole
+_SPACE = re.compile(r"\s*")
 
 
 class JsonLines(Grid):
     def lines(self, positions: Sequence[int]) -> Iterator[Line]:
         keys = [self.columns[at] for at in positions]
-        return (_line(number, [item.get(key) for key in keys]) for number, item in _objects(self.file))
+        return (_line(number, [item.get(key) for key in keys]) for number, item in self.objects())
+
+    def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(self.file.lines(), 1):
+            if line.isspace():
+                continue
+            try:
+                item, cause = _DECODER.decode(line), "it holds no object"
+            except (ValueError, RecursionError) as error:
+                item, cause = None, _cause(error)
+            if not isinstance(item, dict):
+                raise self.file.refusal(
+                    f"is not JSON Lines at line {number} ({cause}): {quoted(line.strip()[:60])}. "
+                    "Each line must be one whole object, or the file one array of objects, with one for each image."
+                )
+            yield number, item
+
+
+class JsonArray(JsonLines):
+    def where(self, number: int) -> str:
+        return f"row {number} of {quoted(self.file.name)}"
+
+    def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """One at a time, since as objects they take many times the room of their text."""
+        text, number = "".join(self.file.text()), 0
+        at = _after_space(text, text.index("[") + 1)
+        try:
+            while not text.startswith("]", at):
+                if number and not text.startswith(",", at):
+                    raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
+                item, end = _DECODER.raw_decode(text, at := _after_space(text, at + bool(number)))
+                if not isinstance(item, dict):
+                    raise json.JSONDecodeError("Expecting an object, with a key for each column", text, at)
+                yield (number := number + 1), item
+                at = _after_space(text, end)
+            if (at := _after_space(text, at + 1)) < len(text):
+                raise json.JSONDecodeError("More follows the array", text, at)
+        except (ValueError, RecursionError) as error:
+            line = text.count("\n", 0, getattr(error, "pos", at)) + 1
+            raise self.file.refusal(f"is not a JSON array of rows, at line {line}: {_cause(error)}.") from None
 
 
 @dataclass(frozen=True)
@@ -42,11 +83,14 @@ class Parquet(Grid):
                     yield _line(number := number + 1, row)
 
 
-def open_json_lines(file: TableFile, names: Sequence[str]) -> JsonLines:
-    """A line may leave a key out, so the search for `names` goes on to the end if it must."""
+def open_json(file: TableFile, names: Sequence[str]) -> JsonLines:
+    """A row may leave a key out, so the search for `names` goes on to the end if it must."""
+    kind = JsonArray if next(filter(None, map(str.lstrip, file.text())), "").startswith("[") else JsonLines
+    if kind is JsonArray and file.stamp.size > _LARGEST_ARRAY:
+        raise file.refusal(f"has over {_LARGEST_ARRAY:,} bytes, the limit of a JSON array. Save it as JSON Lines.")
     keys: dict[str, None] = {}
     missing = {folded(name) for name in names if not is_position(name)}
-    for number, item in _objects(file):
+    for number, item in kind(file, ()).objects():
         if not keys.keys() >= item.keys():
             keys |= dict.fromkeys(item)
             missing -= set(map(folded, item))
@@ -54,7 +98,7 @@ def open_json_lines(file: TableFile, names: Sequence[str]) -> JsonLines:
             break
     if not keys:
         raise file.refusal("is empty. Check that it was saved whole.")
-    return JsonLines(file, tuple(keys))
+    return kind(file, tuple(keys))
 
 
 def open_parquet(file: TableFile, names: Sequence[str]) -> Parquet:
@@ -69,21 +113,25 @@ def open_parquet(file: TableFile, names: Sequence[str]) -> Parquet:
     return Parquet(file, tuple(schema.names), frozenset(field.name for field in schema if not is_readable(field.type)))
 
 
-def _objects(file: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    with file.text() as stream:
-        for number, line in enumerate(stream, 1):
-            if line.isspace():
-                continue
-            try:
-                item, cause = _DECODER.decode(line), "it holds no object"
-            except (json.JSONDecodeError, RecursionError) as error:
-                item, cause = None, getattr(error, "msg", "it is nested too deeply")
-            if not isinstance(item, dict):
-                raise file.refusal(
-                    f"is not JSON Lines at line {number} ({cause}): {quoted(line.strip()[:60])}. "
-                    "Each line must be one whole object, with no list around them."
-                )
-            yield number, item
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would let the last of two values win."""
+    if len(found := dict(pairs)) < len(pairs) and any(found[key] != value for key, value in pairs):
+        key = next(key for key, value in pairs if found[key] != value)
+        raise ValueError(f"the key {quoted(key[:60])} has two values")
+    return found
+
+
+# Numbers stay as they are written.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object)
+
+
+def _cause(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", str(error))
+
+
+def _after_space(text: str, at: int) -> int:
+    found = _SPACE.match(text, at)
+    return found.end() if found else at
 
 
 @contextlib.contextmanager

@@ -1,0 +1,125 @@
+"""Refusing an update that has lost most of the dataset's images, or most of one kind of target."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.format.manifest import Overview, has_old_rules
+from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.format.samples import Annotated, Given, Sample, Targets
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.folders import TABLE, label_source
+from beam_pipeline.sources.split_folders import split_folder_of
+from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.text import counted, quoted
+
+_Kind = str | int  # a number is the position of a column of values
+_ROW = "row or annotation"
+_ADVICE = "If they are meant to go, add --allow-removals."
+
+
+@dataclass
+class Losses(Tally):
+    """A rebuild compares no paths, and an edited file is not compared with its old row. There only the counts tell."""
+
+    images: Counter[str | None] = field(default_factory=Counter)  # "present", "gone"; and files by reason
+    had: Counter[_Kind] = field(default_factory=Counter)  # images of the previous version, by kind of target
+    have: Counter[_Kind] = field(default_factory=Counter)
+    gone: Counter[_Kind] = field(default_factory=Counter)  # with their images
+    stripped: Counter[_Kind] = field(default_factory=Counter)  # from images that stay
+    examples: Smallest[str] = field(default_factory=lambda: Smallest(1))
+
+    def add(self, samples: Iterable[Sample], settings: Settings) -> None:
+        has_targets = settings.lists_images or settings.captions
+        for sample in samples:
+            was_written = bool(sample.stored or (sample.change and sample.change.shard))
+            is_present = sample.is_image or sample.status == REJECTED
+            self.images["present" if is_present else sample.reason] += 1
+            self.images["gone"] += was_written and (sample.is_removed or sample.reason in ("excluded", "unlisted"))
+            if has_targets and (is_present or sample.is_removed):
+                self._add_targets(sample, was_written, settings)
+
+    def _add_targets(self, sample: Sample, was_written: bool, settings: Settings) -> None:
+        before = set(_stored_kinds(sample, settings)) if was_written and (sample.stored or sample.is_removed) else set()
+        self.had.update(before)
+        if sample.is_removed:
+            self.gone.update(before)
+        elif sample.is_image:
+            self.have.update(now := set(_given_kinds(sample, settings)))
+            for kind in before - now:
+                self.stripped[kind] += 1
+                self.examples.add(kind, sample.path)
+        else:
+            self.images["rejected"] += 1
+
+    def check_images(self, source: str, latest: Overview) -> None:
+        had = latest.counts[WRITTEN]
+        no_longer_images = (self.images["backup"] + self.images["mask"]) * has_old_rules(latest)
+        lost = max(self.images["gone"], had - self.images["present"] - no_longer_images)
+        if lost > had / 2:
+            or_else = ", or are excluded" * bool(self.images["excluded"])
+            or_else += ", or have no row in a table and no annotation" * bool(self.images["unlisted"])
+            raise BuildError(
+                f"{lost:,} of the dataset's {counted(had, 'image')} are no longer in {quoted(source)}{or_else}. "
+                f"Check that it is the right folder and that its disk is mounted. {_ADVICE}"
+            )
+
+    def check_targets(self, latest: Overview, settings: Settings, annotated: set[str]) -> None:
+        """`annotated` are the keys of a batch that annotations give. A kind whose option was cleared may go."""
+        published, fewer_images = _published(latest), max(0, latest.counts[WRITTEN] - self.images["present"])
+        for kind, noun in _nouns(settings, latest, annotated).items():
+            had = max(self.had[kind], published.get(kind, 0))
+            fewer = had - self.have[kind] - self.images["rejected"]
+            lost = max(self.stripped[kind] + self.gone[kind], fewer)
+            if lost > had / 2 and (self.stripped[kind] or fewer > fewer_images):
+                such = f", such as {quoted(self.examples[kind][0])}" if self.examples[kind] else ""
+                raise BuildError(
+                    f"{lost:,} of the {counted(had, 'image')} that had {noun} no longer do{such}. Check that the "
+                    f"tables, captions and annotations are all there, and whole. {_ADVICE}"
+                )
+
+
+def _nouns(settings: Settings, latest: Overview, annotated: set[str]) -> dict[_Kind, str]:
+    roles = settings.roles
+    asked_for = {
+        _ROW: (settings.lists_images and latest.settings.lists_images, "a row or an annotation"),
+        "label": ("label" in roles, "a class"),
+        "tags": ("tags" in roles, "tags"),
+        "text": (settings.has_text or "text" in annotated, "a caption"),
+        "boxes": ("boxes" in annotated, "boxes"),
+        "segmentation": ("segmentation" in annotated, "a mask"),
+        "group": ("group" in roles, "a group"),
+        "split": ("split" in roles, "a split in their row"),
+    }
+    values = latest.values if list(roles.get("values", ())) == latest.values else []
+    nouns: dict[_Kind, str] = {kind: noun for kind, (is_asked_for, noun) in asked_for.items() if is_asked_for}
+    return nouns | {at: f"a value in {quoted(name)}" for at, name in enumerate(values)}
+
+
+def _published(latest: Overview) -> dict[_Kind, int]:
+    counts: dict[_Kind, int] = {kind: sum(splits.values()) for kind, splits in latest.target_counts.items()}
+    counts |= {at: found["images"] for at, found in enumerate(latest.value_ranges)}
+    return counts | {"label": sum(map(sum, latest.class_counts.values())), _ROW: latest.named_images}
+
+
+def _stored_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
+    targets = sample.targets
+    yield from _kinds(targets, targets, targets.label, is_named=not targets.unlisted)
+    if "split" in settings.roles and sample.split != "train" and sample.split not in settings.generated_splits:
+        yield "split"
+
+
+def _given_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
+    given, source = sample.given or Given(), label_source(sample, settings)
+    label = given.label if source == TABLE else source
+    yield from _kinds(given, given.annotated or Annotated(), label, is_named=bool(given.tables or given.annotated))
+    if "split" in settings.roles and (given.split or given.table_split or split_folder_of(sample.path)):
+        yield "split"
+
+
+def _kinds(cells: Targets | Given, marks: Targets | Annotated, label: str | None, is_named: bool) -> Iterator[_Kind]:
+    present = {_ROW: is_named, "label": label, "tags": cells.tags, "text": cells.text, "group": cells.group}
+    yield from (kind for kind, value in present.items() if value)
+    yield from (at for at, value in enumerate(cells.values) if value is not None)
+    yield from ["boxes"] * bool(marks.boxes and marks.boxes.names) + ["segmentation"] * bool(marks.segmentation)
