@@ -21,9 +21,9 @@ def script(tmp_path):
     (temp := tmp_path / "temp files").mkdir()
 
     @contextlib.contextmanager
-    def start(*words, output=subprocess.PIPE):
+    def start(*words, output=subprocess.PIPE, **variables):
         with servers.no_outside_requests() as env:
-            env |= {"FLINK_MASTER": "", "TMPDIR": str(temp)}
+            env |= {"FLINK_MASTER": "", "TMPDIR": str(temp)} | variables
             pipes = {"stdout": output, "stderr": subprocess.STDOUT}
             with servers.running(flink_cluster.SCRIPT, *words, env=env, cwd=temp, **pipes) as process:
                 yield process
@@ -49,15 +49,16 @@ def test_ctrl_c_frees_the_output_and_the_next_run_gives_the_local_bytes(script, 
     assert remote.shard_bytes == small.shard_bytes and not (remote.output / "work").exists()
 
 
-def test_workers_get_beams_storage_options(script, small, tmp_path):
+def test_workers_get_beams_storage_options_and_their_keys_from_the_environment(script, small, tmp_path):
     (tmp_path / "weed").mkdir()
     with servers.seaweed(tmp_path / "weed") as port:
         client = servers.s3_client(port)
         for file in small.input.glob("*/*"):
             client.upload_file(file, "bucket", f"in/{file.relative_to(small.input)}")
         flags = [f"--s3_endpoint_url=http://127.0.0.1:{port}", "--s3_region_name=us-east-1"]
-        flags += ["--s3_access_key_id=test", "--s3_secret_access_key=test", f"--transform-temp={tmp_path}/shared"]
-        with script("s3://bucket/in", "s3://bucket/out", *kit.SMALL_FLAGS, *flags) as process:
+        flags += [f"--transform-temp={tmp_path}/shared"]
+        variables = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+        with script("s3://bucket/in", "s3://bucket/out", *kit.SMALL_FLAGS, *flags, **variables) as process:
             printed, _ = process.communicate(timeout=400)
         assert process.returncode == 0, printed
         for name, data in small.shard_bytes.items():

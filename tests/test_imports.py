@@ -33,6 +33,7 @@ SHARED = [
     "process",
     "progress",
     "machine",
+    "credentials",
 ]  # these import no package
 BEAM = ("apache_beam", "tensorflow_transform", "tfx_bsl")
 FORBIDDEN = {

@@ -26,7 +26,8 @@ def test_no_other_private_name_is_used():
         and ast.unparse(node.value) not in ("self", "cls", "other")
     }
     of_torch_and_lightning = {"_new_shared", "_checkpoint_connector", "_loaded_checkpoint"}  # frameworks/ runs these
-    assert found - NAMED_TUPLES == {"_jobs", "_flink_job_id", "_exit", *of_torch_and_lightning}  # os._exit
+    of_beam = {"_jobs", "_flink_job_id", "_underlying_runner"}  # test_secrets.py runs the last
+    assert found - NAMED_TUPLES == {"_exit", *of_beam, *of_torch_and_lightning}  # os._exit
 
 
 def test_a_job_that_is_uploaded_to_flink_can_be_found():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from beam_pipeline import __version__
+from beam_pipeline.credentials import secrets_masked
 from beam_pipeline.errors import UsageError
 from beam_pipeline.label_options import ROLES
 from beam_pipeline.pipeline import flags
@@ -71,6 +72,11 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """The result has `options`, the settings that were given, and `beam_args`."""
+    with secrets_masked(arguments):
+        return _parse(arguments)
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser, commands = _parsers()
     if not arguments:
         parser.error("Give a command: " + ", ".join(commands))

@@ -2,14 +2,16 @@
 
 import argparse
 import difflib
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from beam_pipeline.credentials import refuse_secrets, secrets_masked
 from beam_pipeline.errors import UsageError
 from beam_pipeline.process import interrupt_deferred
 from beam_pipeline.text import printable, quoted
 
 _LOCAL_RUNNERS = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+_SENDING_OPTIONS = ("job_endpoint", "output_executable_path")  # with these, Prism's runner hands the job on
 _MISSPELT = 0.87  # a likeness to one of our own flags that none of Beam's has
 
 
@@ -19,9 +21,36 @@ class Choice(NamedTuple):
 
 
 def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
-    """What follows "--" is left unchecked, for options that only the runner's side knows."""
-    checked = list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
-    own = list(own_flags)
+    """What follows "--" is checked only for secrets, since it is for options that only the runner's side knows."""
+    with secrets_masked(arguments):
+        _check_names(list(arguments[: arguments.index("--")] if "--" in arguments else arguments), list(own_flags))
+        found = _runner_options(arguments)
+    is_local = _short_name(found.runner) in _LOCAL_RUNNERS
+    if not is_local:
+        check_secrets(found.runner, values(arguments))
+    return Choice(is_local, found.direct_num_workers or None)
+
+
+def check_secrets(runner: str, options: Mapping[str, Any]) -> None:
+    """Refuses them, unless the runner is known to keep the job on this machine and to have no console."""
+    stays_here = _short_name(runner) in (*_LOCAL_RUNNERS, "prism") and not any(map(options.get, _SENDING_OPTIONS))
+    if not stays_here:
+        refuse_secrets(options)
+
+
+def values(arguments: Sequence[str]) -> dict[str, str]:
+    """What follows each flag, by its name without dashes. Unlike Beam, it takes any flag, and joins a repeated one."""
+    found: dict[str, str] = {}
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if word.startswith("--") and word != "--":
+            name, equals, value = word[2:].partition("=")
+            if not equals:
+                value = following if following and not following.startswith("--") else "True"
+            found[name] = f"{found[name]} {value}" if name in found else value
+    return found
+
+
+def _check_names(checked: list[str], own: list[str]) -> None:
     for before, argument in zip(["=", *checked], checked, strict=False):
         name = argument.partition("=")[0]
         if not argument.startswith("-") and (before.startswith("--") and "=" not in before):
@@ -34,16 +63,20 @@ def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
     if checked:
         _ask_beam(checked, own)
 
+
+def _runner_options(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--runner", default="DirectRunner")
     parser.add_argument("--direct_num_workers", type=int)
     parser.add_argument("--direct_running_mode", choices=["in_memory"])  # the others open ports to other hosts
     try:
-        found, _ = parser.parse_known_args([argument for argument in arguments if argument != "--"])
+        return parser.parse_known_args([argument for argument in arguments if argument != "--"])[0]
     except argparse.ArgumentError as error:
         raise UsageError(f"{error}. For local parallelism, use --workers.") from None
-    runner = found.runner.rpartition(".")[2].lower().removesuffix("runner")
-    return Choice(runner in _LOCAL_RUNNERS, found.direct_num_workers or None)
+
+
+def _short_name(runner: str) -> str:
+    return runner.rpartition(".")[2].lower().removesuffix("runner")
 
 
 def _ask_beam(arguments: list[str], own: list[str]) -> None:

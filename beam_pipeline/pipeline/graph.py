@@ -12,7 +12,7 @@ from beam_pipeline import process
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
-from beam_pipeline.pipeline import crew, side_analysis
+from beam_pipeline.pipeline import crew, flags, side_analysis
 from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.listing import ListFiles
 from beam_pipeline.pipeline.measuring import MeasurePixels
@@ -104,9 +104,19 @@ class BuildDataset(beam.PTransform):
             self._request(clients=None)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection[int]:
+        check_runner(begin.pipeline)
         options = begin.pipeline.options
         request = self._request(clients=BeamClients.of(options))
         return begin | Build(request, shared_temp_dir(request, options))
+
+
+def check_runner(pipeline: beam.Pipeline) -> None:
+    """Refuses options that the pipeline's runner must not be given. Call it before anything is written."""
+    runner = pipeline.runner
+    if type(runner).__name__ == "InteractiveRunner":  # a notebook's, which hands the job to another
+        runner = runner._underlying_runner
+    options = pipeline.options.get_all_options(drop_default=True, retain_unknown_options=True)
+    flags.check_secrets(type(runner).__name__, options)
 
 
 def shared_temp_dir(request: Request, options: PipelineOptions) -> str:

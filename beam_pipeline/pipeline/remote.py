@@ -14,7 +14,7 @@ from apache_beam.runners.runner import PipelineState
 from beam_pipeline.errors import BuildError, StorageError, UsageError
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.pipeline import failures, flink
-from beam_pipeline.pipeline.graph import Build, shared_temp_dir
+from beam_pipeline.pipeline.graph import Build, check_runner, shared_temp_dir
 from beam_pipeline.pipeline.options import beam_options, is_template
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.text import printable
@@ -29,6 +29,7 @@ def submit(request: Request) -> bool:
         pipeline = beam.Pipeline(options=options)
     except ValueError as error:
         raise UsageError(f"Beam refuses these options. {printable(' '.join(str(error).split()))}") from error
+    check_runner(pipeline)
     job = _Job(pipeline, options)
     if is_template(options):  # a Flex Template's launcher must not wait, but a job server takes time to write a jar
         wait = isinstance(pipeline.runner, PortableRunner)
