@@ -11,7 +11,7 @@ from beam_pipeline.errors import BeamPipelineError, BuildError, DatasetError, St
 if TYPE_CHECKING:
     from beam_pipeline.pipeline.graph import BuildDataset
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"  # release.py adds a digest of the source
 __all__ = [
     "BeamPipelineError",
     "BuildDataset",

@@ -41,6 +41,22 @@ def test_the_root_cause_is_one_line(report, cause, wrap):
     assert isinstance(error, BuildError) and str(error).splitlines()[:-1] == [f"It failed: {cause}"]
 
 
+@pytest.mark.parametrize(
+    ("cause", "advice"),
+    [
+        ("ModuleNotFoundError: No module named 'beam_pipeline'", "Install this package"),
+        ("ModuleNotFoundError: No module named 'beam_pipeline.pipeline.new'", "another release"),
+        ("AttributeError: Can't get attribute 'New' on <module 'beam_pipeline.pipeline.elements'>", "another release"),
+        (
+            "RuntimeError: Pipeline construction environment and pipeline runtime environment are not compatible",
+            "Python",
+        ),
+    ],
+)
+def test_a_worker_that_cannot_load_the_graph_gets_advice(cause, advice):
+    assert advice in str(explained("It failed", from_python(cause))).splitlines()[1]
+
+
 def test_a_long_cause_is_cut_and_cannot_drive_a_terminal():
     first, _ = str(explained("It failed", f"\x1b[2J java.lang.IllegalArgumentException: {'a b ' * 900}")).splitlines()
     assert len(first) < 330 and first.startswith("It failed: \\x1b[2J IllegalArgumentException: a b")

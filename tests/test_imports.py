@@ -34,6 +34,7 @@ SHARED = [
     "progress",
     "machine",
     "credentials",
+    "release",
 ]  # these import no package
 BEAM = ("apache_beam", "tensorflow_transform", "tfx_bsl")
 FORBIDDEN = {

@@ -5,7 +5,7 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from beam_pipeline import __version__
+from beam_pipeline import release
 from beam_pipeline.credentials import secrets_masked
 from beam_pipeline.errors import UsageError
 from beam_pipeline.label_options import ROLES
@@ -70,6 +70,14 @@ class _Parser(argparse.ArgumentParser):
         return [name for action in self._actions for name in action.option_strings]
 
 
+class _ShowRelease(argparse.Action):
+    """Unlike argparse's own action, it reads the package's source only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        print(f"beam-pipeline {release.identity()}")
+        parser.exit()
+
+
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """The result has `options`, the settings that were given, and `beam_args`."""
     with secrets_masked(arguments):
@@ -105,7 +113,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     about = "Folders of labelled images, as size-bucketed TFRecord shards."
     parser = _Parser(prog="beam-pipeline", description=f"{about}\n\n{_EXAMPLES}")
-    parser.add_argument("--version", action="version", version=f"beam-pipeline {__version__}")
+    parser.add_argument("--version", action=_ShowRelease, nargs=0, help="show the release, which workers must share")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands: dict[str, _Parser] = {}
 

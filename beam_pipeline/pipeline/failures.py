@@ -9,6 +9,7 @@ import grpc
 
 from beam_pipeline import errors
 from beam_pipeline.errors import REFUSALS, BeamPipelineError, BuildError
+from beam_pipeline.pipeline.same_release import REMEDY
 from beam_pipeline.text import printable
 
 _CAUSE_LENGTH = 300
@@ -21,6 +22,10 @@ _ADVICE = {
     "Insufficient number of network buffers": "Give the task managers the memory settings in docs/scale.md.",
     "NoResourceAvailableException": "The cluster needs as many free task slots as --parallelism.",
     "No module named 'beam_pipeline'": "Install this package where the workers run.",
+    r"No module named 'beam_pipeline\.|Can't get attribute .* on <module 'beam_pipeline": (
+        f"The workers have another release of beam-pipeline. {REMEDY}"
+    ),
+    "runtime environment are not compatible": "Give the workers this command's versions of Python and of Beam.",
     "ExternalEnvironmentFactory": "Each task manager needs a worker pool at the address in --environment_config.",
     "Multiplexer hanging up|CANCELLED: client cancelled": "A Python worker died, perhaps for lack of memory.",
     "RecipientUnreachable|RemoteTransportException|PartitionConnectionException|TaskManager with id": (

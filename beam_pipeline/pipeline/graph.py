@@ -12,7 +12,7 @@ from beam_pipeline import process
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
-from beam_pipeline.pipeline import crew, flags, side_analysis
+from beam_pipeline.pipeline import crew, flags, same_release, side_analysis
 from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.listing import ListFiles
 from beam_pipeline.pipeline.measuring import MeasurePixels
@@ -53,7 +53,10 @@ def Build(begin: beam.pvalue.PBegin, request: Request, temp_dir: str | None) -> 
         written, new_shards = tasks | WriteShards(run, dataset, plan)
         graph = _analyze(written, run, dataset, request.settings, temp_dir)
     summary, parts = (written, kept_shards, new, rest) | Summarize(run, partitions, "group" in request.settings.roles)
-    return summary | Publish(run, dataset, graph, kept_shards, new_shards, parts)
+    version = summary | Publish(run, dataset, graph, kept_shards, new_shards, parts)
+    if not request.is_local:
+        same_release.guard_steps(begin.pipeline.transforms_stack[-1])  # this stage, and none of a user's own
+    return version
 
 
 def _analyze(

@@ -10,7 +10,7 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
-from beam_pipeline.pipeline import crew
+from beam_pipeline.pipeline import crew, same_release
 from beam_pipeline.pipeline.elements import One
 from beam_pipeline.pipeline.options import is_template
 from beam_pipeline.pipeline.request import Request
@@ -32,10 +32,11 @@ def OpenOutput(begin: beam.pvalue.PBegin, request: Request) -> One[Run]:
         # A stored graph runs many times, so each execution draws a name. On Dataflow, a shuffle fixes it.
         draw = beam.Map(lambda _: f"{launch}-{uuid.uuid4().hex[:8]}").with_output_types(str)
         name = begin | beam.Impulse() | "Name" >> draw | "FixName" >> beam.Reshuffle()
-    return name | "Open" >> beam.Map(_open, request)
+    return name | "Open" >> beam.Map(_open, dataclasses.replace(request, release=same_release.RELEASE))
 
 
 def _open(name: str, request: Request) -> Run:
+    same_release.check_job(request.release)
     check_input(request.input)
     versions.check_ours(request.output)
     if request.locked:

@@ -49,6 +49,7 @@ class Request:
     sizes: BlockSizes = field(default_factory=BlockSizes)
 
     locked: bool = False  # the caller holds the operating-system lock, so the job needs no lease
+    release: str = ""  # of the package that made the graph
     launch: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
