@@ -108,7 +108,7 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
             with process.interrupt_deferred():
                 from beam_pipeline.pipeline.remote import submit
 
-            if not submit(request):
+            if not submit(request, listener):
                 return Outcome(None)
         after = versions.load(output)
         return Outcome(after, before is None or after.version != before.version, len(damaged))

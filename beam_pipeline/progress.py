@@ -1,4 +1,4 @@
-"""How the stages of a local run tell the caller of their progress, and learn that it has given up."""
+"""How a build tells its caller of its progress, and how the stages of a local run learn that it has given up."""
 
 import contextlib
 from collections.abc import Iterator
@@ -25,6 +25,9 @@ class Progress:
 
     def foresee(self, work: Work) -> None:
         """Adds to the work that is known to lie ahead."""
+
+    def submitted(self, job_id: str, console_url: str) -> None:
+        """A service has accepted the job."""
 
 
 _listeners: dict[str, Progress | None] = {}

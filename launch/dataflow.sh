@@ -4,7 +4,7 @@
 #   PROJECT  the Google Cloud project's id
 #   REGION   such as europe-west4
 #   BUCKET   gs://NAME[/PREFIX], for staging and temporary files
-#   IMAGE    optional: an image built from launch/Dockerfile. Without it, each worker installs the project.
+#   IMAGE    optional: an image built from launch/Dockerfile, with .venv's Python. Else each worker installs the project.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 if (($# < 2)); then
@@ -27,18 +27,7 @@ require OUTPUT "$2" '^(gs|s3)://' "on gs:// or s3://, where workers can see it"
 "$root/launch/setup.sh"
 python=$root/.venv/bin/python
 bucket=${BUCKET%/}
-"$python" - "$bucket" <<'PYTHON'
-import sys
-from beam_pipeline import StorageError
-from beam_pipeline.filesystems import open_folder
-
-try:
-    folder = open_folder(sys.argv[1])
-    folder.write("temp/access-check", b"ok")
-    folder.delete("temp/access-check")
-except StorageError as error:
-    sys.exit(f"dataflow.sh: BUCKET must exist and be writable. {error}")
-PYTHON
+"$python" "$root/launch/check_dataflow.py" "$bucket" "${IMAGE:-}" "$@"
 
 options=(
   --runner=DataflowRunner "--project=$PROJECT" "--region=$REGION"

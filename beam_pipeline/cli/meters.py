@@ -41,6 +41,9 @@ class _Meter(Progress):
                 self._total = total or self._total
                 self._show(is_new)
 
+    def submitted(self, job_id: str, console_url: str) -> None:
+        print(f"Job {job_id}: {console_url}", flush=True)
+
     def _figures(self) -> str:
         done, elapsed = self._done[self._stage], time.monotonic() - self._began
         if not self._total:
@@ -81,6 +84,11 @@ class _Bar(_Meter):
             *columns, console=rich.console.Console(file=stream), transient=True, refresh_per_second=4
         )
         self._task = self.live.add_task("Checking", total=None, figures="")
+
+    def submitted(self, job_id: str, console_url: str) -> None:
+        self.live.stop()  # it would divert the line from standard output, and wrap it
+        super().submitted(job_id, console_url)
+        self.live.start()
 
     def _show(self, is_new: bool) -> None:
         if is_new:

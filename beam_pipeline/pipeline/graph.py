@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, WorkerOptions
 
 from beam_pipeline import process
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
-from beam_pipeline.pipeline import crew, flags, same_release, side_analysis
+from beam_pipeline.pipeline import crew, dataflow, flags, same_release, side_analysis
 from beam_pipeline.pipeline.elements import Finished, Many, One
 from beam_pipeline.pipeline.listing import ListFiles
 from beam_pipeline.pipeline.measuring import MeasurePixels
@@ -120,6 +120,9 @@ def check_runner(pipeline: beam.Pipeline) -> None:
         runner = runner._underlying_runner
     options = pipeline.options.get_all_options(drop_default=True, retain_unknown_options=True)
     flags.check_secrets(type(runner).__name__, options)
+    image = pipeline.options.view_as(WorkerOptions).sdk_container_image
+    if image and "Dataflow" in type(runner).__name__:
+        dataflow.check_image_python(image)
 
 
 def shared_temp_dir(request: Request, options: PipelineOptions) -> str:

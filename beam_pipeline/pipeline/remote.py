@@ -5,7 +5,8 @@ from typing import Any
 
 import apache_beam as beam
 import tensorflow as tf
-from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions
+from apache_beam.options.pipeline_options import DebugOptions, GoogleCloudOptions, PipelineOptions
+from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 from apache_beam.runners.portability.flink_runner import FlinkRunner
 from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.runners.portability.prism_runner import PrismRunner
@@ -13,16 +14,17 @@ from apache_beam.runners.runner import PipelineState
 
 from beam_pipeline.errors import BuildError, StorageError, UsageError
 from beam_pipeline.format.locks import Lease
-from beam_pipeline.pipeline import failures, flink
+from beam_pipeline.pipeline import dataflow, failures, flink
 from beam_pipeline.pipeline.graph import Build, check_runner, shared_temp_dir
 from beam_pipeline.pipeline.options import beam_options, is_template
 from beam_pipeline.pipeline.request import Request
+from beam_pipeline.progress import Progress
 from beam_pipeline.text import printable
 
 _RUNS_ON = "The job may still be running, and holds the output until it ends."
 
 
-def submit(request: Request) -> bool:
+def submit(request: Request, listener: Progress) -> bool:
     """Returns whether the job has run to its end."""
     options, wait = beam_options(request.beam_args), request.wait
     try:
@@ -30,7 +32,7 @@ def submit(request: Request) -> bool:
     except ValueError as error:
         raise UsageError(f"Beam refuses these options. {printable(' '.join(str(error).split()))}") from error
     check_runner(pipeline)
-    job = _Job(pipeline, options)
+    job = _Job(pipeline, options, listener)
     if is_template(options):  # a Flex Template's launcher must not wait, but a job server takes time to write a jar
         wait = isinstance(pipeline.runner, PortableRunner)
     elif not wait and isinstance(pipeline.runner, FlinkRunner):
@@ -50,8 +52,8 @@ def submit(request: Request) -> bool:
 
 
 class _Job:
-    def __init__(self, pipeline: beam.Pipeline, options: PipelineOptions) -> None:
-        self._pipeline, runner = pipeline, pipeline.runner
+    def __init__(self, pipeline: beam.Pipeline, options: PipelineOptions, listener: Progress) -> None:
+        self._pipeline, self._listener, runner = pipeline, listener, pipeline.runner
         self._job_server: Any = None
         self.runs_on = False  # whether the job may be running after `run` has returned or raised
         self.ends_with_us = isinstance(runner, PrismRunner) or (
@@ -66,7 +68,12 @@ class _Job:
         """Returns whether the job has run to its end."""
         try:
             result = self._start()
-            if not wait or not getattr(result, "has_job", True):  # a dry run on Dataflow has none
+            if isinstance(result, DataflowPipelineResult):
+                if not result.has_job:  # a dry run, or a template
+                    return False
+                cloud, job_id = self._pipeline.options.view_as(GoogleCloudOptions), result.job_id()
+                self._listener.submitted(job_id, dataflow.console_url(cloud.project, cloud.region, job_id))
+            if not wait:
                 return False
             self._follow(result)
             return True
