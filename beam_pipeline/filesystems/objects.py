@@ -11,30 +11,35 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-from beam_pipeline.errors import StorageError
+from beam_pipeline.credentials import without_passwords
+from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
-from beam_pipeline.text import quoted
+from beam_pipeline.text import printable, quoted
 
 _SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which a folder of a few pages would not repay
 _MOST_RANGES = 48
 _CARRIES = 3
 # Ends each cut, so that none is a folder's name. Stores differ on which side of such a cut the folder lies.
 _LAST_LETTER = "\U0010fffd"
+_HOW_TO_SIGN_IN = {
+    "s3": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the machine a role",
+    "gs": "Run `gcloud auth application-default login`, or give the machine a service account",
+}
+_anonymous: set[tuple[str, str]] = set()  # the `Clients.key` and the scheme of each client that found no credentials
 
 
 @dataclass(frozen=True)
 class Clients:
     """Makes clients from each SDK's own configuration and environment variables.
 
+    Without credentials a client is anonymous, which is enough to read a public bucket.
     It can be pickled and the clients cannot. A process keeps one client for each `key`.
     """
 
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def s3(self) -> Any:
-        import boto3
-
-        return boto3.Session().client("s3")
+        return self._s3_client()
 
     def gcs(self) -> Any:
         from google.auth.exceptions import DefaultCredentialsError
@@ -42,8 +47,30 @@ class Clients:
 
         try:
             return storage.Client(project=None)
-        except DefaultCredentialsError:  # a public bucket needs none
-            return storage.Client.create_anonymous_client()
+        except DefaultCredentialsError:
+            return self._anonymous_gcs_client()
+
+    def _s3_client(self, **keywords: Any) -> Any:
+        import boto3
+        from botocore import UNSIGNED
+        from botocore.config import Config
+
+        session = boto3.Session()
+        has_keys = keywords.get("aws_access_key_id") or keywords.get("aws_secret_access_key")
+        if not has_keys and session.get_credentials() is None:
+            _anonymous.add((self.key, "s3"))
+            keywords["config"] = Config(signature_version=UNSIGNED)
+        try:
+            return session.client("s3", **keywords)
+        except ValueError as error:  # such as an endpoint that is no URL, which boto3 quotes with its password
+            cause = printable(without_passwords(str(error)))
+            raise UsageError(f"boto3 refuses the settings for S3: {cause}. Correct them, and run again.") from None
+
+    def _anonymous_gcs_client(self) -> Any:
+        from google.cloud import storage
+
+        _anonymous.add((self.key, "gs"))
+        return storage.Client.create_anonymous_client()
 
 
 class Page(NamedTuple):
@@ -109,6 +136,15 @@ class ObjectFolder(Folder):
                 raise self._no_bucket() from error
             raise
 
+    def _fault(self, verb: str, name: str, error: Exception) -> StorageError:
+        scheme = self.root.partition("://")[0]
+        if (self.clients.key, scheme) in _anonymous and _is_denial(error):
+            return StorageError(
+                f"Could not {verb} {quoted(self.url(name))}: no credentials were found, and the bucket does not allow "
+                f"that without any. {_HOW_TO_SIGN_IN[scheme]}. In a remote job, the workers need credentials too."
+            )
+        return StorageError(without_passwords(str(super()._fault(verb, name, error))))
+
     def _no_bucket(self) -> StorageError:
         return StorageError(f"The bucket of {quoted(self.root)} does not exist. Check its name, or create it.")
 
@@ -118,6 +154,14 @@ class ObjectFolder(Folder):
     @abc.abstractmethod
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         """With `after`, the listing starts at that key or just past it."""
+
+
+def _is_denial(error: Exception) -> bool:
+    """Tells without importing either SDK, since a reader may have only one of them."""
+    response = getattr(error, "response", None)
+    of_s3 = response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
+    # Google's client answers a 401 by refreshing its credentials, and fails there if it is anonymous.
+    return (of_s3 or getattr(error, "code", None)) in (401, 403) or type(error).__name__ == "InvalidOperation"
 
 
 def _is_within(share: Share, name: str) -> bool:

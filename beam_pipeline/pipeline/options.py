@@ -37,16 +37,20 @@ class BeamClients(Clients):
         return cls(options=json.dumps(given))
 
     def s3(self) -> Any:
-        import boto3
         from apache_beam.io.aws.clients.client_options import get_client_kwargs
 
         options = self._parsed().view_as(views.S3Options)
-        keywords = get_client_kwargs(options, views.S3Options)
-        return boto3.Session().client("s3", api_version=options.s3_api_version, **keywords)
+        return self._s3_client(api_version=options.s3_api_version, **get_client_kwargs(options, views.S3Options))
 
     def gcs(self) -> Any:
+        import google.auth
         from apache_beam.io.gcp.gcsio import create_storage_client
+        from google.auth.exceptions import DefaultCredentialsError
 
+        try:
+            google.auth.default()
+        except DefaultCredentialsError:  # Beam would look four more times, and sleep for half a minute in between
+            return self._anonymous_gcs_client()
         return create_storage_client(self._parsed())
 
     def _parsed(self) -> PipelineOptions:
