@@ -97,9 +97,9 @@ class Cluster:
         words = [SCRIPT, built.input, built.output, f"--environment_config=localhost:{self.pool_port}", *options]
         return words, os.environ | {"FLINK_MASTER": self.master, "PARALLELISM": str(self.slots)}
 
-    def build(self, built, *options):
+    def build(self, built, *options, **variables):
         words, env = self.script(built, *options)
-        return subprocess.run(words, env=env, capture_output=True, text=True, timeout=400)
+        return subprocess.run(words, env=env | variables, capture_output=True, text=True, timeout=400)
 
     @contextlib.contextmanager
     def building(self, built, *options):

@@ -45,13 +45,13 @@ def running(*words, **options):
 
 
 def processes_of_session(session):
-    """The command lines of what a process that `running` started, and all that it started, still runs."""
-    found = []
+    """The command lines, by id, of what a process that `running` started, and all that it started, still runs."""
+    found = {}
     for status in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             state, _, _, owner = status.read_text().rpartition(")")[2].split()[:4]
             if int(owner) == session and state != "Z":
-                found.append(status.with_name("cmdline").read_text())
+                found[int(status.parent.name)] = status.with_name("cmdline").read_text()
     return found
 
 
@@ -151,9 +151,14 @@ def children(pid, module=""):
     return [int(child) for child in found if module in _from_proc(Path.read_text, f"/proc/{child}/cmdline", "")]
 
 
+def network(pid):
+    """The identity of a process's network namespace; None if it has gone."""
+    return _from_proc(os.readlink, f"/proc/{pid}/ns/net", None)
+
+
 def sockets(pid):
     """The state of each TCP and UDP socket that a process holds. 0A is listening."""
     held = {_from_proc(os.readlink, f"/proc/{pid}/fd/{fd}", "") for fd in _from_proc(os.listdir, f"/proc/{pid}/fd", [])}
-    tables = (_from_proc(Path.read_text, f"/proc/net/{name}", "") for name in ("tcp", "tcp6", "udp", "udp6"))
+    tables = (_from_proc(Path.read_text, f"/proc/{pid}/net/{name}", "") for name in ("tcp", "tcp6", "udp", "udp6"))
     rows = [line.split() for table in tables for line in table.splitlines()[1:]]
     return {name: row[3] for row in rows if (name := f"socket:[{row[9]}]") in held}

@@ -174,9 +174,11 @@ def test_ctrl_c_leaves_a_job_on_the_cluster_its_lease(cluster, small):
 def test_a_cluster_that_takes_no_jars_gets_the_job_from_a_job_server(small, tmp_path_factory, tmp_path):
     remote = kit.Built(small.input, tmp_path / "remote")
     with flink_cluster.session_cluster(tmp_path_factory.mktemp("flink"), {"web.submit.enable": False}) as cluster:
-        refused = cluster.build(remote, "--no-wait")
+        unasked = cluster.build(remote)
+        assert unasked.returncode == 2 and "takes no jars" in unasked.stderr and "OPEN_PORTS=1" in unasked.stderr
+        refused = cluster.build(remote, "--no-wait", OPEN_PORTS="1")
         assert refused.returncode == 2 and "web.submit.enable" in refused.stderr and not remote.output.exists()
-        result = cluster.build(remote, *kit.SMALL_FLAGS)
+        result = cluster.build(remote, *kit.SMALL_FLAGS, OPEN_PORTS="1")
     assert result.returncode == 0, result.stderr
     assert_same(remote, small)
 

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import flink_cluster
 import kit
@@ -34,11 +35,20 @@ def script(tmp_path):
     return start
 
 
-def test_ctrl_c_frees_the_output_and_the_next_run_gives_the_local_bytes(script, small, tmp_path):
+def assert_confined(session):
+    """Java and the worker pool listen, and every process of the run is in one network, which has no route out."""
+    processes = servers.processes_of_session(session)
+    listening = [words for pid, words in processes.items() if "0A" in servers.sockets(pid).values()]
+    assert all(any(name in words for words in listening) for name in ("java", "worker_pool.py"))
+    assert set(map(servers.network, processes)) - {None} == {servers.network(session)} != {servers.network(os.getpid())}
+    assert not Path(f"/proc/{session}/net/route").read_text().splitlines()[1:]
+
+
+def test_a_run_is_confined_ctrl_c_frees_the_output_and_the_next_run_gives_the_local_bytes(script, small, tmp_path):
     remote = kit.Built(small.input, tmp_path / "my dataset")
     with script(remote.input, remote.output, *kit.SMALL_FLAGS) as process:
         servers.wait_for((remote.output / "lease.json").exists, 300)
-        assert any("java" in words for words in servers.processes_of_session(process.pid))
+        assert_confined(process.pid)
         os.killpg(process.pid, signal.SIGINT)
         printed, _ = process.communicate(timeout=60)
     assert process.returncode == 1 and "Interrupted. The last published version is whole" in printed
@@ -47,6 +57,7 @@ def test_ctrl_c_frees_the_output_and_the_next_run_gives_the_local_bytes(script, 
         printed, _ = process.communicate(timeout=400)
     assert process.returncode == 0, printed
     assert remote.shard_bytes == small.shard_bytes and not (remote.output / "work").exists()
+    assert {path.stat().st_uid for path in remote.output.rglob("*")} == {os.getuid()}
 
 
 def test_workers_get_beams_storage_options_and_their_keys_from_the_environment(script, small, tmp_path):
@@ -57,7 +68,7 @@ def test_workers_get_beams_storage_options_and_their_keys_from_the_environment(s
             client.upload_file(file, "bucket", f"in/{file.relative_to(small.input)}")
         flags = [f"--s3_endpoint_url=http://127.0.0.1:{port}", "--s3_region_name=us-east-1"]
         flags += [f"--transform-temp={tmp_path}/shared"]
-        variables = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+        variables = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "OPEN_PORTS": "1"}
         with script("s3://bucket/in", "s3://bucket/out", *kit.SMALL_FLAGS, *flags, **variables) as process:
             printed, _ = process.communicate(timeout=400)
         assert process.returncode == 0, printed

@@ -1,5 +1,6 @@
 """The files in launch/, as far as they can be checked without a cluster."""
 
+import errno
 import importlib.metadata
 import json
 import os
@@ -55,6 +56,8 @@ def test_flink_sh_refuses_what_cannot_work_before_it_starts_anything(tmp_path):
     for settings, flags, status, words in (
         ({}, ["--no-wait"], 2, "--no-wait needs a cluster"),
         ({"PARALLELISM": "two"}, [], 2, "PARALLELISM must"),
+        ({"OPEN_PORTS": "yes"}, [], 2, "OPEN_PORTS must"),
+        ({}, ["--masks=s3://bucket/masks"], 2, "must reach 's3://bucket/masks'. Beam's servers would take jobs"),
         ({"FLINK_MASTER": f"127.0.0.1:{port}"}, [], 1, f"No Flink answers at '127.0.0.1:{port}'"),
     ):
         env = os.environ | {"FLINK_MASTER": "", "TMPDIR": str(tmp_path)} | settings
@@ -62,6 +65,55 @@ def test_flink_sh_refuses_what_cannot_work_before_it_starts_anything(tmp_path):
         result = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == status and words in result.stderr and len(result.stderr.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "need"),
+    [
+        ("in out --table=labels.csv --include=s3://* --s3_endpoint_url=http://127.0.0.1:1", ""),
+        ("in out --help", ""),
+        ("in out --resolutoin=3", ""),
+        ("s3://bucket/in out", "'s3://bucket/in'"),
+        ("in gs://bucket/out", "'gs://bucket/out'"),
+        ("in out --table gs://bucket/labels.csv", "'gs://bucket/labels.csv'"),
+        ("in out --annotations=s3://bucket/coco.json", "'s3://bucket/coco.json'"),
+        ("in out --transform-temp=gs://bucket/temp", "'gs://bucket/temp'"),
+        ("in out -- --temp_location gs://bucket/temp", "'gs://bucket/temp'"),
+        ("in out --flink_master=127.0.0.1:1", "the server in --flink_master"),
+    ],
+)
+def test_what_a_run_needs_the_network_for(words, need, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(LAUNCH / "flink/needs_network.py"))["main"](words.split())
+    assert capsys.readouterr().out == f"{need}\n" and not list(tmp_path.iterdir())
+
+
+def test_a_table_that_only_the_stored_settings_name_needs_the_network(tmp_path):
+    output = shutil.copytree(kit.ROOT / "tests/format2_labels/dataset", tmp_path / "out")
+    for path in (output / "manifest.json", *output.glob("versions/*.json")):
+        manifest = json.loads(path.read_text())
+        manifest["settings"]["table"] = ["s3://bucket/labels.csv"]
+        path.write_text(json.dumps(manifest))
+    network_need = runpy.run_path(str(LAUNCH / "flink/needs_network.py"))["network_need"]
+    assert network_need([str(tmp_path / "in"), str(output)]) == "'s3://bucket/labels.csv'"
+
+
+def test_without_namespaces_the_command_is_refused_and_not_run(capsys, monkeypatch):
+    def forbidden(kinds):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    main = runpy.run_path(str(LAUNCH / "flink/confine.py"))["main"]
+    monkeypatch.setitem(main.__globals__, "_unshare", forbidden)
+    with pytest.raises(SystemExit, match="2"):
+        main("no-such-command")
+    assert re.search("not permitted.*OPEN_PORTS=1", capsys.readouterr().err)
+
+
+def test_the_kubernetes_files_say_what_their_network_policy_needs_and_give_workers_keys():
+    for path in (LAUNCH / "kubernetes").iterdir():
+        text = path.read_text()
+        assert re.search("NetworkPolicy.*network plugin enforces", text.partition("apiVersion")[0], re.DOTALL)
+        assert "secretRef: {name: beam-pipeline-storage, optional: true}" in text
 
 
 @pytest.mark.parametrize("status", [0, 1])

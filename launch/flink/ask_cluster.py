@@ -4,6 +4,7 @@ import sys
 
 import requests
 
+from beam_pipeline.credentials import without_passwords
 from beam_pipeline.text import quoted
 
 
@@ -13,9 +14,8 @@ def main(master: str) -> None:
         config = requests.get(f"{url.rstrip('/')}/v1/config", timeout=30).json()
         print(".".join(config["flink-version"].split(".")[:2]), config["features"]["web-submit"])
     except (requests.RequestException, KeyError):
-        sys.exit(
-            f"flink.sh: No Flink answers at {quoted(master)}. FLINK_MASTER is the HOST:PORT of its REST interface."
-        )
+        shown = quoted(without_passwords(master))
+        sys.exit(f"flink.sh: No Flink answers at {shown}. FLINK_MASTER is the HOST:PORT of its REST interface.")
 
 
 if __name__ == "__main__":

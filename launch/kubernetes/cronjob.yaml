@@ -1,4 +1,5 @@
 # A nightly build on the cluster of flink-session.yaml.
+# Its pod listens while it uploads the job. That file's NetworkPolicy covers it, if the network plugin enforces it.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -30,6 +31,8 @@ spec:
                 - --environment_type=EXTERNAL
                 - --environment_config=localhost:50000
                 - --sdk_location=container
+              envFrom: # keys go here and never into args, which Flink's web interface shows
+                - secretRef: {name: beam-pipeline-storage, optional: true}
               resources:
                 requests: {cpu: "1", memory: 2Gi}
               volumeMounts:

@@ -1,6 +1,11 @@
 # A Flink session cluster with a Beam worker pool beside each task manager.
 # Replace beam-pipeline:1 with your image, built from launch/Dockerfile.
 # docs/scale.md, "A cluster of your own", explains the memory and restart settings.
+#
+# Flink and Beam run any job that reaches them, and only the NetworkPolicy at the end keeps other pods away. Kubernetes
+# accepts that policy and ignores it, without a warning, unless the cluster's network plugin enforces policies. Check
+# that yours does: from a pod without the label app=flink, flink-jobmanager:8081 must not answer. If it answers, apply
+# this file only to a cluster in which you trust every pod, and every machine that can reach a pod.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -52,6 +57,7 @@ spec:
     metadata:
       labels: {app: flink, component: jobmanager}
     spec:
+      automountServiceAccountToken: false # a job has no business with the Kubernetes API
       containers:
         - name: jobmanager
           image: flink:1.20
@@ -73,6 +79,7 @@ spec:
     metadata:
       labels: {app: flink, component: taskmanager}
     spec:
+      automountServiceAccountToken: false
       containers:
         - name: taskmanager
           image: flink:1.20
@@ -83,7 +90,9 @@ spec:
             requests: {cpu: 500m, memory: 3Gi}
         - name: worker-pool
           image: beam-pipeline:1
-          command: [python, worker_pool.py, --port=50000]
+          command: [python, worker_pool.py, --port=50000] # on the pod's loopback only
+          envFrom: # for S3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless the pod has a role
+            - secretRef: {name: beam-pipeline-storage, optional: true}
           resources:
             requests: {cpu: "2", memory: 4Gi}
           volumeMounts:
@@ -93,6 +102,7 @@ spec:
           persistentVolumeClaim: {claimName: beam-pipeline-data}
 ---
 # Neither Flink nor Beam asks who is calling, so only these pods may reach them.
+# This has no effect unless the network plugin enforces it. See the top of this file.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
