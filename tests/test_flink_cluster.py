@@ -1,6 +1,7 @@
 """The job on a real Flink session cluster."""
 
 import os
+import shutil
 import signal
 
 import annotated
@@ -10,7 +11,7 @@ import labelled
 import pytest
 import servers
 
-from beam_pipeline import BuildResult, build
+from beam_pipeline import BuildResult, build, release
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
@@ -156,6 +157,15 @@ def test_a_refusal_comes_back_as_itself_without_waiting_for_restarts(cluster, tm
     assert cluster.jobs()[-1]["state"] == "CANCELED"
     assert result.returncode == 1 and result.stderr.splitlines()[1:] == local.stderr.splitlines()[-1:]
     assert not (tmp_path / "out/lease.json").exists()
+
+
+def test_workers_of_another_release_refuse_the_job_before_it_writes(cluster, small, tmp_path):
+    edited = shutil.copytree(kit.ROOT / "beam_pipeline", tmp_path / "edited/beam_pipeline")
+    (edited / "errors.py").write_text((edited / "errors.py").read_text() + "\n")
+    before = kit.snapshot(small.output)
+    result = cluster.build(small, "--rebuild", PYTHONPATH=str(edited.parent))
+    assert result.returncode == 1 and f"a worker has {release.identity()}. Install the same" in result.stderr
+    assert kit.snapshot(small.output) | {"work": False} == before | {"work": False}
 
 
 def test_ctrl_c_leaves_a_job_on_the_cluster_its_lease(cluster, small):

@@ -18,7 +18,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from beam_pipeline import BuildDataset, BuildError, __version__, release
 from beam_pipeline.pipeline import opening, same_release
-from beam_pipeline.pipeline.failures import is_refusal, our_errors
+from beam_pipeline.pipeline.failures import our_errors
 from beam_pipeline.pipeline.request import Request
 
 
@@ -41,14 +41,12 @@ def job(tmp_path_factory):
 
 
 def functions(graph):
-    """The pickled function of each step, by the step's name."""
-    found = {}
-    for step in graph.components.transforms.values():
-        if step.spec.urn == common_urns.primitives.PAR_DO.urn:
-            found[step.unique_name] = protos.ParDoPayload.FromString(step.spec.payload).do_fn.payload
-        elif step.spec.urn == common_urns.composites.COMBINE_PER_KEY.urn:
-            found[step.unique_name] = protos.CombinePayload.FromString(step.spec.payload).combine_fn.payload
-    return {name: function for name, function in found.items() if function}  # a few are built into Beam
+    """The pickled DoFn of each step, by the step's name. A few are built into Beam, and have none."""
+    steps = [
+        step for step in graph.components.transforms.values() if step.spec.urn == common_urns.primitives.PAR_DO.urn
+    ]
+    found = {step.unique_name: protos.ParDoPayload.FromString(step.spec.payload).do_fn.payload for step in steps}
+    return {name: function for name, function in found.items() if function}
 
 
 def test_the_identity_follows_the_source_and_nothing_else(copy):
@@ -72,10 +70,14 @@ def test_every_step_of_the_build_refuses_another_release(job, monkeypatch):
     assert len(steps) > 60 and any("AnalyzeDataset" in name for name in steps)
     stored_again = pickler.dumps(pickler.loads(steps["BuildDataset/Build/Publish/Commit"]))
     monkeypatch.setattr(same_release, "RELEASE", "9.0.0+abc")
-    pickler.loads(steps.pop("Own"))
+    pickler.loads(steps.pop("Own"))[0].process("the user's own step runs")
     for function in (*steps.values(), stored_again):
-        with pytest.raises(BuildError, match=rf"job has {re.escape(release.identity())}, and a worker has 9.0.0\+abc"):
-            pickler.loads(function)
+        do_fn = pickler.loads(function)[0]
+        for work in (do_fn.process, do_fn.finish_bundle):
+            with pytest.raises(
+                BuildError, match=re.escape(f"job has {release.identity()}, and a worker has 9.0.0+abc")
+            ):
+                work()
 
 
 def test_the_job_stops_before_it_writes(job, monkeypatch):
@@ -88,15 +90,24 @@ def test_the_job_stops_before_it_writes(job, monkeypatch):
 
 
 def test_a_worker_that_has_no_check_of_its_own_refuses_too(job, copy):
-    """It also lacks the step's function, whose absence must not hide the reason."""
+    """It also lacks the second step's function, and then logs the reason before it fails to load that step."""
     for name in ("release.py", "pipeline/same_release.py", "pipeline/publishing.py"):
         (copy / name).unlink()
-    load = "import sys; from apache_beam.internal import pickler; pickler.loads(sys.stdin.read())"
-    function = functions(job[0])["BuildDataset/Build/Publish/Commit"].decode()
+    program = """
+import sys, pytest
+from apache_beam.internal import pickler
+from beam_pipeline import BuildError
+first, second = sys.stdin.read().split()
+print(pytest.raises(BuildError, pickler.loads(first)[0].process).value)
+pickler.loads(second)
+"""
+    steps = functions(job[0])
+    words = b" ".join(steps[f"BuildDataset/Build/{name}"] for name in ("OpenOutput/Name", "Publish/Commit")).decode()
     worker = subprocess.run(
-        [sys.executable, "-c", load], input=function, cwd=copy.parent, capture_output=True, text=True
+        [sys.executable, "-c", program], input=words, cwd=copy.parent, capture_output=True, text=True
     )
-    assert "a worker has an earlier one. Install the same release" in worker.stderr and is_refusal(worker.stderr)
+    reason = "a worker has an earlier one. Install the same release"
+    assert reason in worker.stdout and worker.stderr.count(reason) == 2 and "ModuleNotFoundError" in worker.stderr
 
 
 def test_a_job_that_names_no_release_is_refused(tmp_path):

@@ -5,8 +5,8 @@ A graph holds its functions by name, so a worker would run whatever code it has 
 
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.pipeline import AppliedPTransform
-from apache_beam.transforms.ptransform import PTransformWithSideInputs
 
 from beam_pipeline import release
 from beam_pipeline.errors import BuildError
@@ -22,11 +22,11 @@ _MISMATCH = "Workers must have the job's release of beam-pipeline. The job has {
 
 
 def guard_steps(step: AppliedPTransform) -> None:
-    """Puts a `ReleaseCheck` into the function of a step, and of all steps inside it, TF Transform's among them."""
-    if isinstance(step.transform, PTransformWithSideInputs):
-        function = step.transform.fn
+    """Puts a `ReleaseCheck` into the DoFn of a step, and of all steps inside it, TF Transform's among them."""
+    if isinstance(step.transform, beam.ParDo):
+        do_fn = step.transform.fn
         # In first place, so that it is loaded before anything that another release may lack.
-        function.__dict__ = {"release_check": ReleaseCheck()} | vars(function)
+        do_fn.__dict__ = {"release_check": ReleaseCheck(do_fn)} | vars(do_fn)
     for part in step.parts:
         guard_steps(part)
 
@@ -38,20 +38,38 @@ def check_job(job_release: str) -> None:
 
 
 class ReleaseCheck:
-    """Raises a BuildError when it is unpickled by another release, so before the step that holds it can run."""
+    """When another release unpickles it, it turns its DoFn into one that only raises a BuildError.
+
+    Raising any sooner, even in `start_bundle`, would not do. A worker opens its data channel only after that, and Flink
+    would wait three minutes for it and then report only the timeout.
+    """
+
+    def __init__(self, do_fn: beam.DoFn) -> None:
+        self._do_fn = do_fn
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Beam pickles a nested function with its code, so this runs on a worker that has no such module. It must use
-        # none of this module's names but by importing them.
-        def load(job_release: str, unknown: str, message: str) -> Any:
+        # none of this module's own names but by importing them.
+        def load(do_fn: Any, job_release: str, unknown: str, template: str) -> Any:
             import importlib.util
+            import logging
 
             from beam_pipeline.errors import BuildError
 
             name = "beam_pipeline.pipeline.same_release"
             module: Any = importlib.import_module(name) if importlib.util.find_spec(name) else None
-            if (own := module.RELEASE if module else unknown) != job_release:
-                raise BuildError(message.format(job=job_release, worker=own))
-            return module.ReleaseCheck()  # a runner may load the graph and store it again
+            if (own := module.RELEASE if module else unknown) == job_release:
+                return module.ReleaseCheck(do_fn)  # a runner may load the graph and store it again
+            message = template.format(job=job_release, worker=own)
+            logging.getLogger(name).error(message)  # in case the rest of the step fails to load
 
-        return load, (RELEASE, _UNKNOWN, _MISMATCH + REMEDY)
+            def refuse(*args: Any, **named: Any) -> None:
+                raise BuildError(message)
+
+            class Refusing(beam.DoFn):
+                process = finish_bundle = property(lambda _: refuse)  # outranks the `process` that a Map has set
+
+            do_fn.__class__ = Refusing
+            return None
+
+        return load, (self._do_fn, RELEASE, _UNKNOWN, _MISMATCH + REMEDY)
