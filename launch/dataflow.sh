@@ -4,7 +4,7 @@
 #   PROJECT  the Google Cloud project's id
 #   REGION   such as europe-west4
 #   BUCKET   gs://NAME[/PREFIX], for staging and temporary files
-#   IMAGE    optional: an image built from launch/Dockerfile, with .venv's Python. Else each worker installs the project.
+#   IMAGE    optional: an image from launch/Dockerfile, with .venv's Python. Else each worker installs the project.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 if (($# < 2)); then
