@@ -23,7 +23,7 @@ def test_no_other_private_name_is_used():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute)
         and re.match("_[a-z]", node.attr)
-        and ast.unparse(node.value) not in ("self", "cls", "other")
+        and ast.unparse(node.value) not in ("self", "cls", "other", "super()")
     }
     of_torch_and_lightning = {"_new_shared", "_checkpoint_connector", "_loaded_checkpoint"}  # frameworks/ runs these
     of_beam = {"_jobs", "_flink_job_id", "_underlying_runner"}  # test_secrets.py runs the last
