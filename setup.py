@@ -16,6 +16,7 @@ setup(
     package_data={"beam_pipeline": ["py.typed"], "beam_pipeline.report": ["*.html", "*.css"]},
     install_requires=[
         "apache-beam[gcp,aws]>=2.78,<3",
+        "boto3>=1.35.2,<2",  # the first whose put_object takes IfNoneMatch
         "tensorflow>=2.21,<2.22",
         "tensorflow-transform>=1.21,<1.22",
         "numpy>=2,<3",

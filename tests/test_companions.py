@@ -14,6 +14,7 @@ from labelled import draw, planned, write
 from beam_pipeline import BuildError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.plan import preview
+from beam_pipeline.sources.companions import family, original_of
 
 
 def reasons(root, **options):
@@ -34,6 +35,12 @@ def test_a_backup_is_ignored(tmp_path, ending):
     ]
     assert images(tmp_path, exclude="*.JPG") == ["a/2.jpg"]
     assert f"a/22.05.JPG{ending}" in images(tmp_path, exclude="!22*")
+
+
+@pytest.mark.parametrize("name", ["a/22.05.png", "a/scan.v2", "scan", "1_mask.png"])
+@pytest.mark.parametrize("ending", ["~", ".bak"])
+def test_a_backup_meets_its_original_in_the_shuffle(name, ending):
+    assert original_of(name + ending) == name and family(name + ending) == family(name)
 
 
 def test_photos_with_like_names_are_no_backups(tmp_path):
@@ -70,12 +77,20 @@ def test_masks_beside_their_images_are_never_images(tmp_path, folder, mask):
 def test_masks_are_left_out_whatever_gives_the_labels(tmp_path):
     draw(tmp_path, "a/x_1_image.png a/x_1_mask.png a/x_2.jpg a/x_2_mask.png")
     write(tmp_path, "a/x_2.txt", "A cat")
-    table = write(tmp_path, "t.csv", "file,x", *(f"{path.name},1" for path in tmp_path.glob("a/*g")))
-    for options in ({"captions": True}, {"table": table, "column": "label=x"}, {"label_pattern": "(x)_"}):
+    table = write(tmp_path, "t.csv", "file,x", "x_1_image.png,1", "x_2.jpg,1")
+    for options in ({"captions": True}, {"table": table, "column": "label=x"}):
         assert images(tmp_path, **options) == ["a/x_1_image.png", "a/x_2.jpg"]
         assert (
             "Left out as the masks of other images: 2 files" in preview(open_folder(tmp_path), options)["warnings"][0]
         )
+
+
+def test_a_row_or_a_pattern_that_would_label_a_mask_is_a_question(tmp_path):
+    table = write(draw(tmp_path, "x1.png x1_mask.png"), "t.csv", "file,x", "x1.png,bare", "x1_mask.png,masked")
+    for options in ({"table": table, "column": "label=x"}, {"label_pattern": "(x)"}):
+        with pytest.raises(BuildError, match=r"'x1_mask.png'.* --exclude '\*_mask\*'"):
+            planned(tmp_path, **options)
+        assert [len(images(tmp_path, exclude=pattern, **options)) for pattern in ("*_mask*", "!*_mask*")] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -84,6 +99,9 @@ def test_masks_are_left_out_whatever_gives_the_labels(tmp_path):
         ("a/1.jpg a/1_mask.jpg", "*_mask*"),
         ("1_photo.png 1_gt.png", "*_gt*"),
         ("images/1.jpg masks/2.png", "masks/"),
+        ("cat/1.jpg cat/masks/2.png", "masks/"),
+        ("cat/1.jpg cat_masks/2_mask.png", "*_mask*"),
+        ("leftImg8bit/a_leftImg8bit.png gtFine/a_gtFine_labelIds.png", "*_gtFine_labelIds*"),
         ("train/images/1.jpg train/ground_truth/1x.png", "ground_truth/"),
     ],
 )
@@ -92,7 +110,7 @@ def test_what_only_seems_to_be_a_mask_is_a_question_with_a_table_too(tmp_path, p
     options = {"table": write(draw(tmp_path, paths), "t.csv", "file,x", f"{photo},1"), "column": "values=x"}
     assert images(tmp_path, **options) == [photo]
     with pytest.raises(BuildError, match=f"such as '{mask}' seem to be masks.* --exclude '!{re.escape(advice)}'"):
-        planned(tmp_path, unlisted="unlabelled", **options)
+        planned(tmp_path, unlisted="unlabelled", label="none", **options)
     assert len(images(tmp_path, unlisted="unlabelled", exclude=f"!{advice}", **options)) == 2
 
 
@@ -104,6 +122,8 @@ def test_what_only_seems_to_be_a_mask_is_a_question_with_a_table_too(tmp_path, p
         "cars/mustang.jpg cars/mustang_gt.jpg cars/1.jpg cars/2.jpg cars/3.jpg",
         "train/mask/1.png train/no_mask/1.png train/mask/2_mask.png",
         "a/damask.png a/da.png",
+        "with_mask_1.jpg without_mask_100.jpg",
+        "a/song_seg1.png a/song.png",
     ],
 )
 def test_photos_with_such_words_are_images(tmp_path, paths):
@@ -158,10 +178,12 @@ def test_an_archive_of_namesakes_or_of_archives_is_refused_and_so_is_one_that_ca
     pack(tmp_path / "b.tar", {"n01.tar": b"x"})
     kit.put(tmp_path, "c.zip", whole.read_bytes()[:-30])
     kit.put(tmp_path, "d.rar", b"Rar!\x1a\x07\x00" + bytes(100))
-    with pytest.raises(BuildError, match=r"4 archives .* 'a.zip', 'b.tar', 'c.zip' and 1 more"):
+    kit.put(tmp_path, "e.zip", bytes(2000))
+    pack(tmp_path / "f.zip", {"x" * 300 + ".jpg": b"x"})
+    with pytest.raises(BuildError, match=r"6 archives .* 'a.zip', 'b.tar', 'c.zip' and 3 more"):
         planned(tmp_path)
     shutil.rmtree(tmp_path / "cat")
-    with pytest.raises(BuildError, match="4 archives"):
+    with pytest.raises(BuildError, match="6 archives"):
         planned(tmp_path)
 
 
@@ -180,6 +202,7 @@ def test_the_archive_that_was_unpacked_is_a_sidecar(tmp_path, name, folder, pref
     pack(tmp_path / name, contents(tmp_path / folder, prefix) | {"__MACOSX/._1.jpg": b"x"})
     (tmp_path / "caf\u00e9/000.png").unlink()
     assert len(images(tmp_path)) == 9 and reasons(tmp_path)[name] == "sidecar"
+    assert f"A few images of '{name}' are not beside it" in preview(open_folder(tmp_path), {})["warnings"][0]
 
 
 def test_an_archive_without_images_is_a_sidecar(tmp_path):

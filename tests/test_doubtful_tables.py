@@ -40,6 +40,9 @@ def test_a_last_class_may_be_in_another_table_and_a_last_tag_may_not_be_cut(root
     assert given(root, table=tables, column="label=label")["3.jpg"] == "cat"
     with pytest.raises(BuildError, match="its tag 'ind' is in no other row but is the start of 'indoor'"):
         read(root, "id,tags\n1,cat|indoor\n2,dog|ind", tags="tags")
+    for role, rows in (("group", "1,p22\n2,p2"), ("split", "1,train\n2,te")):
+        with pytest.raises(BuildError, match=f"its {role} '..' is in no other row"):
+            read(root, f"id,x\n{rows}", **{role: "x"})
 
 
 def many(root, header, row, count=100):
@@ -71,6 +74,11 @@ def test_faces_and_one_shot_sets_build(root, header, rest):
         return f"{number:03d},p{number}" + rest.format(split=("train", "test")[number % 2], half=number % 2 + 1)
 
     assert len(set(given(root, table=many(root, header, row), column={"label": header.split(",")[1]}).values())) == 100
+
+
+def test_names_are_no_ids(root):
+    table = many(root, "file,name,sex", lambda at: f"{at:03d},{chr(65 + at // 10)}{chr(97 + at % 10)},{'fm'[at % 2]}")
+    assert len(set(given(root, table=table, column="label=name").values())) == 100
 
 
 def test_sentences_are_no_tags(root):

@@ -158,8 +158,9 @@ print({{"tensorflow", "torch", "pyarrow"}} & sys.modules.keys())
         ("plan {input}", 0, []),
     ],
 )
-def test_quick_commands_load_nothing_heavy(small, words, status, also_absent):
-    arguments = [word.format(**vars(small)) for word in words.split()]
+def test_quick_commands_load_nothing_heavy(small_original, words, status, also_absent):
+    folders = {"input": small_original / "images", "output": small_original / "dataset"}  # a copy's files would be new
+    arguments = [word.format(**folders) for word in words.split()]
     report = f"print([name for name in {['tensorflow', 'apache_beam', *also_absent]} if name in sys.modules])"
     code = f"from beam_pipeline.cli.main import main\ntry: sys.exit(main({arguments}))\nfinally: {report}"
     result = run_without([], code)

@@ -6,7 +6,7 @@ import shutil
 import annotated
 import kit
 import pytest
-from labelled import scans, write, write_scans
+from labelled import draw, scans, write, write_scans
 
 from beam_pipeline import BuildError, build
 from beam_pipeline.filesystems import open_folder
@@ -98,6 +98,19 @@ def test_lost_images_and_lost_targets_add_up(built):
         plan_update(built)
 
 
+def test_images_that_turn_out_to_be_masks_count_as_lost_and_so_do_split_cells_under_a_train_folder(tmp_path):
+    names = [f"train_images/mask_{at}.png" for at in range(4)]
+    built = kit.Built(draw(tmp_path / "in", names), tmp_path / "out")
+    table = write(built.input, "a.csv", "file,set", *(f"{name},val" for name in names))
+    build(built.input, built.output, table=table, column="split=set")
+    write(built.input, "a.csv", "file,set", *(f"{name}," for name in names))
+    with pytest.raises(BuildError, match="4 of the 4 images that had a split"):
+        plan_update(built)
+    draw(built.input, [name.replace("mask_", "") for name in names])
+    with pytest.raises(BuildError, match=r"4 of the dataset's 4 images .* now count as masks"):
+        plan_update(built, table="")
+
+
 def test_lost_yolo_labels_need_confirming(tmp_path):
     built = kit.Built(tmp_path / "in", tmp_path / "out")
     build(built.input, built.output, **annotated.yolo(built.input, annotated.scenes(8)))
@@ -157,9 +170,12 @@ def test_the_summary_names_the_patterns_that_went_and_the_images_that_came_back(
     assert "'cat/000.png', 'cat/001.jpg'" in warnings[0] and "'cat/000.png', 'cat/001.jpg'" in warnings[1]
 
 
-def test_a_dataset_whose_classes_are_spelled_as_floats_keeps_them(built):
-    manifest = dataclasses.replace(versions.load(open_folder(built.output)), classes=["cat", "2.0"])
+def test_a_dataset_whose_classes_and_tags_are_spelled_as_floats_keeps_them(built):
+    manifest = dataclasses.replace(
+        versions.load(open_folder(built.output)), classes=["cat", "2.0"], tags=["a", "b", "3.0"]
+    )
     kit.store_manifest(built, manifest.to_bytes().decode())
-    text = (built.input / "labels.csv").read_text().replace("0,cat", "0,2.0").replace("1,cat", "1,2")
+    text = (built.input / "labels.csv").read_text().replace("0,cat", "0,2.0").replace("1,cat,a|b", "1,2,3")
     write(built.input, "labels.csv", text)
-    assert plan_update(built).dataset.classes == ["cat", "2.0"]
+    dataset = plan_update(built).dataset
+    assert (dataset.classes, dataset.tags) == (["cat", "2.0"], ["a", "b", "3.0"])

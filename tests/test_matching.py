@@ -112,13 +112,21 @@ def test_numbers_that_name_other_files_than_a_column_of_names_are_a_question(roo
         labels(draw(root, "1.jpg 1_m.png"), "1,1_m.png,x", header="id,other,label")
 
 
-@pytest.mark.parametrize(("own", "other"), [("train", "test"), ("train_images", "TestImages"), ("a/train", "a/val")])
+@pytest.mark.parametrize(("own", "other"), [("train", "test"), ("train_images", "TestImages"), ("a/train", "a/test")])
 @pytest.mark.parametrize("ending", ["", ".jpg"])
 def test_a_row_of_train_csv_takes_no_image_of_another_split(root, own, other, ending):
     draw(root, f"{own}/1.jpg {own}/2.jpg {other}/1.jpg {other}/3.jpg")
     rows = [f"{number}{ending},cat" for number in (1, 2, 3)]
     assert labels(root, *rows, name="train.csv") == {f"{own}/1.jpg": "cat", f"{own}/2.jpg": "cat"}
     assert labels(root, f"{own}/1.jpg,cat", f"{other}/3.jpg,dog", name="train.csv")[f"{other}/3.jpg"] == "dog"
+
+
+def test_a_row_that_fits_only_an_image_in_val_is_a_question_unless_that_has_a_row(root):
+    draw(root, "train/1.jpg val/2.jpg")
+    with pytest.raises(BuildError, match=r"line 3 of 'train.csv', '2' fits only 'val/2.jpg'"):
+        labels(root, "1,cat", "2,cat", name="train.csv")
+    tables = [root / "train.csv", write(root, "val.csv", "id,label", "2,dog")]
+    assert given(root, table=tables, **LABEL) == {"train/1.jpg": "cat", "val/2.jpg": "dog"}
 
 
 def test_val_csv_may_list_the_images_of_a_train_folder(root):

@@ -21,6 +21,7 @@ def read(root, folders, **options):
         ("trainset", "TESTSET", "test"),
         ("TrainingImages", "valid-2", "val"),
         ("train ", " test", "test"),
+        ("1_train", "2_test", "test"),
         ("train2017", "val", "val"),
         ("chest_train", "chest_test", "test"),
         ("my training photos", "held back for testing", "test"),
@@ -47,6 +48,8 @@ def test_splits_by_any_name(tmp_path, train, other, split):
         "vehicles/train vehicles/bus toys/train",
         "contest/a latest/a strain/a",
         "test1 test2",
+        "200.train/a 251.airplanes",
+        "tube test_tube/glass",
     ],
 )
 def test_classes_stay_classes(tmp_path, folders):
@@ -80,6 +83,8 @@ def test_other_layouts(tmp_path, folders, expected):
         ("train_images/a train_masks/a test_images/a", "beside other folders of images \\('train_masks'"),
         ("cat_train cat_test dog_train dog_test", "'cat_test', 'cat_train' seem to be one class in two splits"),
         ("archive/train/cat archive/test/cat", "Give 'archive' as INPUT"),
+        ("archive/train/cat archive/test", "Give 'archive' as INPUT"),
+        ("rps/rock rps/paper rps-test-set/rock rps-test-set/paper", "'rps', 'rps-test-set' seem to be two splits"),
         ("a/b/train/cat a/b/test/cat", "Give 'a/b' as INPUT"),
         ("cat/train cat/test dog", "'dog' has images in no such folder"),
         ("cat cat/test dog dog/test", "'cat' has images in no such folder"),
@@ -90,6 +95,11 @@ def test_doubtful_layouts_are_a_question_that_has_an_answer(tmp_path, folders, w
     with pytest.raises(BuildError, match=words):
         read(tmp_path, folders.split())
     assert {split for split, _ in read(tmp_path, folders.split(), layout="classes", label="top")} == {"train"}
+
+
+def test_folders_that_give_no_class_are_splits_if_they_come_in_pairs(tmp_path):
+    found = read(tmp_path, ["trainA", "trainB", "testA", "testB"], label="none")
+    assert [split for split, _ in found] == ["train", "train", "test", "test"]
 
 
 def test_layout_splits_leaves_the_others_out(tmp_path):

@@ -173,7 +173,8 @@ def test_assign_labels(folder):
     new, rest, (layout,) = bench.results(*(bench.given(samples) | BEAM.Stage(AssignLabels, bench.run)))
     assert [(sample.split, sample.label) for sample in items(new)] == [("train", "cat"), ("val", "dog")]
     kept, loose = items(rest)
-    assert (layout.kind, kept, loose.reason, loose.change) == ("splits", old, "loose_image", Change("changed", "first"))
+    assert layout.reading.folders.kind == "splits"
+    assert (kept, loose.reason, loose.change) == (old, "loose_image", Change("changed", "first"))
 
 
 def test_find_duplicates(folder):
@@ -207,7 +208,7 @@ def test_plan_buckets(folder):
     layout = bench.given(Layout(Reading(SplitFolders("splits")), frozenset(), bench.request.settings, {}))
     stage = BEAM.Stage(PlanBuckets, bench.run, layout, bench.request.settings)
     samples, (dataset,) = bench.results(*((bench.given(new), bench.given(rest)) | stage))
-    assert dataset == DatasetPlan(["ant", "dog"], [(20, 20), (10, 40)], "splits")
+    assert dataset == DatasetPlan(["ant", "dog"], [(20, 20), (10, 40)], Reading(SplitFolders("splits")))
     assert [sample.placement for sample in items(samples)] == [
         ("train", 0, (1, (0.5, 1.0), (20, 20))),
         ("train", 1, (1, (1.0, 1.0), (10, 40))),

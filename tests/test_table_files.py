@@ -27,6 +27,7 @@ SAVED = {
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "powershell": ("#TYPE Row\n" + CLEAN).replace("\n", "\r\n").encode("utf-16"),
     "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "no last line end": CLEAN.rstrip(),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "semicolons and a decimal comma": SEMICOLONS,
@@ -114,6 +115,8 @@ def test_json_and_parquet_give_what_csv_gives(root):
 def test_the_encoding_is_named_and_a_byte_order_mark_overrules_it(root):
     for encoding in ("cp1252", "utf-8-sig", "utf-16"):
         assert targets(root, CLEAN.encode(encoding), text_encoding="Windows-1252") == EXPECTED
+    with pytest.raises(BuildError, match=r"no byte order mark. Give --text-encoding utf-16-le"):
+        targets(root, CLEAN.encode("utf-16-le"), text_encoding="utf-16")
     for name in ("ansi-ish", "zip", 1252):
         with pytest.raises(UsageError, match="--text-encoding takes a name such as"):
             targets(root, CLEAN, text_encoding=name)
@@ -144,8 +147,8 @@ def test_a_workbook_gives_what_csv_gives(root):
     assert targets(root, saved, "labels.XLSX") == EXPECTED
     with pytest.raises(BuildError, match="more than one sheet with these columns: 'train', 'test'"):
         targets(root, workbook(train=data, test=data), "labels.xlsx")
-    with pytest.raises(BuildError, match=r"row 6 of 'labels.xlsx', 'two' in the column 'age'"):
-        targets(root, workbook(data=[*data[:-1], [None, "0008", "a", "b", "two"]]), "labels.xlsx")
+    with pytest.raises(BuildError, match=r"row 6 of 'labels.xlsx', '#REF!' in the column 'age'"):
+        targets(root, workbook(data=[*data[:-1], [None, "0008", "a", "b", "#REF!"]]), "labels.xlsx")
 
 
 def test_a_workbooks_cells_become_the_text_that_it_shows(root):
@@ -184,6 +187,7 @@ def test_typed_cells_become_the_text_that_was_meant(root):
         ("a.jsonl", '{"id": "0007", "x": 1}\n{"id": "0008",}', "not JSON Lines at line 2"),
         ("a.jsonl", '{"id": "0007", "x": ["a", "b"]}', "line 1 .* a list of 2"),
         ("a.jsonl", '{"id": "0007", "x": {"a": 1}}', "nested"),
+        ("a.jsonl", '{"id": "0007", "x": "a\\u0000"}', "holds a NUL"),
         ("a.jsonl", '{"id": "0007", "x": "\\ud83d"}', "surrogate"),
         ("a.jsonl", '{"id": "0007", "y": 1}', "no column 'x'. It has 'id', 'y'"),
         ("a.parquet", "id,x\n0007,1\n", "cannot be read as Parquet"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from beam_pipeline.format.manifest import has_old_rules
 from beam_pipeline.format.samples import Sample, stable_hash
 from beam_pipeline.pipeline.elements import Inspected, Many, One, Rows, SamplesAndRows, no_files
 from beam_pipeline.pipeline.flow import Flow, Partitions
@@ -48,6 +49,8 @@ def _open(names: ImageNames, run: Run) -> Tables:
         if not before:
             checks.check_label_column(tables)
         tables = [with_path_column(table, names, columns.get(table.name)) for table in tables]
+        if has_old_rules(run.previous):  # by which a table's name does not confine it to a split's folder
+            tables = [replace(table, foreign=()) for table in tables]
         tables = with_tag_divider(tables, before[0]["tag_divider"] if before else None)
         checks.check_last_rows(tables)
         return Tables(tables)

@@ -67,8 +67,11 @@ def _left_out_by_path(samples: Labelled) -> Iterator[tuple[int, Sample]]:
 
 
 def _rest_by_path(samples: Labelled) -> Iterator[tuple[int, Sample]]:
-    with_rows = (sample for sample in samples if sample.left_out or sample.is_removed or sample.source.is_rechecked)
-    return ((stable_hash(sample.path), sample) for sample in with_rows)
+    for sample in samples:
+        if sample.left_out or sample.is_removed:
+            yield stable_hash(sample.path), sample
+        elif sample.source.is_rechecked:
+            yield stable_hash(sample.path), changes.noted(sample)
 
 
 def _write_parts(samples: Finished, run: Run) -> Iterator[table.Part]:

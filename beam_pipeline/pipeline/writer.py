@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from beam_pipeline import __version__
+from beam_pipeline import release
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.reasons import REJECTED
@@ -58,7 +58,7 @@ class Writer:
         """Of everything that decides the shard's bytes."""
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
         settings["is_annotated"] = self.run.settings.is_annotated
-        libraries = [__version__, tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
+        libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
         # `marshal` takes no named tuple.
         images = [(*s.source, s.geometry.size, *s.targets[:-2], *(s.targets.boxes or ())) for s in self.samples]
         images += [(s.path, *s.targets.segmentation) for s in self.samples if s.targets.segmentation]

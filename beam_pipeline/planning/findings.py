@@ -8,7 +8,8 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import OFFLINE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.companions import LIKE_A_CAPTION, NAMED_AS_A_MASK, original_of, pattern_like
+from beam_pipeline.sources.archives import PARTLY_UNPACKED
+from beam_pipeline.sources.companions import LIKE_A_CAPTION, original_of
 from beam_pipeline.sources.selection import Selection
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, printable, quoted, some
@@ -30,7 +31,7 @@ class Findings(Tally):
         for sample in samples:
             if sample.reason in (OFFLINE, "archive"):
                 self._note(sample.reason, sample)
-            elif sample.detail in (LIKE_A_CAPTION, NAMED_AS_A_MASK):
+            elif sample.detail in (LIKE_A_CAPTION, PARTLY_UNPACKED):
                 self._note(sample.detail, sample)
             elif sample.is_image:
                 if original_of(sample.path):
@@ -82,11 +83,10 @@ class Findings(Tally):
     def warnings(self, images: int, settings: Settings, before: Settings | None) -> Iterator[str]:
         if before:
             yield from self._changed_choice(settings, before)
-        if count := self.counts[NAMED_AS_A_MASK]:
-            pattern = pattern_like(self.examples[NAMED_AS_A_MASK][0][0])
+        if self.counts[PARTLY_UNPACKED]:
             yield (
-                f"Left out as the masks of other images: {counted(count, 'file')}, {self._some(NAMED_AS_A_MASK)}. "
-                f"If they are images of their own, take them back with --exclude {quoted('!' + pattern)}."
+                f"A few images of {self._some(PARTLY_UNPACKED)} are not beside it as files, and so not in the dataset. "
+                "Unless you have deleted them, unpack it again."
             )
         if self.counts[LIKE_A_CAPTION] > images / 2 and not (settings.has_text or settings.annotations):
             yield (

@@ -123,7 +123,8 @@ class InputCounts(Tally):
 
     def _check_masks(self, run: Occasion, doubtful: str | None) -> None:
         settings = run.settings
-        if run.has_label_option:
+        has_other_targets = settings.lists_images or settings.captions
+        if run.has_label_option and not has_other_targets:  # beside those, --label none is no word on the folders
             return
         if doubtful and not (run.latest and run.latest.takes_masks_as_images):
             raise BuildError(
@@ -131,8 +132,7 @@ class InputCounts(Tally):
                 f"{_about_masks(doubtful)} If they are images of their own, take them back with --exclude "
                 f"{quoted('!' + pattern_like(doubtful))}."
             )
-        has_other_labels = settings.lists_images or settings.captions or settings.label_pattern
-        if (mask := self.masks.left_out()) and not run.latest and not has_other_labels:
+        if (mask := self.masks.left_out()) and not run.latest and not has_other_targets:
             raise BuildError(
                 f"The images in {quoted(run.source)} have masks beside them, such as {quoted(mask)}, which a build "
                 f"would not use. {_about_masks(mask)}"

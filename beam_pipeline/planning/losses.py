@@ -10,12 +10,13 @@ from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import Annotated, Given, Sample, Targets
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.folders import TABLE, label_source
-from beam_pipeline.sources.split_folders import split_folder_of
+from beam_pipeline.sources.split_folders import split_of
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted
 
 _Kind = str | int  # a number is the position of a column of values
 _ROW = "row or annotation"
+_DROPPED = "excluded", "unlisted", "backup", "mask"
 _ADVICE = "If they are meant to go, add --allow-removals."
 
 
@@ -36,7 +37,7 @@ class Losses(Tally):
             was_written = bool(sample.stored or (sample.change and sample.change.shard))
             is_present = sample.is_image or sample.status == REJECTED
             self.images["present" if is_present else sample.reason] += 1
-            self.images["gone"] += was_written and (sample.is_removed or sample.reason in ("excluded", "unlisted"))
+            self.images["gone"] += was_written and (sample.is_removed or sample.reason in _DROPPED)
             if has_targets and (is_present or sample.is_removed):
                 self._add_targets(sample, was_written, settings)
 
@@ -60,6 +61,7 @@ class Losses(Tally):
         if lost > had / 2:
             or_else = ", or are excluded" * bool(self.images["excluded"])
             or_else += ", or have no row in a table and no annotation" * bool(self.images["unlisted"])
+            or_else += ", or now count as masks or backups" * bool(self.images["mask"] + self.images["backup"])
             raise BuildError(
                 f"{lost:,} of the dataset's {counted(had, 'image')} are no longer in {quoted(source)}{or_else}. "
                 f"Check that it is the right folder and that its disk is mounted. {_ADVICE}"
@@ -114,7 +116,7 @@ def _given_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
     given, source = sample.given or Given(), label_source(sample, settings)
     label = given.label if source == TABLE else source
     yield from _kinds(given, given.annotated or Annotated(), label, is_named=bool(given.tables or given.annotated))
-    if "split" in settings.roles and (given.split or given.table_split or split_folder_of(sample.path)):
+    if "split" in settings.roles and (given.split or (given.table_split or split_of(sample.path)) == sample.split):
         yield "split"
 
 

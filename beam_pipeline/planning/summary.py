@@ -17,6 +17,7 @@ from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.planning.target_counts import TargetCounts
 from beam_pipeline.settings import Settings, Shape, split_order
+from beam_pipeline.sources.companions import NAMED_AS_A_MASK
 from beam_pipeline.tally import Smallest, Tally
 
 EXAMPLES = 20
@@ -83,6 +84,8 @@ class Summary(Tally):
                 self._note(self.changes, "removed", sample)
             if sample.left_out:
                 self._note(self.reasons, sample.left_out.reason, sample)
+            if sample.detail == NAMED_AS_A_MASK:
+                self._note(self.totals, NAMED_AS_A_MASK, sample)
 
     def add_all_but_images(self, samples: list[Sample]) -> None:
         self.add([sample for sample in samples if not sample.is_image])

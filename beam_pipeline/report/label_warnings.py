@@ -7,6 +7,7 @@ from beam_pipeline.label_options import naming_noun
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.companions import NAMED_AS_A_MASK, pattern_like
 from beam_pipeline.sources.tables.tags import DIVIDERS, MARKS
 from beam_pipeline.text import counted, quoted, some
 
@@ -20,6 +21,12 @@ def label_warnings(summary: Summary, dataset: DatasetPlan, settings: Settings) -
             f"Images of one group are in more than one split ({counted(count, 'group')}, such as "
             f"{quoted(summary.examples['groups_across_splits'][0][0])}), which flatters validation scores. "
             "Only the splits that --split makes keep a group together."
+        )
+    if count := summary.totals[NAMED_AS_A_MASK]:
+        first = summary.examples[NAMED_AS_A_MASK][0][0]
+        yield (
+            f"Left out as the masks of other images: {counted(count, 'file')}, such as {quoted(first)}. If they are "
+            f"images of their own, take them back with --exclude {quoted('!' + pattern_like(first))}."
         )
     if dataset.idle_patterns:
         yield (

@@ -1,6 +1,8 @@
 """Telling whether an archive among the files holds images that the build would miss. None is unpacked."""
 
+import heapq
 import lzma
+import os
 import posixpath
 import re
 import tarfile
@@ -11,20 +13,12 @@ from typing import BinaryIO, NamedTuple
 
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.reasons import IGNORED
-from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, suffix
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, stable_hash, suffix
 from beam_pipeline.text import quoted
 
+PARTLY_UNPACKED = "An archive that was unpacked beside it, but for a few images"
+
 _ENDING = re.compile(r"\.(?:zip|7z|rar|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz|zst))(?:\.0*1)?$", re.IGNORECASE)
-_SIGNATURES = (
-    b"PK\x03\x04",
-    b"PK\x07\x08",
-    b"7z\xbc\xaf",
-    b"Rar!",
-    b"\x1f\x8b",
-    b"BZh",
-    b"\xfd7zXZ",
-    b"\x28\xb5\x2f\xfd",
-)
 _FAULTS = (
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -37,8 +31,9 @@ _FAULTS = (
 )
 _BUFFER = 256 << 10
 _TAR_BYTES, _TAR_MEMBERS = 200_000_000, 20_000  # a tar has no index, so only its start is read
+_LONGEST_NAME = 255  # bytes, that a disk takes
 _LOOKED_FOR = 200  # images of one archive
-_MOSTLY = 0.9  # of those. People delete bad images after unpacking
+_MAY_LACK_ONE_IN = 10  # of those. People delete bad images after unpacking
 
 
 class _Member(NamedTuple):
@@ -68,22 +63,28 @@ def look_into(root: Folder, sample: Sample) -> Sample:
         return sample.leave_out(IGNORED, "archive", "cannot be looked into, and has no folder of its name beside it")
     if not images:
         return sample.leave_out(IGNORED, "sidecar", "An archive without images")
-    if missing := _missing(root, path, images[:: len(images) // _LOOKED_FOR + 1]):
-        return sample.leave_out(IGNORED, "archive", f"holds files that are not beside it, such as {quoted(missing)}")
-    return sample.leave_out(IGNORED, "sidecar", "An archive that has been unpacked beside it")
+    missing, is_unpacked = _missing(root, path, heapq.nsmallest(_LOOKED_FOR, images, lambda it: stable_hash(it.name)))
+    if not is_unpacked:
+        return sample.leave_out(
+            IGNORED, "archive", f"holds files that are not beside it, such as {quoted(missing[0][:200])}"
+        )
+    return sample.leave_out(
+        IGNORED, "sidecar", PARTLY_UNPACKED if missing else "An archive that was unpacked beside it"
+    )
 
 
 def _images_in(stream: BinaryIO) -> list[_Member] | None:
     """With the archives in it, which may hold more. None if it is damaged, or of a kind that is not read."""
-    head = stream.read(512)
     try:
-        return [member for member in _members(stream, head) if _may_be_an_image(member.name)]
+        return [member for member in _members(stream) if _may_be_an_image(member.name)]
     except _FAULTS:  # a fault of the storage is none of these
-        return None if head.startswith(_SIGNATURES) or head[257:262] == b"ustar" else []
+        return None
 
 
-def _members(stream: BinaryIO, head: bytes) -> Iterator[_Member]:
-    if head.startswith(b"PK"):
+def _members(stream: BinaryIO) -> Iterator[_Member]:
+    if not (head := stream.read(2)).strip(b"\0"):  # as a download leaves it, and `tarfile` would take for an empty tar
+        raise EOFError
+    if head == b"PK":
         yield from (_Member(_zip_name(it), it.file_size) for it in zipfile.ZipFile(stream).infolist())
         return
     stream.seek(0)
@@ -107,21 +108,23 @@ def _may_be_an_image(name: str) -> bool:
     return not is_clutter and (suffix(name) in IMAGE_SUFFIXES or is_archive(name))
 
 
-def _missing(root: Folder, path: str, members: list[_Member]) -> str | None:
-    """The name of one that is not there, unless nearly all are in one of the places where tools unpack."""
+def _missing(root: Folder, path: str, members: list[_Member]) -> tuple[list[str], bool]:
+    """Some names that are not there, and whether nearly all are in one of the places where tools unpack."""
     beside, own = posixpath.join(posixpath.dirname(path), ""), _ENDING.sub("/", path)
     places: list[Callable[[str], str]] = [lambda name: beside + name, lambda name: own + name]
     if len({member.name.lstrip("./").partition("/")[0] for member in members}) == 1:  # its one folder may be dropped
         places += [lambda name: beside + name.partition("/")[2], lambda name: own + name.partition("/")[2]]
-    allowed, furthest = int(len(members) * (1 - _MOSTLY) + 1e-9), (0, "")
+    allowed, furthest = len(members) // _MAY_LACK_ONE_IN, (0, [""])
     for place in places:
         absent = []
         for number, member in enumerate(members, 1):
-            if root.size(place(posixpath.normpath(member.name).lstrip("/"))) != member.size:
+            name = posixpath.normpath(member.name).lstrip("/")
+            is_possible = all(len(os.fsencode(part)) <= _LONGEST_NAME for part in name.split("/"))
+            if not is_possible or root.size(place(name)) != member.size:
                 absent.append(member.name)
             if len(absent) > allowed:
-                furthest = max(furthest, (number, absent[0]))
+                furthest = max(furthest, (number, absent))
                 break
         else:
-            return None
-    return furthest[1]
+            return absent, True
+    return furthest[1], False

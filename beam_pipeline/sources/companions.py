@@ -2,10 +2,12 @@
 
 import re
 import string
+from collections.abc import Iterable, Iterator
 
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, suffix
 from beam_pipeline.sources.captions import is_caption
+from beam_pipeline.sources.not_classes import holds_annotations
 from beam_pipeline.sources.selection import Selection
 from beam_pipeline.text import valid_utf8
 
@@ -28,22 +30,24 @@ _IMAGE = r"img|image|sat|rgb|input|leftimg8bit"
 
 
 def _at_the_end(words: str) -> str:
-    return rf"(?:[-_. ]+|(?<=[0-9]))(?:{words})(?:[-_ ]?[0-9]{{1,2}})?$"
+    return rf"(?:[-_. ]+|(?<=[0-9]))(?:{words})$"
 
 
 _ENDS_AS_MASK = re.compile(_at_the_end(_MASK), re.IGNORECASE)
 _ENDS_PERHAPS_AS_MASK = re.compile(_at_the_end(f"{_MASK}|{_PERHAPS_MASK}"), re.IGNORECASE)
-_STARTS_AS_MASK = re.compile(r"(?:mask|seg|gt)[-_ ]", re.IGNORECASE)
-_ROLE = re.compile(
-    rf"^(?:mask|seg|gt|img|image)[-_ ]|{_at_the_end(f'{_MASK}|{_PERHAPS_MASK}')}|[-_ ](?:{_IMAGE})$", re.IGNORECASE
-)
+# These say too little by themselves, and count only beside their image: mask_1.png, and 1_mask_2.png.
+_ANY_MASK = rf"^(?:mask|seg|gt)[-_ ]|{_at_the_end(f'{_MASK}|{_PERHAPS_MASK}|mask[-_ ]?[0-9]')}"
+_MAY_BE_A_MASK = re.compile(_ANY_MASK, re.IGNORECASE)
+_ROLE = re.compile(rf"{_ANY_MASK}|^(?:img|image)[-_ ]|[-_ ](?:{_IMAGE})$", re.IGNORECASE)
 
 
 def family(path: str) -> str:
     """The same for cat/1.jpg, cat/1.jpg~, cat/1_mask.png and cat/1.txt."""
     folder, _, name = path.rpartition("/")
-    found = _ANY_SUFFIX.search(name)
-    base = name[: found.start()] if found else name.rpartition(".")[0] or name.rstrip("~")
+    if found := _ANY_SUFFIX.search(name):
+        base = name[: found.start()]
+    else:
+        base = (original := original_of(name) or name).rpartition(".")[0] or original
     return f"{folder}/{_ROLE.sub('', base)}"
 
 
@@ -66,19 +70,23 @@ def ends_as_a_mask(image: Sample) -> bool:
 def looks_like_a_mask(image: Sample) -> bool:
     """Never a JPEG, since 1_mask.jpg may as well show a person in a mask."""
     assert image.header
-    return not image.header.lossy and (ends_as_a_mask(image) or bool(_STARTS_AS_MASK.match(_base(image.path))))
+    return not image.header.lossy and bool(_MAY_BE_A_MASK.search(_base(image.path)))
 
 
 def pattern_like(mask: str) -> str:
     """One for --exclude that takes the masks which are named as this one is, or else its folder."""
-    if found := _ENDS_PERHAPS_AS_MASK.search(_base(mask)):
-        return f"*{found[0].rstrip(string.digits + '-_ ')}*"
-    found = _STARTS_AS_MASK.match(_base(mask))
-    return f"{found[0]}*" if found else f"{mask.split('/')[-2]}/"
+    if not (found := _MAY_BE_A_MASK.search(_base(mask))):
+        return next((f"{it}/" for it in reversed(mask.split("/")[:-1]) if holds_annotations(it)), mask)
+    return f"*{found[0].rstrip(string.digits + '-_ ')}*" if found.start() else f"{found[0]}*"
 
 
-def as_mask(sample: Sample) -> Sample:
-    return _left_out(sample, "mask", NAMED_AS_A_MASK)
+def without_lone_masks(samples: Iterable[Sample], selection: Selection) -> Iterator[Sample]:
+    """For an input in which many images have a mask beside them. What the dataset already has as an image stays."""
+    for sample in samples:
+        is_mask = sample.is_image and not sample.stored and looks_like_a_mask(sample)
+        yield (
+            _left_out(sample, "mask", NAMED_AS_A_MASK) if is_mask and not selection.takes_back(sample.path) else sample
+        )
 
 
 def with_companions(samples: list[Sample], selection: Selection, takes_all: bool) -> list[Sample]:
@@ -103,7 +111,7 @@ def with_companions(samples: list[Sample], selection: Selection, takes_all: bool
         if (original := original_of(path)) in images and not selection.takes_back(path):
             return _left_out(sample, "backup", f"Of {valid_utf8(original or '')!r}")
         if path in masks and family(path) in families and not selection.takes_back(path):
-            return as_mask(sample)
+            return _left_out(sample, "mask", NAMED_AS_A_MASK)
         return sample
 
     return list(map(settled, samples))

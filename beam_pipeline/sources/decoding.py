@@ -49,6 +49,8 @@ def decoded(chunks: Iterable[bytes], encoding: str = UTF8) -> Iterator[str]:
         name = "UTF-16" if error.encoding.startswith("utf-16") else encoding.upper()
         near = error.object[max(0, error.start - 20) : error.end + 20]
         raise BadText(f"is not {name}, at line {line}: {near!r}") from None
+    except UnicodeError:  # Python's utf-16 and utf-32 leave the order of the bytes to the mark
+        raise BadText(f"has no byte order mark. Give --text-encoding {encoding}-le, or {encoding}-be", False) from None
     yield newlines.decode("", final=True)
 
 

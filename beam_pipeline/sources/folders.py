@@ -15,7 +15,7 @@ from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import Given, Sample, Targets
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
-from beam_pipeline.sources.companions import as_mask, looks_like_a_mask
+from beam_pipeline.sources.companions import without_lone_masks
 from beam_pipeline.sources.names import plain_label
 from beam_pipeline.sources.selection import Selection
 from beam_pipeline.sources.split_folders import (
@@ -81,8 +81,8 @@ class FolderCounts(Tally):
                     self.examples.add("/".join(parts), sample.path)
 
     def split_folders(self, settings: Settings, before: SplitFolders | None) -> SplitFolders:
-        gives_classes = settings.label == "top" and self.labelled.total() > 0
-        return find_split_folders(self.images, settings.layout, gives_classes, before)
+        label = settings.label if self.labelled.total() else "none"
+        return find_split_folders(self.images, settings.layout, label, bool(self.given_splits), before)
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,7 @@ class Layout:
     loose: frozenset[str]  # the root or split folders in which images lie beside folders of images
     settings: Settings
     spellings: Mapping[str, str]  # the previous version's classes, by their own spelling and by their usual one
+    tag_spellings: Mapping[str, str] = field(default_factory=dict)  # likewise, where the two differ
     tables: Sequence[Table] = ()
     annotations: Sequence[Surveyed] = ()
 
@@ -110,8 +111,7 @@ class Layout:
         """Gives samples their targets and split. A split that --split will choose stays None."""
         read, class_of = functools.cache(self._read), functools.cache(self._class_of)
         if self.reading.has_masks:
-            wanted = Selection.of(self.settings).takes_back
-            samples = (as_mask(s) if s.is_image and looks_like_a_mask(s) and not wanted(s.path) else s for s in samples)
+            samples = without_lone_masks(samples, Selection.of(self.settings))
         return [self._labelled(sample, read, class_of) if _is_labelled(sample) else sample for sample in samples]
 
     def _labelled(
@@ -137,6 +137,8 @@ class Layout:
             sample, label = sample.leave_out(IGNORED, omission).with_split(remembered), None
         is_unlisted = settings.lists_images and not (given.tables or given.annotated)
         tags = given.tags and tuple(map(sys.intern, given.tags))  # so that a packed block holds each name once
+        if self.tag_spellings:
+            tags = tuple(sorted(self.tag_spellings.get(tag, tag) for tag in tags))
         annotated = given.annotated[1:] if given.annotated else ()
         return sample.with_targets(Targets(label, tags, given.values, given.text, given.group, is_unlisted, *annotated))
 
@@ -188,9 +190,17 @@ def read_layout(counts: FolderCounts, settings: Settings, previous: Overview | N
     if settings.loose_images == "refuse":
         _refuse_loose(counts, loose, folders.kind, settings)
     classes = previous.classes if previous else []
-    spellings = {plain_label(name): name for name in classes if "label" in settings.roles}
+    spellings = _by_todays_spelling(classes) if "label" in settings.roles else {}
     spellings |= {unicodedata.normalize("NFC", name): name for name in classes} | {name: name for name in classes}
-    return Layout(Reading(folders), frozenset(loose), settings, spellings)
+    return Layout(
+        Reading(folders), frozenset(loose), settings, spellings, _by_todays_spelling(previous.tags if previous else [])
+    )
+
+
+def _by_todays_spelling(names: list[str]) -> dict[str, str]:
+    """Those that an earlier release took from a table as they stood, such as 1.0, and that must keep their ids."""
+    spelled, known = {plain_label(name.replace("\xa0", " ")): name for name in names}, set(names)
+    return {today: name for today, name in spelled.items() if today not in known}
 
 
 def _loose(counts: FolderCounts, kind: str, places: Mapping[Outline, Place]) -> dict[str, int]:

@@ -17,7 +17,7 @@ from beam_pipeline.tally import Smallest, Tally
 _IMAGES, _NAMED, _PAIRED, _IN_MASK_FOLDER, _IN_IMAGE_FOLDER = "images", "named", "paired", "in masks", "in images"
 _IMAGE_FOLDERS = frozenset("image images img imgs jpeg jpegimages input inputs".split())
 _MOST_HAVE_ONE = 0.1  # masks for each image, from which on this is a set for segmentation
-_USUAL_SHARES = 0.3, 0.85  # of a class's files that are masks. If all are so named, they show people in masks
+_USUAL_SHARES = 0.3, 0.85  # of masks in a class, or in all. If all are so named, they show people in masks
 
 
 @dataclass
@@ -38,12 +38,15 @@ class MaskClues(Tally):
             if not sample.is_image:
                 continue
             self.totals[_IMAGES] += 1
-            self.by_class[outline(folder), _IMAGES] += 1
-            if holds == _IN_MASK_FOLDER and not selection.takes_back(sample.path):
-                self._note(_IN_MASK_FOLDER, sample)
-            if ends_as_a_mask(sample) and not selection.takes_back(sample.path):
-                self.by_class[outline(folder), _NAMED] += 1
-                self.examples.add(outline(folder), sample.path)
+            self.by_class[top := outline(folder), _IMAGES] += 1
+            is_named = ends_as_a_mask(sample) or (holds == _IN_MASK_FOLDER and folder != "/".join(top))
+            if (is_named or holds == _IN_MASK_FOLDER) and not selection.takes_back(sample.path):
+                if holds == _IN_MASK_FOLDER:
+                    self._note(_IN_MASK_FOLDER, sample)
+                if is_named and not any("mask" in words_in(part) for part in top):  # else they show people in masks
+                    self.by_class[top, _NAMED] += 1
+                    self.examples.add(top, sample.path)
+                    self._note(_NAMED, sample)
 
     def _note(self, kind: str, sample: Sample) -> None:
         self.totals[kind] += 1
@@ -58,20 +61,21 @@ class MaskClues(Tally):
         """A file that seems to be a mask, but could not be told for one by its image."""
         if self.totals[_IN_MASK_FOLDER] and self.totals[_IN_IMAGE_FOLDER]:
             return self.examples[_IN_MASK_FOLDER][0]
-        for folders, kind in () if self.left_out() else sorted(self.by_class):
-            share = self.by_class[folders, _NAMED] / self.by_class[folders, _IMAGES]
-            is_the_subject = any("mask" in words_in(folder) for folder in folders)
-            if kind == _NAMED and _USUAL_SHARES[0] <= share <= _USUAL_SHARES[1] and not is_the_subject:
-                return self.examples[folders][0]
-        return None
+        if self.left_out() or not self.totals[_NAMED]:
+            return None
+        shares = [(self.totals[_NAMED] / self.totals[_IMAGES], self.examples[_NAMED][0])]
+        for top in sorted(top for top, kind in self.by_class if kind == _NAMED):
+            shares.append((self.by_class[top, _NAMED] / self.by_class[top, _IMAGES], self.examples[top][0]))
+        return next((path for share, path in shares if _USUAL_SHARES[0] <= share <= _USUAL_SHARES[1]), None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _what_it_holds(folder: str) -> str | None:
-    """By the innermost folder that says. `mask` beside `no_mask` is a class, so masks count only beside `images`."""
+    """By the innermost folder that says. But images/mask is a class, as images/no_mask is."""
     for part in reversed(folder.split("/")):
         if holds_annotations(part):
-            return _IN_MASK_FOLDER if holds_only_annotations(part) else None
+            is_a_class = "mask" in words_in(part) and _what_it_holds(folder.rpartition("/")[0]) == _IN_IMAGE_FOLDER
+            return _IN_MASK_FOLDER if holds_only_annotations(part) and not is_a_class else None
         if (words := words_in(part)) & _IMAGE_FOLDERS and words <= _IMAGE_FOLDERS.union(SPLIT_SPELLINGS):
             return _IN_IMAGE_FOLDER
     return None

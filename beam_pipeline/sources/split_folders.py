@@ -51,6 +51,13 @@ def split_folder_of(path: str) -> str | None:
     return next(("/".join(parts[: at + 1]) + "/" for at, part in enumerate(parts) if split_name(part)), None)
 
 
+def split_of(path: str) -> str | None:
+    """The one that this folder names."""
+    folder = split_folder_of(path)
+    name = split_name(folder.split("/")[-2]) if folder else None
+    return name.split if name else None
+
+
 class Place(NamedTuple):
     split: str | None
     home: str  # the folder that holds the class folders
@@ -79,9 +86,12 @@ def by_exact_names(outlines: Collection[Outline], layout: str) -> SplitFolders:
 
 
 def find_split_folders(
-    outlines: Collection[Outline], layout: str, gives_classes: bool, before: SplitFolders | None = None
+    outlines: Collection[Outline], layout: str, label: str, has_other_splits: bool, before: SplitFolders | None
 ) -> SplitFolders:
-    """`outlines` are those of the folders with images. `gives_classes` if the top ones could become the classes."""
+    """`outlines` are those of the folders with images, and `label` says which folders give their classes.
+
+    `has_other_splits` if tables or annotations give some.
+    """
     if layout == CLASSES:
         return SplitFolders()
     inside = _subfolders(outlines)
@@ -98,7 +108,7 @@ def find_split_folders(
             "--layout classes if the top ones are the classes."
         )
     if inner and not (splits and without_split):
-        is_wrapped = gives_classes and len(tops) == 1 and bool(inside[inner[0]])
+        is_wrapped = label == "top" and len(tops) == 1 and any(len(parts) > 2 for parts in outlines)
         if len(inner[0]) > 2 or (is_wrapped and not before):
             raise BuildError(
                 f"The input has split folders below its top, such as {_shown(inner)}. "
@@ -110,14 +120,30 @@ def find_split_folders(
 
     if layout == SPLITS:
         splits = splits or set(filter(split_name, tops))
-    elif gives_classes and not splits and (twins := _alike_but_for_the_split(tops)):
+    elif not splits and label != "none":
+        _check_classes(subfolders)
+    elif not splits and not has_other_splits and _alike_but_for_the_split(tops):  # as trainA and testA are
+        splits = set(filter(split_name, tops))
+    found = _at_the_top(tops, splits, layout)
+    doubled = {f"{top}/{doubles[top]}" for top in found.paths & doubles.keys()}
+    return SplitFolders(SPLITS, known | found.paths | doubled) if found.kind == SPLITS else found
+
+
+def _check_classes(subfolders: dict[str, set[str]]) -> None:
+    if twins := _alike_but_for_the_split(subfolders):
         raise BuildError(
             f"The folders {some(twins)} seem to be one class in two splits. Put the classes inside split folders, as "
             f"in train/cat/, or {_OR_CLASSES}."
         )
-    found = _at_the_top(tops, splits, layout)
-    doubled = {f"{top}/{doubles[top]}" for top in found.paths & doubles.keys()}
-    return SplitFolders(SPLITS, known | found.paths | doubled) if found.kind == SPLITS else found
+    held_out = {
+        name.subject: top for top, inside in sorted(subfolders.items()) if len(inside) > 1 and (name := split_name(top))
+    }
+    for top in sorted(subfolders) if held_out else ():
+        if not split_name(top) and (twin := held_out.get(words_in(top).difference(_PLAIN))):
+            raise BuildError(
+                f"The folders {some([top, twin])} seem to be two splits of one dataset. Name the first after its split "
+                f"too, such as train, or {_OR_CLASSES}."
+            )
 
 
 def _subfolders(outlines: Collection[Outline]) -> dict[Outline, set[str]]:
@@ -163,7 +189,8 @@ def _is_split(top: str, subfolders: dict[str, set[str]]) -> bool:
     """`subfolders` has those of each top folder that names a split."""
     if not (name := split_name(top)):
         return False
-    if exact_split(top.strip()) or (subfolders[top] and not name.subject):
+    is_numbered = top[0].isdigit()  # as the classes of some datasets are: 200.train
+    if exact_split(top.strip()) or (subfolders[top] and not name.subject and not is_numbered):
         return True
     names = {other: split_name(other) for other in subfolders if other != top}
     if any(it and it.split == name.split and it.subject != name.subject for it in names.values()):

@@ -18,6 +18,14 @@ _LEAST_ROWS, _ROWS_COMPARED = 100, 100_000  # in which no label repeats
 _ROWS_SAMPLED, _COLUMNS_SAMPLED = 2000, 200  # to find the column of classes
 _CLASS_WORDS = frozenset("label labels class classes category identity person individual character".split())
 _OTHER_WORDS = frozenset("width height size channels depth fold split set subset usage partition license date".split())
+_LIKE_AN_ID = re.compile(r"[0-9]|\.[A-Za-z]{3,4}$")
+# What a cell of each is called, and what it stands for.
+_NAMING_ROLES = {
+    "label": ("class", plain_label),
+    "split": ("split", split_named),
+    "tags": ("tag", plain_label),
+    "group": ("group", plain_label),
+}
 _DECIMAL = re.compile(r"[-+]?[0-9]*[.,][0-9]+")
 
 
@@ -31,19 +39,14 @@ def check_last_rows(tables: Sequence[Table]) -> None:
         width = max(at + 1 for at, name in enumerate(table.grid.columns) if name)
         if len(row) < width:
             raise table.refusal(line, f"the last row has {len(row)} of {width} cells, and no line end. {advice}")
-        for role, noun, meaning in (
-            ("label", "class", plain_label),
-            ("split", "split", split_named),
-            ("tags", "tag", str),
-        ):
+        for role, (noun, meaning) in _NAMING_ROLES.items():
             if table.roles.get(role) != (len(row) - 1,) or not (parts := _parts(table, role, row[-1].strip())):
                 continue
-            if longer := _completion(parts[-1], _others(tables, role, table, line), meaning):
-                raise table.refusal(
-                    line,
-                    f"the last row has no line end, and its {noun} {quoted(parts[-1])} is in no other row but is the "
-                    f"start of {quoted(longer)}. {advice}",
-                )
+            usual = SPLIT_SPELLINGS if role == "split" and parts[-1] else ()
+            if longer := _completion(parts[-1], itertools.chain(_others(tables, role, table, line), usual), meaning):
+                found = f"{quoted(parts[-1])} is in no other row but is the start of {quoted(longer)}"
+                what = found if parts[-1] else "is empty, as no other row's is"
+                raise table.refusal(line, f"the last row has no line end, and its {noun} {what}. {advice}")
 
 
 def _parts(table: Table, role: str, cell: Cell) -> list[str]:
@@ -76,7 +79,7 @@ def _completion(last: str, others: Iterable[str], meaning: Callable[[str], str])
 
 
 def check_label_column(tables: Sequence[Table]) -> None:
-    """Ids would give each image a class of its own. So does a set of faces, but it has no column of other classes."""
+    """Ids would give each image a class of its own. So does a set of faces, which is told apart by its names."""
     first = tables[0]
     if "label" not in first.roles or words_in(name := first.grid.columns[first.roles["label"][0]]) & _CLASS_WORDS:
         return
@@ -86,7 +89,8 @@ def check_label_column(tables: Sequence[Table]) -> None:
         if label in seen:
             return
         seen.add(label)
-    if len(seen) >= _LEAST_ROWS and (classes := _column_of_classes(first)):
+    are_ids = 2 * sum(map(bool, map(_LIKE_AN_ID.search, seen))) > len(seen)  # and not the names of people or things
+    if len(seen) >= _LEAST_ROWS and are_ids and (classes := _column_of_classes(first)):
         other, values = classes
         raise first.grid.file.refusal(
             f"has no value twice in its column {quoted(name)}, so each image would be a class of its own. Its column "

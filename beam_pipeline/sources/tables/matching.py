@@ -9,8 +9,10 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import Given, LeftOut, Sample, Source, Targets
 from beam_pipeline.settings import Settings
+from beam_pipeline.sources.companions import NAMED_AS_A_MASK, pattern_like
 from beam_pipeline.sources.names import comparable, stem
 from beam_pipeline.sources.not_classes import in_folder_of_masks
+from beam_pipeline.sources.split_folders import split_of
 from beam_pipeline.sources.tables.table import Row, Table
 from beam_pipeline.text import quoted, some
 
@@ -27,9 +29,11 @@ def with_rows(
     `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
     files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, Given](), []
+    elsewhere: list[tuple[Row, Sample]] = []
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
-        found = files.named_by(row.name, table)
+        found, foreign = files.named_by(row.name, table)
+        elsewhere += ((row, sample) for sample in foreign)
         chosen = found if len(found) < 2 else _likeliest(found)
         if not chosen:
             source = Source(f"{table.name}:{row.line}")
@@ -46,7 +50,18 @@ def with_rows(
             given[path] = given[path]._replace(tables=given[path].tables | row.given.tables)
         else:
             named[path], given[path] = row, row.given
+    for row, sample in elsewhere:
+        if sample.is_image and sample.path not in named and split_of(sample.path) != "test":
+            raise tables[row.table].refusal(
+                row.line,
+                f"{quoted(row.name)} fits only {quoted(sample.path)}, in another split's folder. If its own image is "
+                "gone, delete the row. If it means that one, give the path, or the table a name without a split",
+            )
     return [_with_row(sample, given.get(sample.path), settings) for sample in samples] + unmatched
+
+
+def _is_mask(sample: Sample) -> bool:
+    return sample.detail == NAMED_AS_A_MASK
 
 
 def _likeliest(files: list[Sample]) -> list[Sample]:
@@ -61,26 +76,31 @@ class _Files:
     def __init__(self, samples: list[Sample], root: str, tables: Sequence[Table]) -> None:
         self._root = posixpath.normpath(comparable(root))
         self._folders = [posixpath.dirname(comparable(table.grid.file.url)) for table in tables]
-        self._files = [(comparable(sample.path), sample) for sample in samples if sample.may_be_named]
+        self._files = [
+            (comparable(sample.path), sample) for sample in samples if sample.may_be_named or _is_mask(sample)
+        ]
         self._indexes: dict[tuple[int, bool], _Index] = {}
 
-    def named_by(self, name: str, table: Table) -> list[Sample]:
-        """A whole path counts before an ending, and a name with its extension before an id."""
+    def named_by(self, name: str, table: Table) -> tuple[list[Sample], list[Sample]]:
+        """A whole path counts before an ending, and a name with its extension before an id.
+
+        If there is none, also gives the namesakes in other splits than the table's.
+        """
         # An id alone is no path: `1` fits test/1.jpg as well as it fits 1.jpg.
         if "/" in name or name in self._index(1, True):
             for path in self._whole_paths(name, table):
                 for has_extension in (True, False) if "/" in name else (True,):
                     if found := self._index(_ALL_PARTS, has_extension).get(path):
-                        return [sample for _, sample in found]
+                        return [sample for _, sample in found], []
             name = posixpath.normpath(name)
+        foreign: list[Sample] = []
         for has_extension in (True, False):
-            found = self._index(name.count("/") + 1, has_extension).get(name)
-            inside = [
-                it for path, it in found or () if path.startswith(table.scope) and not path.startswith(table.foreign)
-            ]
-            if inside:
-                return inside
-        return []
+            found = self._index(name.count("/") + 1, has_extension).get(name, [])
+            in_scope = [(path, sample) for path, sample in found if path.startswith(table.scope)]
+            if own := [sample for path, sample in in_scope if not path.startswith(table.foreign)]:
+                return own, []
+            foreign += (sample for _, sample in in_scope)
+        return [], foreign
 
     def _index(self, parts: int, has_extension: bool) -> _Index:
         """By the last parts of the path. It is made when first needed, since a table's values are all alike."""
@@ -113,6 +133,13 @@ def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[
             row.line,
             f"{quoted(row.name)} fits more than one file: {some(sorted(file.path for file in files))}. "
             "Give the path in the table, or leave the others out with --exclude",
+        )
+    if _is_mask(files[0]):
+        pattern = pattern_like(files[0].path)
+        raise table.refusal(
+            row.line,
+            f"{quoted(row.name)} is named as the mask of another image. Leave masks out with --exclude "
+            f"{quoted(pattern)} or, if they are images of their own, take them back with {quoted('!' + pattern)}",
         )
     if row.fault:
         raise table.refusal(row.line, row.fault)

@@ -180,11 +180,16 @@ def _single(role: str, cell: Cell) -> str:
 
 
 def _composed(text: str) -> str:
+    """Web pages and spreadsheets put no-break spaces where people see spaces."""
+    if "\0" in text:  # JSON and Parquet can hold one
+        raise BadCell(f"{text[:60]!r} holds a NUL")
     if text.isascii():
         return text
     if re.search("[\ud800-\udfff]", text):  # JSON can spell one
         raise BadCell(f"{text[:60]!r} holds half of a surrogate pair, which is no character")
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-_tag = functools.lru_cache(maxsize=1 << 16)(_composed)  # equal tags become one object, which is packed once
+@functools.lru_cache(maxsize=1 << 16)  # equal tags become one object, which is packed once
+def _tag(text: str) -> str:
+    return plain_label(_composed(text))

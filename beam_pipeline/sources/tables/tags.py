@@ -14,7 +14,7 @@ DIVIDERS = "|;,"  # of two that are as common, the first divides
 SPACE = " "
 MARKS = "0/1"  # not a divider: each column is one tag
 _CLEAR_LEAD = 10_000  # cells, after which the rest of the column is not looked at
-_STRAY_SHARE = 0.1  # of the cells with spaces. A divider in so few may be a slip
+_STRAY_CELLS, _STRAY_SHARE = 3, 0.1  # of the cells with spaces. A divider in so few may be a slip
 _CELLS_COMPARED = 10_000
 _ANY_SPACE, _ANY_DIVIDER = re.compile(r"\s"), re.compile(f"[{DIVIDERS}]")
 # Lists, sets and tuples, as Python, numpy and databases print them.
@@ -57,7 +57,7 @@ def choose_divider(cells: Iterable[tuple[Place, Cell]], before: str | None) -> s
             f"{place()} does. That would make one tag of each of the others. Mend those cells, or add --rebuild to "
             "divide by it."
         )
-    is_rare = counts[found] <= max(1, _STRAY_SHARE * counts[SPACE])
+    is_rare = counts[found] <= max(min(_STRAY_CELLS, counts[SPACE]), _STRAY_SHARE * counts[SPACE])
     if before != found and counts[SPACE] and is_rare and _words_recur(distinct, found):
         raise BuildError(
             f"Spaces seem to divide the tags in {counted(counts[SPACE], 'cell')}, but {place()} has {found!r}: "

@@ -3,16 +3,19 @@
 import contextlib
 import io
 import itertools
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import HEAD_ROWS, Grid, Line, are_positions, folded
 from beam_pipeline.text import printable, quoted, some
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ERROR_TYPE = re.compile(rb'(<(?:\w+:)?c [^<>]*\bt=)"e"')
 _LARGEST = 1_000_000_000  # bytes, once unpacked. A sheet is held whole
 
 
@@ -78,6 +81,18 @@ def _text(value: Any) -> str:
     return f"{value:.{17 if value.is_integer() else 15}g}" if isinstance(value, float) else str(value).strip()
 
 
+def _with_errors_as_text(stream: BinaryIO) -> BinaryIO:
+    """calamine gives #N/A as an empty cell, which would put an image whose split was not found into train."""
+    with zipfile.ZipFile(stream) as source, zipfile.ZipFile(copy := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            if not name.startswith("xl/media/"):
+                data = source.read(name)
+                has_errors = name.startswith("xl/worksheets/") and b't="e"' in data
+                target.writestr(name, _ERROR_TYPE.sub(rb'\1"str"', data) if has_errors else data)
+    copy.seek(0)
+    return copy
+
+
 @contextlib.contextmanager
 def _workbook(file: TableFile) -> Iterator[Any]:
     from python_calamine import CalamineError, CalamineWorkbook
@@ -88,8 +103,8 @@ def _workbook(file: TableFile) -> Iterator[Any]:
         if max(file.stamp.size, sum(member.file_size for member in members)) > _LARGEST:
             raise file.refusal(f"has over {_LARGEST:,} bytes once unpacked, the limit of a workbook. Save it as CSV.")
         stream.seek(0)
-        with CalamineWorkbook.from_filelike(io.BytesIO(stream.read())) as book:
+        with CalamineWorkbook.from_filelike(_with_errors_as_text(stream) if members else stream) as book:
             yield book
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         cause = printable(str(error))[:200]
         raise file.refusal(f"cannot be read as a workbook: {cause}. Open it, and save it again or as CSV.") from None
