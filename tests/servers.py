@@ -73,7 +73,7 @@ def serving(respond):
             self.end_headers()
             self.wfile.write(content)
 
-        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = answer
+        do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_CONNECT = answer
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -102,7 +102,7 @@ def test_images_that_turn_out_to_be_masks_count_as_lost_and_so_do_split_cells_un
     names = [f"train_images/mask_{at}.png" for at in range(4)]
     built = kit.Built(draw(tmp_path / "in", names), tmp_path / "out")
     table = write(built.input, "a.csv", "file,set", *(f"{name},val" for name in names))
-    build(built.input, built.output, table=table, column="split=set")
+    build(built.input, built.output, table=table, column="split=set", label="none")
     write(built.input, "a.csv", "file,set", *(f"{name}," for name in names))
     with pytest.raises(BuildError, match="4 of the 4 images that had a split"):
         plan_update(built)

@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.parse import unquote
@@ -317,13 +316,22 @@ def test_a_lifecycle_rule_changes_nothing_and_stamps_with_a_time_stay_valid(stor
             "beam_pipeline.filesystems.gcs._stamp_of", lambda blob, size: Stamp(size, 1, str(blob.generation))
         )
         build(source.root, output)
-    blob = storage.Client.create_anonymous_client().bucket("bucket").get_blob("aging/cat/1.jpg")
-    stamp, updated, blob.metadata = source.stamp("cat/1.jpg"), blob.updated, {"class": "colder"}
-    time.sleep(1)
-    blob.patch()
-    assert blob.updated > updated and source.stamp("cat/1.jpg") == stamp
-    store.requests.clear()
-    assert not build(source.root, output).published
+    stamp, port = source.stamp("cat/1.jpg"), int(os.environ["STORAGE_EMULATOR_HOST"].rpartition(":")[2])
+
+    def aged(method, path, headers, body):
+        """The emulator has no lifecycle rules."""
+        status, sent, content = servers.forward(port, method, path, headers, body)
+        if "aging" in path:
+            content = re.sub(rb'("updated": ?")20\d\d', rb"\g<1>2099", content)
+            moved.append(b'"2099-' in content)
+        return status, sent, content
+
+    with servers.serving(aged) as proxy:
+        moved = []
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{proxy}")
+        assert open_folder(source.root).stamp("cat/1.jpg") == stamp and moved == [True]
+        store.requests.clear()
+        assert not build(source.root, output).published
     assert not [path for _, path, _ in store.requests if ".jpg" in path]
 
 
