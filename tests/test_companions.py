@@ -88,7 +88,7 @@ def test_masks_are_left_out_whatever_gives_the_labels(tmp_path):
 def test_a_row_or_a_pattern_that_would_label_a_mask_is_a_question(tmp_path):
     table = write(draw(tmp_path, "x1.png x1_mask.png"), "t.csv", "file,x", "x1.png,bare", "x1_mask.png,masked")
     for options in ({"table": table, "column": "label=x"}, {"label_pattern": "(x)"}):
-        with pytest.raises(BuildError, match=r"'x1_mask.png'.* --exclude '\*_mask\*'"):
+        with pytest.raises(BuildError, match=r"'x1_mask.png'.* --exclude '\*_mask\*\.png'"):
             planned(tmp_path, **options)
         assert [len(images(tmp_path, exclude=pattern, **options)) for pattern in ("*_mask*", "!*_mask*")] == [1, 2]
 
@@ -96,12 +96,12 @@ def test_a_row_or_a_pattern_that_would_label_a_mask_is_a_question(tmp_path):
 @pytest.mark.parametrize(
     ("paths", "advice"),
     [
-        ("a/1.jpg a/1_mask.jpg", "*_mask*"),
-        ("1_photo.png 1_gt.png", "*_gt*"),
+        ("a/1.jpg a/1_mask.jpg", "*_mask*.jpg"),
+        ("1_photo.png 1_gt.png", "*_gt*.png"),
         ("images/1.jpg masks/2.png", "masks/"),
         ("cat/1.jpg cat/masks/2.png", "masks/"),
-        ("cat/1.jpg cat_masks/2_mask.png", "*_mask*"),
-        ("leftImg8bit/a_leftImg8bit.png gtFine/a_gtFine_labelIds.png", "*_gtFine_labelIds*"),
+        ("cat/1.jpg cat_masks/2_mask.png", "*_mask*.png"),
+        ("leftImg8bit/a_leftImg8bit.png gtFine/a_gtFine_labelIds.png", "*_gtFine_labelIds*.png"),
         ("train/images/1.jpg train/ground_truth/1x.png", "ground_truth/"),
     ],
 )

@@ -179,6 +179,7 @@ def test_typed_cells_become_the_text_that_was_meant(root):
     ("name", "content", "words"),
     [
         ("a.json", '[{"id": "0007", "x": 1},\n{"id": "0008", "x": 1}', "not a JSON array of rows, at line 2"),
+        pytest.param("a.json", '[{"x": "%s"}]' % ("x" * (17 << 20)), "characters in row 1, the limit", id="long"),
         ("a.json", '[["0007", 1]]', "Expecting an object"),
         ("a.json", '[{"id": "0007", "x": 1}]\n[{"id": "0008", "x": 1}]', "line 2: More follows"),
         ("a.json", '[{"id": "0007", "x": ["a", "b"]}]', "row 1 .* a list of 2"),

@@ -138,7 +138,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     run = build.add_argument_group("this run")
     run.add_argument("--workers", type=int, metavar="N", help="cores that a local run uses (default: all)")
     run.add_argument("--rebuild", action="store_true", help="plan buckets, ids, splits and statistics afresh")
-    run.add_argument("--allow-removals", action="store_true", help="go on if over half the images have left the input")
+    run.add_argument("--allow-removals", action="store_true", help="go on if over half the images or labels are gone")
     run.add_argument("--no-wait", dest="wait", action="store_false", help="return once a remote job is submitted")
     run.add_argument(
         "--transform-temp", metavar="FOLDER", help="for TF Transform in a remote job: gs:// or a shared path"

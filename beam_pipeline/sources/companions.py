@@ -1,5 +1,6 @@
 """Files that go with an image by their names, and are no images of their own: its backups, its masks, its caption."""
 
+import os
 import re
 import string
 from collections.abc import Iterable, Iterator
@@ -23,9 +24,8 @@ _BACKUP = re.compile(
 _MASK = (
     r"masks?|mask[-_]?label|seg|segm|seg[-_]?(?:mask|map)|segmentation|gt|ground[-_ ]?truth|trimap|gt(?:fine|coarse)\w*"
 )
-_PERHAPS_MASK = (
-    r"labels?|label[-_]?(?:ids|map)|instance[-_]?ids|anno?|annot|annotation|matte"  # photos are so named too
-)
+# Photos are so named too.
+_PERHAPS_MASK = r"labels?|label[-_]?(?:ids|map)|instance[-_]?ids|anno?|annot|annotation|matte"
 _IMAGE = r"img|image|sat|rgb|input|leftimg8bit"
 
 
@@ -77,7 +77,8 @@ def pattern_like(mask: str) -> str:
     """One for --exclude that takes the masks which are named as this one is, or else its folder."""
     if not (found := _MAY_BE_A_MASK.search(_base(mask))):
         return next((f"{it}/" for it in reversed(mask.split("/")[:-1]) if holds_annotations(it)), mask)
-    return f"*{found[0].rstrip(string.digits + '-_ ')}*" if found.start() else f"{found[0]}*"
+    word = f"*{found[0].rstrip(string.digits + '-_ ')}" if found.start() else found[0]
+    return f"{word}*{os.path.splitext(mask)[1]}"  # with the extension, so that it takes no folder such as with_mask
 
 
 def without_lone_masks(samples: Iterable[Sample], selection: Selection) -> Iterator[Sample]:

@@ -52,7 +52,7 @@ def split_folder_of(path: str) -> str | None:
 
 
 def split_of(path: str) -> str | None:
-    """The one that this folder names."""
+    """The one that the folders around a file name."""
     folder = split_folder_of(path)
     name = split_name(folder.split("/")[-2]) if folder else None
     return name.split if name else None
@@ -186,7 +186,7 @@ def _double(top: str, inside: dict[Outline, set[str]], known: frozenset[str]) ->
 
 
 def _is_split(top: str, subfolders: dict[str, set[str]]) -> bool:
-    """`subfolders` has those of each top folder that names a split."""
+    """`subfolders` has every top folder, and is complete for those that name a split."""
     if not (name := split_name(top)):
         return False
     is_numbered = top[0].isdigit()  # as the classes of some datasets are: 200.train

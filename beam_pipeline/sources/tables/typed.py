@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from beam_pipeline.sources.decoding import LONGEST_LINE
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import Cell, Grid, Line, folded, is_position
 from beam_pipeline.text import printable, quoted
@@ -53,6 +54,8 @@ class JsonArray(JsonLines):
                 item, end = _DECODER.raw_decode(text, at := _after_space(text, at + bool(number)))
                 if not isinstance(item, dict):
                     raise json.JSONDecodeError("Expecting an object, with a key for each column", text, at)
+                if end - at > LONGEST_LINE:
+                    raise self.file.refusal(f"has over {LONGEST_LINE:,} characters in row {number + 1}, the limit.")
                 yield (number := number + 1), item
                 at = _after_space(text, end)
             if (at := _after_space(text, at + 1)) < len(text):
