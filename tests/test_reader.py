@@ -377,9 +377,9 @@ def test_what_cannot_be_opened_says_why(small):
     manifest = small.manifest
     (small.output / "manifest.json").write_text(json.dumps(manifest | {"a_later_key": 1}))
     assert small.open().count("train") == 18
-    (small.output / "manifest.json").write_text(json.dumps({"format": 3}))
+    (small.output / "manifest.json").write_text(json.dumps({"format": 4}))
     for path, version, words in (
-        (small.output, None, "format 3.*Upgrade"),
+        (small.output, None, "format 4.*Upgrade"),
         (small.output, 7, "no version 7"),
         (small.input, None, "no dataset"),
     ):
