@@ -28,8 +28,13 @@ def cluster(shared_cluster):
     shared_cluster.cancel_jobs()
 
 
+def rows_of(built):
+    """Without change times, since `small` was built before its input was copied."""
+    return {path: row | {"ctime_ns": 0} for path, row in built.rows.items()}
+
+
 def assert_same(remote, local):
-    assert remote.shard_bytes == local.shard_bytes and remote.rows == local.rows
+    assert remote.shard_bytes == local.shard_bytes and rows_of(remote) == rows_of(local)
     assert all(remote.manifest[key] == local.manifest[key] for key in ("version", "mean", "std", "changes"))
     assert {path.name for path in remote.output.iterdir()} == {path.name for path in local.output.iterdir()}
     assert kit.command("verify", remote.output).returncode == 0
