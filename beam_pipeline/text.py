@@ -31,8 +31,10 @@ def quoted(name: str) -> str:
     return f"'{printable(name)}'"
 
 
-def some(names: list[str], limit: int = 3) -> str:
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+def some(names: list[str], limit: int = 3, total: int | None = None) -> str:
+    """`total` is their number, where `names` has only the first of them."""
+    more = (total or len(names)) - limit
+    rest = f" and {more:,} more" if more > 0 else ""
     return ", ".join(map(quoted, names[:limit])) + rest
 
 

@@ -1,7 +1,7 @@
 """What the last run learned from change times.
 
 A chmod moves a file's change time and leaves its content, which is no reason for a version. But the next run must not
-read that file again, so its new time is noted beside the versions. Losing the note only costs that reading.
+read that file again, so its new time is noted beside the versions. Without the note, it is compared again.
 """
 
 import json

@@ -79,7 +79,7 @@ def _write_parts(samples: Finished, run: Run) -> Iterator[table.Part]:
     rows = {
         names.TABLES: [sample for sample in present if sample.left_out],
         names.ABSENT: [changes.remembered(it) for it in samples if it.is_removed and it.split in generated],
-        names.RECHECKED: [changes.noted(sample) for sample in present if sample.source.is_rechecked],
+        names.RECHECKED: [sample for sample in present if sample.source.is_rechecked],
     }
     for folder in filter(rows.get, rows):
         yield table.write_part(run.request.output, sorted(rows[folder], key=lambda sample: sample.path), folder)

@@ -51,8 +51,8 @@ def remembered(removed: Sample) -> Sample:
 
 
 def noted(rechecked: Sample) -> Sample:
-    """The row that spares the next run from reading a file again. Of an image, only the stamps can have changed."""
-    return rechecked if rechecked.left_out else Sample(rechecked.source).with_mask(rechecked.targets.segmentation)
+    """The row that spares the next run from reading an image again. Only its stamps can have changed."""
+    return Sample(rechecked.source).with_mask(rechecked.targets.segmentation)
 
 
 def _apart(samples: Iterable[Sample]) -> tuple[list[Sample], dict[str, Sample]]:

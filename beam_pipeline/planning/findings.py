@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
+from beam_pipeline.format.manifest import Overview, has_old_rules
 from beam_pipeline.format.reasons import OFFLINE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import Settings
@@ -24,8 +25,8 @@ class Findings(Tally):
     counts: Counter[str] = field(default_factory=Counter)
     examples: Smallest[tuple[str, str]] = field(default_factory=lambda: Smallest(_NAMED))  # paths, with a detail
 
-    def add(self, samples: Iterable[Sample], settings: Settings, before: Settings | None) -> None:
-        """`before` are the settings of the newest version."""
+    def add(self, samples: Iterable[Sample], settings: Settings, latest: Overview | None) -> None:
+        before, may_hold_backups = latest.settings if latest else None, has_old_rules(latest)
         has_new_choice = before and (before.include, before.exclude) != (settings.include, settings.exclude)
         old_choice = Selection.of(before) if before and has_new_choice else None
         for sample in samples:
@@ -34,7 +35,7 @@ class Findings(Tally):
             elif sample.detail in (LIKE_A_CAPTION, PARTLY_UNPACKED):
                 self._note(sample.detail, sample)
             elif sample.is_image:
-                if original_of(sample.path):
+                if may_hold_backups and original_of(sample.path):
                     self._note(_LIKE_A_BACKUP, sample)
                 if old_choice and not old_choice.takes(sample.path):
                     self._note(_RETURNED, sample)
@@ -44,8 +45,7 @@ class Findings(Tally):
         self.examples.add(kind, (sample.path, sample.detail or ""))
 
     def _some(self, kind: str, limit: int = 3) -> str:
-        rest = f" and {self.counts[kind] - limit:,} more" if self.counts[kind] > limit else ""
-        return some([path for path, _ in self.examples[kind][:limit]], limit) + rest
+        return some([path for path, _ in self.examples[kind]], limit, self.counts[kind])
 
     def check_offline(self) -> None:
         if count := self.counts[OFFLINE]:

@@ -56,7 +56,7 @@ class InputCounts(Tally):
         self.folders.add(samples, settings)
         self.masks.add(samples, Selection.of(settings))
         self.files.add(samples)
-        self.findings.add(samples, settings, latest.settings if latest else None)
+        self.findings.add(samples, settings, latest)
         if latest:
             self.losses.add(samples, settings)
         else:

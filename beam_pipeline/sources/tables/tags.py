@@ -23,16 +23,16 @@ _QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _BARE_LIST = re.compile(r"[\[{]([^\[\]{}|;]*)[\]}]|\(([0-9., ]*)\)")
 _NUMPY_ITEM = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")
 
-Place = Callable[[], str]  # puts into words where a cell is
+Where = Callable[[], str]  # puts into words where a cell is
 
 
-def choose_divider(cells: Iterable[tuple[Place, Cell]], before: str | None) -> str | None:
+def choose_divider(cells: Iterable[tuple[Where, Cell]], before: str | None) -> str | None:
     """By the whole column, since only a late row may show that `golden retriever` is one tag.
 
     None if no cell needs dividing. `before` is the previous version's, which an edit to a few cells must not overturn.
     """
     counts, filled, marks, remaining = Counter[str](), 0, 0, (pair for pair in cells if pair[1])
-    first: dict[str, tuple[Place, str]] = {}  # cell with each divider
+    first: dict[str, tuple[Where, str]] = {}  # cell with each divider
     distinct: set[str] = set()
     while not _is_decided(counts) and (chunk := list(itertools.islice(remaining, 2000))):
         plain = [(place, cell) for place, cell in chunk if isinstance(cell, str) and _printed_list(cell) is None]
@@ -42,7 +42,7 @@ def choose_divider(cells: Iterable[tuple[Place, Cell]], before: str | None) -> s
             if holding := [pair for pair in plain if divider in pair[1]]:
                 counts[divider] += len(holding)
                 first.setdefault(divider, holding[0])
-                distinct.update(text for _, text in holding[:_CELLS_COMPARED])
+                distinct.update(text for _, text in holding)
         counts[SPACE] += sum(bool(_ANY_SPACE.search(text)) and not _ANY_DIVIDER.search(text) for text in texts)
         distinct.update(texts[: max(0, _CELLS_COMPARED - len(distinct))])
     if 2 * marks > filled and not counts.total() and before in (None, MARKS):
