@@ -9,7 +9,7 @@ from beam_pipeline.build import BuildResult, build
 from beam_pipeline.errors import BeamPipelineError, BuildError, DatasetError, StorageError, UsageError
 
 if TYPE_CHECKING:
-    from beam_pipeline.pipeline.graph import BuildDataset
+    from beam_pipeline.pipeline.remote.portable_job import BuildDataset
 
 __version__ = "1.1.0"  # release.py adds a digest of the source
 __all__ = [
@@ -28,6 +28,6 @@ def __getattr__(name: str) -> Any:
     """`BuildDataset` needs Beam and TensorFlow, which take seconds to load."""
     if name != "BuildDataset":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from beam_pipeline.pipeline.graph import BuildDataset
+    from beam_pipeline.pipeline.remote.portable_job import BuildDataset
 
     return BuildDataset

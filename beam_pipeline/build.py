@@ -71,7 +71,7 @@ def make_request(
     fields |= _parallelism(workers if workers is not None else runner.workers, runner.is_local)
     if "://" in f"{input}{output}":
         with process.interrupt_deferred():
-            from beam_pipeline.pipeline.options import BeamClients, beam_options
+            from beam_pipeline.pipeline.beam_options import BeamClients, beam_options
 
         clients = BeamClients.of(beam_options(beam_args))
     return Request.of(input, output, options, clients, beam_args=beam_args, is_local=runner.is_local, **fields)
@@ -99,14 +99,14 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
         if request.is_local:
             if not request.label_stores:
                 request.check_label_files()  # a wrong name is refused before Beam has loaded
-            from beam_pipeline.pipeline.runners import run_locally
+            from beam_pipeline.pipeline import local
 
             if not request.locked:
                 stack.enter_context(locks.Lease(output, request.launch).released_on(BaseException))
-            run_locally(request, listener, is_first=previous is None)
+            local.run_graph(request, listener, is_first=previous is None)
         else:
             with process.interrupt_deferred():
-                from beam_pipeline.pipeline.remote import submit
+                from beam_pipeline.pipeline.remote.submit import submit
 
             if not submit(request, listener):
                 return Outcome(None)

@@ -9,9 +9,7 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.encodings import estimated_bytes
-from beam_pipeline.pipeline.elements import Listed
-from beam_pipeline.pipeline.flow import IN_MEMORY
-from beam_pipeline.pipeline.preparing import prepare
+from beam_pipeline.pipeline import in_memory
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning import baselines, fits
@@ -35,9 +33,7 @@ def prepare_in_memory(source: Folder, options: Mapping[str, Any]) -> tuple[list[
     listing.check_input(source)
     request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True)
     request.check_label_files()  # a wrong name is refused before any header is read
-    listed, run = Listed(listing.walk(source, listing.start(source, settings))), Run(request, "plan")
-    prepared: Any = prepare(listed, Listed(), run, request, IN_MEMORY)  # type: ignore[arg-type]  # values, in memory
-    return prepared.new + prepared.rest, prepared.dataset, settings
+    return *in_memory.plan(Run(request, "plan")), settings
 
 
 def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:

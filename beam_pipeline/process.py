@@ -7,8 +7,10 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 _LIBRARY_PREFIXES = ("TF_", "TF2_", "TPU_ML_", "HDF5_", "ENABLE_RUNTIME_")
 GC_THRESHOLDS = 200_000, 20, 100  # the stack and the samples are millions of objects with few cycles; saves seconds
@@ -66,6 +68,18 @@ def interrupt_deferred() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if received:
             signal.raise_signal(signal.SIGINT)
+
+
+def hide(libraries: Iterable[str]) -> None:
+    """Makes them seem not to be installed. Only for a process of our own, since it is not undone."""
+    prefixes = tuple(f"{library}." for library in libraries)
+
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+            return None if f"{fullname}.".startswith(prefixes) else super().find_spec(fullname, path, target)
+
+    sys.meta_path[:] = [Finder if finder is PathFinder else finder for finder in sys.meta_path]
 
 
 def interpreter_environment(variables: Mapping[str, str]) -> dict[str, str]:

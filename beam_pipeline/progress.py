@@ -23,7 +23,7 @@ class Progress:
     def advance(self, stage: str, done: int = 0, total: int | None = None) -> None:
         """`done` adds to the stage's count."""
 
-    def foresee(self, work: Work) -> None:
+    def expect_work(self, work: Work) -> None:
         """Adds to the work that is known to lie ahead."""
 
     def submitted(self, job_id: str, console_url: str) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from beam_pipeline import StorageError, UsageError
 from beam_pipeline.filesystems import open_folder
-from beam_pipeline.pipeline import dataflow, flags
+from beam_pipeline.pipeline import flags
+from beam_pipeline.pipeline.remote import dataflow
 
 
 def main(bucket: str, image: str, *words: str) -> int:

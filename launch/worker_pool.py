@@ -67,7 +67,7 @@ def fork_workers(requests: Connection, pools_end: Connection) -> None:
     os.setpgrp()
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # images are spread over the cores, not single ops
-    for module in ("graph", "writer", "analysis"):
+    for module in ("remote.portable_job", "writing.shard_writer", "analysis.on_beam"):
         importlib.import_module(f"beam_pipeline.pipeline.{module}")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for a worker
     with contextlib.suppress(EOFError):

@@ -7,7 +7,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline.build import make_request
-from beam_pipeline.pipeline.opening import OpenOutput
+from beam_pipeline.pipeline.stages.open_output import OpenOutput
 
 _collected = {}
 

@@ -13,7 +13,7 @@ from google.auth.credentials import AnonymousCredentials
 from beam_pipeline import StorageError, UsageError
 from beam_pipeline.filesystems import folder, open_folder
 from beam_pipeline.filesystems.objects import Clients
-from beam_pipeline.pipeline.options import BeamClients
+from beam_pipeline.pipeline.beam_options import BeamClients
 
 
 @pytest.fixture(params=[Clients, lambda: BeamClients.of(PipelineOptions([]))], ids=["the SDK's", "Beam's"])

@@ -7,11 +7,11 @@ import pytest
 
 from beam_pipeline import build
 from beam_pipeline.build import carry_out, make_request
-from beam_pipeline.pipeline.flow import BlockSizes
+from beam_pipeline.pipeline.flow.sizes import BlockSizes
 from beam_pipeline.progress import Progress
 
 TINY = BlockSizes(
-    samples=3, most_keys=11, buffered=7, buffered_a_key=1, crowd=3, files_a_process=10, seconds_a_process=0.001
+    samples=3, most_keys=11, buffered=7, buffered_per_key=1, crowd=3, files_per_process=10, seconds_per_process=0.001
 )
 SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")
 

@@ -13,10 +13,11 @@ from beam_pipeline.build import make_request
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.imaging.inspection import read_headers
-from beam_pipeline.pipeline import crew, workers
-from beam_pipeline.pipeline.crew import Size, size_for
 from beam_pipeline.pipeline.elements import opened
-from beam_pipeline.pipeline.head_start import HeadStart
+from beam_pipeline.pipeline.local import workers as crew
+from beam_pipeline.pipeline.local.head_start import HeadStart
+from beam_pipeline.pipeline.local.workers import Size, size_for
+from beam_pipeline.pipeline.writing import threads as workers
 from beam_pipeline.progress import Progress, Work
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources import listing

@@ -17,7 +17,7 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from beam_pipeline import BuildDataset, UsageError, release
 from beam_pipeline.cli.meters import meter
-from beam_pipeline.pipeline.dataflow import check_image_python, console_url
+from beam_pipeline.pipeline.remote.dataflow import check_image_python, console_url
 
 SCRIPT = kit.ROOT / "launch/dataflow.sh"
 ACCOUNT = {"PROJECT": "my-project", "REGION": "europe-west4", "BUCKET": "gs://bucket/jobs"}

@@ -6,7 +6,7 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError, StorageError
-from beam_pipeline.pipeline.failures import explained
+from beam_pipeline.pipeline.remote.failures import explained
 
 FRAMES = "\n\tat org.apache.flink.runtime.taskmanager.Task.run(Task.java:575)\n\t... 3 more\n"
 

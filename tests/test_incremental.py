@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import BuildError, UsageError, build
-from beam_pipeline.pipeline import writer
+from beam_pipeline.pipeline.writing import shard_writer as writer
 
 FIXED = ("buckets", "mean", "std", "transform", "settings")
 

@@ -10,8 +10,8 @@ from apache_beam.runners.portability.flink_runner import FlinkRunner
 from apache_beam.runners.portability.flink_uber_jar_job_server import FlinkBeamJob, FlinkUberJarJobServer
 
 from beam_pipeline.cli import arguments
-from beam_pipeline.pipeline import flink
-from beam_pipeline.pipeline.options import BeamClients
+from beam_pipeline.pipeline.beam_options import BeamClients
+from beam_pipeline.pipeline.remote import flink
 
 NAMED_TUPLES = {"_replace", "_asdict", "_fields", "_make", "_field_defaults"}
 

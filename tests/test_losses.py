@@ -6,14 +6,14 @@ import shutil
 import annotated
 import kit
 import pytest
+from beam_pipeline.pipeline.preparing import prepare
 from labelled import draw, scans, write, write_scans
 
 from beam_pipeline import BuildError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import table, versions
 from beam_pipeline.pipeline.elements import Listed
-from beam_pipeline.pipeline.flow import IN_MEMORY
-from beam_pipeline.pipeline.preparing import prepare
+from beam_pipeline.pipeline.flow.sizes import IN_MEMORY
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.changes import PREVIOUS

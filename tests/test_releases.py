@@ -17,9 +17,10 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from beam_pipeline import BuildDataset, BuildError, __version__, release
-from beam_pipeline.pipeline import opening, same_release
-from beam_pipeline.pipeline.failures import our_errors
+from beam_pipeline.pipeline.flow.step_errors import our_errors
+from beam_pipeline.pipeline.remote import same_release
 from beam_pipeline.pipeline.request import Request
+from beam_pipeline.pipeline.stages import open_output as opening
 
 
 @pytest.fixture

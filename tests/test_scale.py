@@ -16,11 +16,13 @@ from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import versions
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.pipeline import duplicates, headers, transforms
 from beam_pipeline.pipeline.elements import Labelled, Listed, OldShards, Placed
-from beam_pipeline.pipeline.flow import BlockSizes, Partitions
+from beam_pipeline.pipeline.flow import on_beam as transforms
+from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
 from beam_pipeline.pipeline.graph import Build
-from beam_pipeline.pipeline.sharding import AssignShards
+from beam_pipeline.pipeline.stages import find_duplicates as duplicates
+from beam_pipeline.pipeline.stages import read_headers as headers
+from beam_pipeline.pipeline.stages.assign_shards import AssignShards
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.progress import Progress
 

@@ -18,9 +18,7 @@ from beam_pipeline.format import table, versions
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.samples import Change, Digests, LeftOut, Sample, Source, Stored, Targets
 from beam_pipeline.imaging import encoder, inspection
-from beam_pipeline.pipeline.analysis import AnalyzePixels
-from beam_pipeline.pipeline.buckets import PlanBuckets
-from beam_pipeline.pipeline.duplicates import FindDuplicates
+from beam_pipeline.pipeline.analysis.on_beam import AnalyzePixels
 from beam_pipeline.pipeline.elements import (
     Finished,
     Inspected,
@@ -29,20 +27,22 @@ from beam_pipeline.pipeline.elements import (
     OldShards,
     Placed,
     ShardEntries,
-    Task,
+    ShardTask,
 )
-from beam_pipeline.pipeline.flow import BlockSizes, Partitions
-from beam_pipeline.pipeline.headers import ReadHeaders
-from beam_pipeline.pipeline.labels import AssignLabels
-from beam_pipeline.pipeline.listing import ListFiles
-from beam_pipeline.pipeline.measuring import MeasurePixels
-from beam_pipeline.pipeline.previous import ReadPreviousVersion
-from beam_pipeline.pipeline.publishing import Publish
-from beam_pipeline.pipeline.sharding import AssignShards
-from beam_pipeline.pipeline.splits import AssignSplits
-from beam_pipeline.pipeline.summarizing import Summarize
-from beam_pipeline.pipeline.transforms import BEAM
-from beam_pipeline.pipeline.writing import WriteShards
+from beam_pipeline.pipeline.flow.on_beam import BEAM
+from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
+from beam_pipeline.pipeline.stages.assign_labels import AssignLabels
+from beam_pipeline.pipeline.stages.assign_shards import AssignShards
+from beam_pipeline.pipeline.stages.assign_splits import AssignSplits
+from beam_pipeline.pipeline.stages.find_duplicates import FindDuplicates
+from beam_pipeline.pipeline.stages.list_files import ListFiles
+from beam_pipeline.pipeline.stages.measure_pixels import MeasurePixels
+from beam_pipeline.pipeline.stages.plan_buckets import PlanBuckets
+from beam_pipeline.pipeline.stages.publish import Publish
+from beam_pipeline.pipeline.stages.read_headers import ReadHeaders
+from beam_pipeline.pipeline.stages.read_previous import ReadPreviousVersion
+from beam_pipeline.pipeline.stages.summarize import Summarize
+from beam_pipeline.pipeline.stages.write_shards import WriteShards
 from beam_pipeline.planning.changes import PREVIOUS
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import OldShard, ShardPlan
@@ -254,7 +254,7 @@ def test_write_shards(folder):
     )
     bench = bench_for(folder)
     stage = WriteShards(bench.run, bench.given(ONE_BUCKET), bench.given(NO_PLAN))
-    samples, entries = bench.results(*(bench.given(Task(placed(bench))) | stage))
+    samples, entries = bench.results(*(bench.given(ShardTask(placed(bench))) | stage))
     ((shard, _),), found = items(entries), by_path(samples)
     assert (shard.count, shard.shape, shard.since, found.pop("cat/cut.jpg").reason) == (5, (48, 48), 1, "truncated")
     data = bench.request.output.read(shard.path)
@@ -292,7 +292,9 @@ def test_an_edited_label_reaches_its_shard_and_no_image_is_decoded(small, monkey
 
 def test_measure_pixels(folder):
     bench = bench_for(folder, encoding="float16")
-    found = by_path(*bench.results(bench.given(Task(placed(bench))) | MeasurePixels(bench.run, bench.given(NO_PLAN))))
+    found = by_path(
+        *bench.results(bench.given(ShardTask(placed(bench))) | MeasurePixels(bench.run, bench.given(NO_PLAN)))
+    )
     assert len(found) == 5 and not list(bench.request.output.walk(""))
     for path, sample in found.items():
         pixels = np.asarray(Image.open(folder / path), np.int64)

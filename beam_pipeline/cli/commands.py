@@ -25,7 +25,9 @@ from beam_pipeline.text import byte_size, counted, printable, quoted, stored_nam
 
 def build(args: Namespace) -> int:
     run_options = ("rebuild", "allow_removals", "break_lease", "workers", "beam_args", "wait", "transform_temp")
-    _build(args.input, args.output, args.options, **{name: getattr(args, name) for name in run_options})
+    _build(
+        args.input, args.output, args.options, **{name: getattr(args, name) for name in (*run_options, "owns_process")}
+    )
     return 0
 
 

@@ -34,6 +34,7 @@ def main(words: Sequence[str], own_process: bool = False) -> int:
     try:
         parsed = arguments.parse(words)
         verbose = parsed.verbose
+        parsed.owns_process = own_process
         if own_process:
             _prepare_libraries(verbose)
         from beam_pipeline.cli import commands

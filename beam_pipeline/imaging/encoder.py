@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from beam_pipeline.imaging.repair import Repaired, has_hidden_fault, needs_no_re
 from beam_pipeline.settings import Settings
 from beam_pipeline.text import quoted
 
-_CODES = (SOURCE, "jpeg", "png", "raw")
+_CODES = (SOURCE, "jpeg", "png", "raw", "float16")
 _PNG_LEVEL = 3  # half the time of zlib's default, for 3% more bytes
 _tracing = threading.Lock()
 
@@ -108,9 +108,12 @@ def _written(image: _Opened, data: bytes, sums: list[int], settings: Settings) -
     return Encoded(sample, image.file, sample.header.format) if encoding == SOURCE else Encoded(sample, data, encoding)
 
 
-def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
+def renderer(
+    settings: Settings, constants: Sequence[list[float]] | None = None, measure_only: bool = False
+) -> Renderer:
+    """`constants` are the mean and the deviation that float16 is normalized by."""
     with _tracing:
-        function = _traced(settings)
+        function = _traced(settings, tuple(map(tuple, constants or ())))
 
     def render(inputs: list[bytes], samples: list[Sample]) -> tuple[list[bytes], list[list[int]]]:
         orientations, crops, sizes = zip(*(sample.geometry for sample in samples), strict=True)
@@ -124,7 +127,7 @@ def renderer(settings: Settings, measure_only: bool = False) -> Renderer:
 
 
 @functools.lru_cache(maxsize=4)
-def _traced(settings: Settings) -> Any:
+def _traced(settings: Settings, constants: tuple[tuple[float, ...], ...]) -> Any:
     def one(data: tf.Tensor, header_size: tf.Tensor, code: tf.Tensor, *geometry: tf.Tensor) -> Any:
         file = pixels.read_header(data)
         as_planned = tf.Assert(tf.reduce_all(tf.equal(file.upright_size, header_size)), ["Not the header's size"])
@@ -137,6 +140,8 @@ def _traced(settings: Settings) -> Any:
             lambda: tf.io.encode_png(image, compression=_PNG_LEVEL),
             lambda: bare_bytes(image),
         ]
+        if constants:
+            encoders.append(lambda: _float16_bytes(image, *pixels.constants(*constants)))
         return tf.switch_case(code, encoders), pixels.channel_sums(image)
 
     def several(*columns: tf.Tensor) -> Any:
@@ -147,3 +152,10 @@ def _traced(settings: Settings) -> Any:
     data, shares = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.float32)
     with tf.device("/cpu:0"):
         return tf.function(several, autograph=False).get_concrete_function(data, size, number, number, shares, size)
+
+
+def _float16_bytes(image: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tf.Tensor:
+    """What the exported graph gives for this image, little-endian."""
+    return bare_bytes(
+        tf.bitcast(tf.cast(pixels.normalize_rows(pixels.as_rows(image), mean, std), tf.float16), tf.uint8)
+    )

@@ -18,8 +18,3 @@ def raw_rgb(source_size: tuple[int, int], height: int, width: int, pixels: bytes
 def oriented(data: bytes, orientation: int) -> bytes:
     """A first byte of 2 to 8, with which no image format starts, is the EXIF orientation of what follows."""
     return data if orientation == 1 else bytes([orientation]) + data
-
-
-def settled(data: bytes) -> bytes:
-    """Repaired bytes with an orientation byte in any case, which tells the exported graph to read no metadata."""
-    return data if data[0] <= 8 else b"\1" + data

@@ -2,11 +2,9 @@
 
 import itertools
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar, cast
-
-import zstandard
+from typing import Any, Generic, Self, TypeVar
 
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import (
@@ -22,51 +20,16 @@ from beam_pipeline.format.samples import (
     Stored,
     Targets,
 )
+from beam_pipeline.pipeline.flow import Many
+from beam_pipeline.pipeline.flow.blocks import Block, Packable
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.shards import Edit, OldShard
 from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row
 
-T = TypeVar("T")
 B = TypeVar("B", bound="Block[Any]")
-T_co = TypeVar("T_co", covariant=True)
 _PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change, Given
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
-
-
-class Many(Protocol[T_co]):
-    """A PCollection."""
-
-    def __or__(self, transform: Any) -> Any: ...
-
-
-class One(Many[T_co], Protocol[T_co]):
-    """A PCollection with one element. Given to a transform as an argument, it is a side input."""
-
-
-class Block(list[T]):
-    """Items that travel as one element. It is packed tightly, since the local runner keeps every shuffle in memory."""
-
-    @classmethod
-    def of(cls, items: Iterable[T], size: int) -> Iterator[Self]:
-        remaining = iter(items)
-        while block := cls(itertools.islice(remaining, size)):
-            yield block
-
-    def pack(self) -> bytes:
-        return zstandard.compress(pickle.dumps(self.to_plain(), pickle.HIGHEST_PROTOCOL), level=1)
-
-    @classmethod
-    def unpack(cls, data: bytes) -> Self:
-        return cls(cls.from_plain(pickle.loads(zstandard.decompress(data))))
-
-    def to_plain(self) -> list[Any]:
-        """Subclasses with many items give bare tuples here, which pickle faster and without the names of classes."""
-        return list(self)
-
-    @classmethod
-    def from_plain(cls, plain: list[Any]) -> Iterable[T]:
-        return plain
 
 
 class Samples(Block[Sample]):
@@ -176,7 +139,7 @@ class ShardEntries(Block[ShardEntry]):
 
 
 @dataclass(frozen=True)
-class Task:
+class ShardTask(Packable):
     """The work of one writer: the images of one split and bucket for a new shard, or an old shard to write again."""
 
     samples: Placed
@@ -194,37 +157,6 @@ class Task:
         return cls(Placed.unpack(samples), old)
 
 
-@dataclass(frozen=True)
-class Sealed:
-    """A block or task that is still packed. A local run's main process passes these on without looking inside."""
-
-    kind: type[Block[Any] | Task]
-    parts: list[bytes]  # several only for a block, which is all of them joined
-    count: int  # of its items, or a guess
-
-    def __len__(self) -> int:
-        return self.count
-
-
-def no_files(run: Any) -> Inspected:
+def no_files(run: object) -> Inspected:
     """A count gives a tally only if it has a block, so a stage adds this one."""
     return Inspected()
-
-
-def sealed(element: Any) -> Any:
-    """Packs an element that has something for each file. Any other is left as it is."""
-    is_large = isinstance(element, Samples | Rows | Annotations | Task)
-    return Sealed(type(element), [element.pack()], len(element)) if is_large else element
-
-
-def opened(element: Any) -> Any:
-    if not isinstance(element, Sealed):
-        return element
-    first, *others = (cast(Any, element.kind).unpack(part) for part in element.parts)
-    for block in others:
-        first += block
-    return first
-
-
-def kind_of(element: Any) -> type:
-    return element.kind if isinstance(element, Sealed) else type(element)

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +11,11 @@ from beam_pipeline.errors import BuildError, UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.filesystems.objects import Clients
+from beam_pipeline.filesystems.objects import Clients, ObjectFolder
 from beam_pipeline.format import versions
 from beam_pipeline.format.samples import MaskFile
 from beam_pipeline.label_options import PATH_OPTIONS
-from beam_pipeline.pipeline.flow import BlockSizes
+from beam_pipeline.pipeline.flow.sizes import BlockSizes
 from beam_pipeline.settings import Settings, checked_switch, resolve
 from beam_pipeline.sources.annotations.finding import find_sources
 from beam_pipeline.sources.annotations.source import AnnotationSource
@@ -42,6 +42,7 @@ class Request:
     clients: Clients | None = None  # for tables, annotations and masks in an object store
     beam_args: Sequence[str] = ()
     is_local: bool = False  # the graph runs in the caller's process
+    owns_process: bool = False  # that is the command's, and no code of a user's runs in it
     threads: int | None = None  # for pixels. None gives one to each shard that is being written
     cores: int = 1  # that a local run may keep busy
     wait: bool = True
@@ -49,7 +50,7 @@ class Request:
     sizes: BlockSizes = field(default_factory=BlockSizes)
 
     locked: bool = False  # the caller holds the operating-system lock, so the job needs no lease
-    release: str = ""  # of the package that made the graph
+    add_to_counter: Callable[[str, int], None] | None = None  # a local run has no counters that anyone could read
     launch: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
@@ -73,6 +74,10 @@ class Request:
         """The tables, annotations and masks that lie in an object store and outside the input."""
         names = (name for option in PATH_OPTIONS for name in getattr(self.settings, option) or ())
         return [open_folder(name, self.clients) for name in names if "://" in name]
+
+    @property
+    def object_stores(self) -> list[ObjectFolder]:
+        return [folder for folder in (self.input, self.output, *self.label_stores) if isinstance(folder, ObjectFolder)]
 
     def find_tables(self) -> list[files.TableFile]:
         names, encoding = self.settings.table or (), self.settings.text_encoding

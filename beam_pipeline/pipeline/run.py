@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from beam_pipeline import progress
@@ -24,7 +24,6 @@ class Run:
     name: str  # it holds the lease
     latest: Overview | None = None  # the newest version when the run began
     latest_graph: ExportedGraph | None = None
-    add_to_counter: Callable[[str, int], None] | None = None
 
     @property
     def settings(self) -> Settings:
@@ -59,15 +58,15 @@ class Run:
                     raise
             _renewed[self.name] = time.monotonic()
 
-    def foresee(self, **amounts: int) -> None:
+    def expect_work(self, **amounts: int) -> None:
         """Lets a local run start processes in time. `amounts` are those of `progress.Work`."""
-        progress.listener(self.request.launch).foresee(progress.Work(**amounts))
+        progress.listener(self.request.launch).expect_work(progress.Work(**amounts))
 
     def count(self, stage: str, **amounts: int) -> None:
         """Adds to Beam counters such as `write_images`."""
-        if self.add_to_counter:
+        if add_to_counter := self.request.add_to_counter:
             for name, amount in amounts.items():
-                self.add_to_counter(f"{stage}_{name}", amount)
+                add_to_counter(f"{stage}_{name}", amount)
 
     @contextlib.contextmanager
     def may_refuse(self) -> Iterator[None]:

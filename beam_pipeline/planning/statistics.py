@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from beam_pipeline.settings import Settings
 
 _IMAGENET = {3: ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), 1: ([0.449], [0.226])}
-FLAT_STD = 1e-3  # a channel that varies less is constant, and is divided by 1
+_FLAT_STD = 1e-3
 
 
 class Moments(NamedTuple):
@@ -43,3 +43,8 @@ def moments(xp: Any, totals: Any) -> tuple[Any, Any]:
     averages = totals[1:] / xp.maximum(totals[0], 1)
     mean = averages[:channels]
     return mean, xp.sqrt(xp.maximum(averages[channels:] - mean * mean, 0))
+
+
+def divisors(xp: Any, std: Any) -> Any:
+    """A channel that hardly varies is constant, and is divided by 1."""
+    return xp.where(std < _FLAT_STD, xp.ones_like(std), std)

@@ -14,12 +14,12 @@ import synthetic
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline.elements import Listed
-from beam_pipeline.pipeline.flow import BlockSizes, Partitions
-from beam_pipeline.pipeline.headers import _by_path
-from beam_pipeline.pipeline.manifests import make_manifest
+from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
+from beam_pipeline.pipeline.flow.steps import Sender
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.steps import Sender
+from beam_pipeline.pipeline.stages.read_headers import _by_path
+from beam_pipeline.pipeline.writing.manifests import make_manifest
 from beam_pipeline.planning.changes import PREVIOUS, compare
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import ShardCounts, plan_shards

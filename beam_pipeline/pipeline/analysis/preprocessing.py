@@ -1,0 +1,124 @@
+"""The TF Transform `preprocessing_fn`, and the columns that it reads.
+
+Its outputs read `image/encoded` alone, so the exported graph needs only the bytes. Its analyzers read the other
+columns, which have a row for each shard: the writers have decoded every image already, and have summed its pixels.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from beam_pipeline.format.records import ENCODED
+from beam_pipeline.imaging import graph_repair, pixels
+from beam_pipeline.pipeline.analysis.tf_transform import tft
+from beam_pipeline.planning.statistics import Moments, divisors, fixed_moments, moments
+from beam_pipeline.planning.summary import PixelSums
+from beam_pipeline.settings import MAX_BUCKETS, MAX_MEGAPIXELS, Settings, Shape
+
+TRAIN_SUMS, OTHER_SUMS, BUCKETS = "train_sums", "other_sums", "buckets"
+_HALF = 2**32  # a sum is split into a high and a low half, so that adding is exact and int64 cannot overflow
+
+
+def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dict[str, Any]]:
+    @tf.autograph.experimental.do_not_convert
+    def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
+        mean, std = _analyze_pixels(inputs, settings)
+        buckets, is_analyzed = _planned_buckets(inputs)
+        path = _pixel_path(settings)  # traced at the first chance, while a local run still writes shards
+        if not is_analyzed:
+            path = _no_pixels
+
+        def one(data: tf.Tensor) -> Any:
+            return path(data, buckets, mean, std)
+
+        # An output cannot have unknown dense dimensions, so pixels are flat and ragged, with their shape beside them.
+        flat = tf.RaggedTensorSpec([None], tf.float32, ragged_rank=0)
+        signature = (flat, tf.TensorSpec([3], tf.int64), tf.TensorSpec([], tf.int64))
+        image, shape, bucket = tf.map_fn(
+            one, inputs[ENCODED.name], fn_output_signature=signature, parallel_iterations=1
+        )
+        each = tf.ones([tf.maximum(tf.size(bucket), 1), settings.channels])  # a row even for no image: see `constants`
+        return {"image": image, "shape": shape, "bucket": bucket, "mean": each * mean, "std": each * std}
+
+    return preprocess
+
+
+@functools.lru_cache(maxsize=4)
+def _pixel_path(settings: Settings) -> Any:
+    """A function of its own, traced once. TF Transform traces the `preprocessing_fn` four times."""
+    unlimited = dataclasses.replace(settings, max_megapixels=MAX_MEGAPIXELS)  # a later build may raise the limit
+
+    def one(data: tf.Tensor, buckets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        file = pixels.read_header(graph_repair.repair(data, unlimited).data)
+        geometry, bucket = pixels.choose_geometry(file, buckets, settings)
+        decoded = pixels.decode(file, geometry)
+        upright = pixels.orient(decoded, geometry)
+        fitted = pixels.fit(upright, geometry, settings)
+        normalized = pixels.normalize_rows(pixels.as_rows(fitted), mean, std)
+        return tf.reshape(normalized, [-1]), tf.shape(fitted, tf.int64), bucket
+
+    data, buckets = tf.TensorSpec([], tf.string), tf.TensorSpec([None, 2], tf.int32)
+    moment = tf.TensorSpec([settings.channels], tf.float32)
+    with tf.init_scope():
+        return tf.function(one, autograph=False).get_concrete_function(data, buckets, moment, moment)
+
+
+def _no_pixels(data: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """Has the path's output types, and fails if it is run.
+
+    It takes the path's place in the graph that TF Transform saves and loads only to feed its analyzers, which read no
+    output. That spares a second, and lets the path assert: TF Transform would run a stateful op even there.
+    """
+    never = tf.strings.to_number("The graph was traced before its analysis: " + data, tf.int64)
+    return tf.zeros([never]), tf.fill([3], never), never
+
+
+def _analyze_pixels(inputs: dict[str, tf.Tensor], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and deviation of train or, in a dataset that has none, of all images. --normalize may fix others."""
+    if fixed := fixed_moments(settings):
+        return tf.constant(fixed.mean, tf.float32), tf.constant(fixed.std, tf.float32)
+    train, others = _exact_sum(inputs[TRAIN_SUMS]), _exact_sum(inputs[OTHER_SUMS])
+    mean, std = moments(tf, tf.where(train[0] > 0, train, others))
+    return tf.cast(mean, tf.float32), tf.cast(divisors(tf, std), tf.float32)
+
+
+def _exact_sum(halves: tf.Tensor) -> tf.Tensor:
+    high, low = tf.unstack(tf.cast(tft.sum(halves, reduce_instance_dims=False), tf.float64))
+    return high * _HALF + low
+
+
+def _planned_buckets(inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, bool]:
+    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same.
+
+    Also tells whether this tracing has the analyzer's result, which is then a constant.
+    """
+    found = tft.max(inputs[BUCKETS], reduce_instance_dims=False)
+    shapes = tf.cast(found, tf.int32)
+    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)], tf.get_static_value(found) is not None
+
+
+def constants(exported: str) -> Moments:
+    """The mean and deviation that the graph in this folder applies, which the manifest repeats for the readers."""
+    outputs = tft.TFTransformOutput(exported).transform_raw_features({ENCODED.name: tf.constant([], tf.string)})
+    return Moments(outputs["mean"][0].numpy().tolist(), outputs["std"][0].numpy().tolist())
+
+
+def input_spec(settings: Settings) -> dict[str, tf.io.FixedLenFeature]:
+    sums = tf.io.FixedLenFeature([2, 1 + 2 * settings.channels], tf.int64)
+    buckets = tf.io.FixedLenFeature([MAX_BUCKETS, 2], tf.int64)  # those that are not used are 0 x 0
+    return {ENCODED.name: tf.io.FixedLenFeature([], tf.string), TRAIN_SUMS: sums, OTHER_SUMS: sums, BUCKETS: buckets}
+
+
+def analyzer_row(sums: PixelSums, buckets: Sequence[Shape], channels: int, schema: pa.Schema) -> pa.RecordBatch:
+    def halves(is_train: bool) -> list[int]:
+        exact = sums.vector(is_train, channels)
+        return [total // _HALF for total in exact] + [total % _HALF for total in exact]
+
+    shapes = np.pad(buckets, [(0, MAX_BUCKETS - len(buckets)), (0, 0)])
+    row = {ENCODED.name: [b""], TRAIN_SUMS: halves(True), OTHER_SUMS: halves(False), BUCKETS: shapes.ravel().tolist()}
+    return pa.RecordBatch.from_pylist([row], schema)

@@ -1,0 +1,138 @@
+"""The writer of one task's shards. It reads its own images, so only their paths have crossed a shuffle."""
+
+import hashlib
+import importlib.metadata
+import itertools
+import marshal
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from beam_pipeline import release
+from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.format import completions, names, table
+from beam_pipeline.format.reasons import REJECTED
+from beam_pipeline.format.records import Features
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.shards import OldRecords, Record, write_shards
+from beam_pipeline.format.targets import SOURCE_ID, SOURCE_WINDOW, Label, Objects, Segmentation, Tags, target_features
+from beam_pipeline.imaging import encoder, examples, masks
+from beam_pipeline.imaging.views import view_of
+from beam_pipeline.pipeline.elements import ShardTask
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.writing import threads
+from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.shards import record_order
+from beam_pipeline.planning.statistics import ExportedGraph
+from beam_pipeline.settings import ADJUSTABLE
+from beam_pipeline.text import stored_name
+
+
+class ShardWriter:
+    def __init__(
+        self, task: ShardTask, run: Run, dataset: DatasetPlan, total: int, graph: ExportedGraph | None
+    ) -> None:
+        """`total` is the number of images of all tasks."""
+        self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
+        old = task.old
+        numbered = {Label.name: dataset.classes, Tags.name: dataset.tags, Objects.name: dataset.object_classes}
+        self.ids = {kind: {name: number for number, name in enumerate(names)} for kind, names in numbered.items()}
+        samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
+        self.samples = sorted(samples, key=record_order)
+        self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
+        split, bucket, _ = samples[0].placement
+        assert split is not None and bucket is not None
+        self.split, self.shape = split, dataset.buckets[bucket]
+
+    def complete(self) -> completions.Completion:
+        digest = self._digest()
+        # A work record may be that of the very shard that is to be restored.
+        if not self.restores and (done := completions.load(self.output, digest, self.samples)):
+            self.run.count("write", reused_shards=len(done.shards))
+            self.run.advance("Writing shards", len(self.samples), self.total)
+        else:
+            done = self._write()
+            completions.save(self.output, digest, done)
+        return done
+
+    def _digest(self) -> str:
+        """Of everything that decides the shard's bytes."""
+        settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
+        settings["is_annotated"] = self.run.settings.is_annotated
+        libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
+        # `marshal` takes no named tuple.
+        images = [(*s.source, s.geometry.size, *s.targets[:-2], *(s.targets.boxes or ())) for s in self.samples]
+        images += [(s.path, *s.targets.segmentation) for s in self.samples if s.targets.segmentation]
+        used = {name for s in self.samples for name in (s.label, *s.targets.tags) if name}
+        used.update(*(s.targets.boxes.names for s in self.samples if s.targets.boxes))
+        ids = [[(name, ids[name]) for name in sorted(used) if name in ids] for ids in self.ids.values()]
+        inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
+        # Faster than repr. Its version 2 does not depend on which equal values are one object.
+        everything = repr((inputs, settings, libraries, ids)).encode() + marshal.dumps(images, 2)
+        return hashlib.sha256(everything).hexdigest()[: names.DIGEST_LENGTH]
+
+    def _write(self) -> completions.Completion:
+        left_out: list[Sample] = []
+
+        def good_records() -> Iterator[Record]:
+            for record in self._records():
+                if record.sample.left_out:
+                    left_out.append(record.sample)
+                else:
+                    yield record
+
+        limit = self.run.settings.shard_mb * 1e6
+        shards = list(write_shards(self.output, good_records(), self.split, self.shape, self.since, limit))
+        return completions.Completion(shards, left_out)
+
+    def _records(self) -> Iterator[Record]:
+        """In the order of the samples: copied from an old shard where possible, else from the source."""
+        run, old = self.run, OldRecords(self.output, self.samples)
+        to_decode = [sample for sample in self.samples if not sample.stored]
+        run.count("write", decoded=len(to_decode), source_bytes=sum(sample.source.bytes for sample in to_decode))
+        new = itertools.chain.from_iterable(threads.in_order(self._encode, to_decode, run.request))
+        for done, sample in enumerate(self.samples):
+            if done % 32 == 0:
+                run.advance("Writing shards", min(32, len(self.samples) - done), self.total)
+            if not sample.stored:
+                yield next(new)
+            elif framed := old.get(sample.stored):  # if it has changed all the same, its targets have
+                yield self._with_targets(sample, {}, framed) if sample.change else Record(sample, framed)
+            else:
+                yield from self._encode([sample])
+
+    def _encode(self, samples: list[Sample]) -> list[Record]:
+        settings = self.run.settings
+        render = encoder.renderer(settings, self.graph.constants if self.graph else None)
+        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, render)))
+
+    def _record(self, image: encoder.Encoded) -> Record:
+        sample, data, format_name = image
+        if sample.left_out:
+            return Record(sample, b"")
+        features = examples.image_features(sample, data, format_name, self.run.settings.channels)
+        if self.run.settings.is_annotated:
+            return self._with_targets(sample, features)
+        return Record(sample, examples.to_record(features | target_features(sample.targets, self.ids, None)))
+
+    def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
+        """Reads the sample's mask, and leaves the sample out if that cannot be used."""
+        targets, view = sample.targets, view_of(sample)
+        assert sample.header and sample.stored
+        features = features | target_features(targets, self.ids, view) | {SOURCE_WINDOW: []}
+        if self.run.settings.is_annotated:
+            features[SOURCE_WINDOW] = list(view.window)
+            features[SOURCE_ID] = (targets.image_id or stored_name(sample.path)).encode()
+        values: tuple[int, ...] = ()
+        if mask := targets.segmentation:
+            file = self.run.request.locate(mask)
+            try:
+                data = file.read(mask.stamp)
+                features[Segmentation.ENCODED], values = masks.fit_mask(data, sample.header, view, self.run.settings)
+            except masks.BadMask as bad:
+                return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(file.url)), b"")
+            except Missing:
+                return Record(sample.defer(), b"")
+        if values != sample.stored.mask_values:
+            sample = sample._replace(stored=sample.stored._replace(mask_values=values))
+        return Record(sample, examples.to_record(features, old_record))
