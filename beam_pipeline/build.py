@@ -17,7 +17,7 @@ from beam_pipeline.format.verify import damaged_shards
 from beam_pipeline.pipeline import flags
 from beam_pipeline.pipeline.request import Location, Request, settings_for
 from beam_pipeline.settings import check_options
-from beam_pipeline.sources import listing
+from beam_pipeline.sources.inputs import listing
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
 from beam_pipeline.settings import CHOICES, Settings, resolve
-from beam_pipeline.sources import listing
-from beam_pipeline.sources.locations import with_stored_paths
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.inputs.locations import with_stored_paths
 
 BUCKET_COUNTS = (1, 2, 4, 8, 16, 32)
 
@@ -58,7 +58,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "shrunk_to_fit": usage.shrunk_to_fit,
         "counts": summary.files.by_status(),
         "class_counts": summary.class_counts(classes),
-        **summary.describe_targets(dataset, settings),
+        **summary.targets.describe(summary.splits(), dataset),
         "tables": dataset.tables,
         "reasons": dict(sorted(summary.reasons.items())),
         "split_counts": {split: sum(summary.classes[split, name] for name in (None, *classes)) for split in splits},

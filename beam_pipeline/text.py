@@ -1,5 +1,6 @@
 """Users' names and our numbers, as they are shown."""
 
+import hashlib
 import re
 import signal
 import unicodedata
@@ -58,3 +59,8 @@ def byte_size(size: float) -> str:
             return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+def stable_hash(text: str) -> int:
+    """63 bits that are the same in every process and release."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).digest()) >> 1

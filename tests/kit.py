@@ -80,7 +80,8 @@ def make_classes(root, counts, first=0):
 
 def sample(path, size=(32, 48), label=None, split=None, bucket=None, **parts):
     """A new image, as the stages pass it on. With a bucket, it is placed there at its own size."""
-    from beam_pipeline.format.samples import Change, Geometry, Header, Placement, Sample, Source, Targets
+    from beam_pipeline.format.samples import Change, Geometry, Header, Placement, Sample, Source
+    from beam_pipeline.targets import Targets
 
     placement = Placement(split, bucket, None if bucket is None else Geometry(1, (1.0, 1.0), size))
     header = Header("jpeg", *size, lossy=True)
@@ -134,7 +135,7 @@ def _first_value(feature):
 @contextlib.contextmanager
 def recording_decodes():
     """Small builds run in this process, once it has TensorFlow loaded."""
-    from beam_pipeline.imaging import encoder
+    from beam_pipeline.imaging.graph import encoder
 
     decoded, encode = [], encoder.encode
 

@@ -13,9 +13,10 @@ from annotated import Scene, put_mask, put_text
 from PIL import Image
 
 from beam_pipeline import build
-from beam_pipeline.format.samples import Header, View
-from beam_pipeline.imaging import masks
+from beam_pipeline.format.samples import Header
+from beam_pipeline.imaging.decoding import masks
 from beam_pipeline.settings import Settings
+from beam_pipeline.targets.kind import View
 
 FIXTURE = kit.Built(kit.ROOT / "tests/format2_annotations/images", kit.ROOT / "tests/format2_annotations/dataset")
 

@@ -14,7 +14,7 @@ from labelled import draw, planned, write
 from beam_pipeline import BuildError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.plan import preview
-from beam_pipeline.sources.companions import family, original_of
+from beam_pipeline.sources.inputs.companions import family, original_of
 
 
 def reasons(root, **options):

@@ -13,7 +13,7 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, versions
 from beam_pipeline.format.prune import prune
 from beam_pipeline.format.verify import verify
-from beam_pipeline.imaging import encoder
+from beam_pipeline.imaging.graph import encoder
 
 
 def change(built):

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from beam_pipeline import build
 from beam_pipeline.format.samples import Header, Stored
-from beam_pipeline.imaging import encoder
 from beam_pipeline.imaging.encodings import encoding_of
+from beam_pipeline.imaging.graph import encoder
 from beam_pipeline.settings import Settings
 
 GOOD = oddities.good()

@@ -16,8 +16,8 @@ from beam_pipeline import BuildError, StorageError, UsageError, build
 from beam_pipeline.filesystems import folder as storage
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.reasons import REASONS
-from beam_pipeline.imaging.repair import repair
-from beam_pipeline.imaging.single import fit_one
+from beam_pipeline.imaging.decoding.repair import repair
+from beam_pipeline.imaging.graph.single import fit_one
 from beam_pipeline.settings import Settings
 
 GOOD, BAD = oddities.good(), oddities.bad()

@@ -13,9 +13,10 @@ import tensorflow_transform as tft
 from PIL import Image, ImageCms
 
 from beam_pipeline import build
-from beam_pipeline.imaging import envelope, graph_repair
-from beam_pipeline.imaging.formats import BadImage
-from beam_pipeline.imaging.repair import repair
+from beam_pipeline.imaging import envelope
+from beam_pipeline.imaging.decoding.formats import BadImage
+from beam_pipeline.imaging.decoding.repair import repair
+from beam_pipeline.imaging.graph import graph_repair
 from beam_pipeline.settings import Settings
 
 JPEG, PNG = (kit.encoded(oddities.UPRIGHT, name) for name in ("JPEG", "PNG"))

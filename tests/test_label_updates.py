@@ -12,7 +12,7 @@ from test_block_sizes import build_in_tiny_blocks
 from test_splits import all_shares, deal
 
 from beam_pipeline import BuildError, build
-from beam_pipeline.format.samples import Targets
+from beam_pipeline.targets import Targets
 
 HEADER = "id,species,tags,age,caption,set"
 ROWS = ["1,dog,red|wet,1.5,One,train", "2,emu,red,2,Two,train", "3,dog,,3,Three,val", "4,emu,wet,4,Four,val"]

@@ -15,8 +15,8 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.filesystems.objects import Clients, Page
 from beam_pipeline.filesystems.s3 import S3Folder
-from beam_pipeline.sources import listing
-from beam_pipeline.sources.listing import Visit
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.inputs.listing import Visit
 
 
 def in_shares(root, size):

@@ -15,8 +15,8 @@ from PIL import Image
 from beam_pipeline import DatasetError, UsageError, build
 from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
-from beam_pipeline.imaging import stored
-from beam_pipeline.imaging.formats import BadImage
+from beam_pipeline.imaging.decoding import stored
+from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.reader import ImageDataset, open_dataset
 from beam_pipeline.reader.request import Keywords
 

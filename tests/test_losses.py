@@ -17,7 +17,7 @@ from beam_pipeline.pipeline.flow.sizes import IN_MEMORY
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.changes import PREVIOUS
-from beam_pipeline.sources import listing
+from beam_pipeline.sources.inputs import listing
 
 COLUMNS = {"label": "kind", "tags": "tags", "values": ["age", "size"], "group": "who", "split": "set"}
 CELLS = {"kind": "cat", "tags": "a|b", "age": "1", "size": "2", "who": "p", "set": "val"}

@@ -26,7 +26,7 @@ from beam_pipeline.filesystems.folder import Missing, Stamp
 from beam_pipeline.format import locks, versions
 from beam_pipeline.plan import preview
 from beam_pipeline.reader import open_dataset
-from beam_pipeline.sources import listing
+from beam_pipeline.sources.inputs import listing
 
 
 @pytest.fixture(scope="module", params=["s3", "gs"])

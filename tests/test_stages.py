@@ -16,8 +16,9 @@ from beam_pipeline import BuildDataset, BuildError, build
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import table, versions
 from beam_pipeline.format.manifest import Shard, ShardEntry
-from beam_pipeline.format.samples import Change, Digests, LeftOut, Sample, Source, Stored, Targets
-from beam_pipeline.imaging import encoder, inspection
+from beam_pipeline.format.samples import Change, Digests, LeftOut, Sample, Source, Stored
+from beam_pipeline.imaging.decoding import inspection
+from beam_pipeline.imaging.graph import encoder
 from beam_pipeline.pipeline.analysis.on_beam import AnalyzePixels
 from beam_pipeline.pipeline.elements import (
     Finished,
@@ -48,9 +49,10 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import OldShard, ShardPlan
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.sources import listing
-from beam_pipeline.sources.folders import Layout, Reading
-from beam_pipeline.sources.split_folders import SplitFolders
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.labels.folders import Layout, Reading
+from beam_pipeline.sources.labels.split_folders import SplitFolders
+from beam_pipeline.targets import Targets
 
 THREE_KEYS = Partitions(BlockSizes(samples=2), 5)
 ONE_BUCKET = DatasetPlan(["cat", "dog"], [(48, 48)])

@@ -12,7 +12,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 from apache_beam.utils.shared import Shared
 
 from beam_pipeline import BuildDataset, BuildError, build
-from beam_pipeline.imaging import encoder
+from beam_pipeline.imaging.graph import encoder
 
 FLINK = "--runner=FlinkRunner"
 

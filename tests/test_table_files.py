@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import BuildError, UsageError
-from beam_pipeline.format.samples import Targets
+from beam_pipeline.targets import Targets
 
 ROLES = {"label": "species", "tags": "tags", "values": "age", "text": "caption"}
 CLEAN = 'id,species,tags,age,caption\n0007,None,"red,small",1234.5,"A cat, sitting"\n0008,NA,café au lait,2,Zoë\n'

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from beam_pipeline import BuildError, StorageError, build
-from beam_pipeline.imaging import encoder, headers
-from beam_pipeline.sources import listing
+from beam_pipeline.imaging.decoding import headers
+from beam_pipeline.imaging.graph import encoder
+from beam_pipeline.sources.inputs import listing
 
 OPTIONS = {"shapes": "48x48", "shard_mb": 0.01}
 

@@ -10,6 +10,7 @@ from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
 from beam_pipeline.label_options import naming_noun
 from beam_pipeline.settings import WASTE_KINDS
+from beam_pipeline.targets import KINDS
 from beam_pipeline.text import byte_size, counted, number, printable, quoted
 
 _CLASSES_SHOWN, _TABLES_SHOWN = 30, 5
@@ -126,16 +127,8 @@ def _warnings(warnings: Sequence[str]) -> list[str]:
 def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
     """`found` has the keys of a manifest."""
     counts, reasons = found["counts"], found["reasons"]
-    objects = sum(map(sum, found["object_counts"].values()))
-    kinds = {
-        "tags": counted(len(found["tags"]), "tag"),
-        "values": counted(len(found["values"]), "value"),
-        "text": "text",
-        "boxes": f"{counted(objects, 'box')} of {counted(len(found['object_classes']), 'class')}",
-        "segmentation": "masks",
-    }
     labels = [f"in {counted(len(found['classes']), 'class')}"] if found["classes"] else []
-    if others := [kinds[kind] for kind in found["target_counts"]]:
+    if others := [kind.summary(found) for kind in KINDS if kind.name in found["target_counts"]]:
         *first, last = others
         labels.append(f"with {', '.join(first)} and {last}" if first else f"with {last}")
     lines = [f"  Images    {counts[WRITTEN]:,} {', '.join(labels) or 'without labels'}: {_listed(splits)}"]

@@ -4,7 +4,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from beam_pipeline.format.records import LISTS, Feature
+from beam_pipeline.format.records import LISTS
+from beam_pipeline.targets.features import Feature
 
 
 def _example_class() -> Any:

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from beam_pipeline.errors import DatasetError
-from beam_pipeline.format import names
+from beam_pipeline.errors import DatasetError, UsageError
+from beam_pipeline.format import names, upgrade
 from beam_pipeline.settings import Settings, Shape, split_order
 from beam_pipeline.text import printable, quoted
 
 FORMAT = 3
-# Of how folders and files are read. Rules 1 know splits only by their exact names, and take any file that decodes.
-LAYOUT_RULES = 2
 DUPLICATE_COUNTS = ("groups", "extra_copies", "across_splits", "across_classes")
 CHANGE_COUNTS = ("added", "changed", "removed")
 
@@ -101,6 +99,7 @@ class Manifest(Overview):
     files: list[str]
     absent: list[str] = field(default_factory=list)
     digests: dict[str, str]
+    unknown_settings: list[str] = field(default_factory=list)  # not a key, but found as it is read
 
     def overview(self) -> Overview:
         return Overview(**_known(Overview, vars(self)))
@@ -111,9 +110,7 @@ class Manifest(Overview):
 
     def only_size(self, bucket: Shape) -> Shape | None:
         """The stored size of a bucket's images, if they are known to have the same."""
-        if self.image_sizes:
-            return self.image_sizes[self.buckets.index(bucket)]
-        return bucket if not self.settings.pads or self.waste == self.fitted["waste"] == 0 else None
+        return self.image_sizes[self.buckets.index(bucket)]
 
     def paths(self) -> Iterator[str]:
         """Every file that this version needs."""
@@ -124,7 +121,8 @@ class Manifest(Overview):
 
     def to_json(self) -> dict[str, Any]:
         shards = [vars(shard) for shard in self.shards]
-        return {**vars(self), "settings": self.settings.to_json(), "shards": shards}
+        keys = {name: value for name, value in vars(self).items() if name != "unknown_settings"}
+        return {**keys, "settings": self.settings.to_json(), "shards": shards}
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.to_json(), indent=1).encode() + b"\n"
@@ -135,6 +133,10 @@ class Manifest(Overview):
             stored = json.loads(data)
             newer = stored["format"] > FORMAT
             manifest = None if newer else cls._from_json(stored)
+        except UsageError as error:
+            raise DatasetError(
+                f"{quoted(source)} has a setting that this release does not know. {error} Upgrade beam-pipeline."
+            ) from error
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DatasetError(
                 f"{quoted(source)} is damaged, or is not a manifest of beam-pipeline ({printable(repr(error)[:200])}). "
@@ -150,9 +152,10 @@ class Manifest(Overview):
     @classmethod
     def _from_json(cls, stored: dict[str, Any]) -> "Manifest":
         typed = {
-            "settings": Settings.from_json(stored["settings"]),
+            "settings": (settings := Settings.from_json(stored["settings"])),
+            "unknown_settings": upgrade.unknown_settings(stored),
             "buckets": [tuple(shape) for shape in stored["buckets"]],
-            "image_sizes": [size and tuple(size) for size in stored.get("image_sizes", ())],
+            "image_sizes": upgrade.image_sizes(stored, settings),
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],
         }
         manifest = cls(**_known(cls, stored | typed))
@@ -168,11 +171,6 @@ class Manifest(Overview):
             if path.startswith("/") or "://" in path or ".." in path.split("/"):
                 raise ValueError(f"the path {path} leads outside the dataset")
         return manifest
-
-
-def has_old_rules(previous: Overview | None) -> bool:
-    """An update reads the input as the first build did."""
-    return previous is not None and previous.layout_rules < LAYOUT_RULES
 
 
 def _known(cls: type, stored: dict[str, Any]) -> dict[str, Any]:

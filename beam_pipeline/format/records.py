@@ -1,19 +1,15 @@
-"""The records of a shard: their features, other than those of targets.py, their TFRecord framing and their index."""
+"""The records of a shard: their features, other than those of targets, their TFRecord framing and their index."""
 
 import hashlib
 import struct
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO
+
+from beam_pipeline.targets.features import Feature
 
 HEAD, TAIL = 12, 4  # bytes of framing before and after a record's payload
 
 
-class Feature(NamedTuple):
-    name: str
-    kind: Literal["string", "int64", "float32"]  # TensorFlow's name for the type
-
-
-Features = dict[Feature, bytes | int | list[bytes] | list[int] | list[float]]
 LISTS = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}  # a kind's field in an Example
 
 ENCODED = Feature("image/encoded", "string")
@@ -24,6 +20,7 @@ CHANNELS = Feature("image/channels", "int64")
 FILENAME = Feature("image/filename", "string")
 SOURCE_HEIGHT = Feature("image/source_height", "int64")
 SOURCE_WIDTH = Feature("image/source_width", "int64")
+SOURCE_WINDOW = Feature("image/source_window", "float32")  # only with annotations or masks
 
 
 def _checksum(data: bytes) -> bytes:

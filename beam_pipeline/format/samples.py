@@ -1,14 +1,16 @@
 """A sample: all that is known of one input file, in parts that the stages of a build fill in one after another."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.reasons import IGNORED, REJECTED, WRITTEN
 from beam_pipeline.settings import Shape
+from beam_pipeline.targets import Targets
+from beam_pipeline.targets.segmentation import MaskFile
+from beam_pipeline.text import stable_hash
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .gif .bmp .webp .tif .tiff .avif .avifs .heic .heif .hif".split()
@@ -49,71 +51,17 @@ class Digests(NamedTuple):
     sha256: str | None = None  # known once the file has been read whole
 
 
-class Boxes(NamedTuple):
-    """The objects of an annotated image, which may be none."""
+class RawLabels(NamedTuple):
+    """What a row of a table, a caption file and annotations say of an image."""
 
-    names: tuple[str, ...] = ()  # each one's class
-    corners: tuple[float, ...] = ()  # x0, y0, x1 and y1 of each in turn, in the upright source's pixels
-    crowd: tuple[int, ...] = ()  # the positions of those that cover a crowd of objects
-    difficult: tuple[int, ...] = ()  # of those that Pascal VOC calls so
-    clipped: int = 0  # boxes that reached outside the source
-    empty: int = 0  # boxes without an area, which are not among the above
-
-
-class MaskFile(NamedTuple):
-    """An image's mask, as it was listed. The writer of the image's record reads it."""
-
-    path: bytes  # relative to the input, if it lies inside. A file's name need not be UTF-8
-    size: int
-    mtime_ns: int
-    etag: str
-    ctime_ns: int = 0
-    sha256: str = ""  # of a mask on a disk, to compare once only its change time has moved
-
-    @property
-    def stamp(self) -> Stamp:
-        return Stamp(self.size, self.mtime_ns, self.etag, self.ctime_ns)
-
-
-class Targets(NamedTuple):
-    """What a model is to predict, as the input gives it. targets.py defines how a record holds each."""
-
-    label: str | None = None
-    tags: tuple[str, ...] = ()  # sorted
-    values: tuple[float | None, ...] = ()  # None for an empty cell: a NaN would never equal itself
-    text: str | None = None
-    # Only the files table holds these:
-    group: str | None = None  # images that --split must keep together
-    unlisted: bool = False  # there are tables or annotations, and none names the image
-    # From annotations:
-    image_id: str | None = None  # COCO's
-    captions: tuple[str, ...] = ()  # all that COCO has; `text` is the first
-    boxes: Boxes | None = None
-    segmentation: MaskFile | None = None
-
-
-class Annotated(NamedTuple):
-    """What annotations and masks say of an image. It ends as `Targets` does."""
-
-    sources: int = 0  # those that name it, as a bit for each
-    image_id: str | None = None
-    captions: tuple[str, ...] = ()
-    boxes: Boxes | None = None
-    segmentation: MaskFile | None = None
-
-
-class Given(NamedTuple):
-    """What a row of a table, a caption file and annotations say of an image. It begins as `Targets` does."""
-
-    label: str | None = None
-    tags: tuple[str, ...] = ()
-    values: tuple[float | None, ...] = ()
-    text: str | None = None
-    group: str | None = None
+    targets: Targets = Targets()
     split: str | None = None  # from a cell, or else from annotations
     table_split: str | None = None  # from the table's name or an inner folder's; a top folder's counts for more
     tables: int = 0  # those that have a row for it, as a bit for each
-    annotated: Annotated | None = None
+    annotations: int = 0  # likewise, the sources of annotations and masks that name it
+
+    def with_targets(self, **values: Any) -> "RawLabels":
+        return self._replace(targets=self.targets._replace(**values))
 
 
 class Geometry(NamedTuple):
@@ -125,13 +73,6 @@ class Geometry(NamedTuple):
     orientation: int  # EXIF's 1 to 8
     crop: tuple[float, ...]  # the shares of the upright height and width that are kept, about the centre
     size: Shape
-
-
-class View(NamedTuple):
-    """The part of the upright source that the stored pixels show. Boxes and masks follow it."""
-
-    window: tuple[float, float, float, float]  # x0, y0, x1, y1
-    size: Shape  # as stored
 
 
 class Placement(NamedTuple):
@@ -179,7 +120,7 @@ class Sample(NamedTuple):
     left_out: LeftOut | None = None
     # The files table keeps neither of these:
     change: Change | None = None
-    given: Given | None = None  # until it has become the targets and the split
+    raw: RawLabels | None = None  # until it has become the targets and the split
 
     @property
     def path(self) -> str:
@@ -294,13 +235,12 @@ class Sample(NamedTuple):
         return Change("changed", self.stored.shard) if self.stored else self.change
 
 
+# The class of each of a sample's parts, in the order of its fields.
+PARTS: dict[str, Any] = {name: (get_args(hint) or [hint])[0] for name, hint in Sample.__annotations__.items()}
+
+
 def suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
-
-
-def stable_hash(text: str) -> int:
-    """63 bits that are the same in every process and release."""
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).digest()) >> 1
 
 
 def listing_hash(source: Source) -> int:

@@ -10,22 +10,11 @@ import pyarrow.parquet as pq
 
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
-from beam_pipeline.format import names
+from beam_pipeline.format import names, upgrade
 from beam_pipeline.format.reasons import WRITTEN
-from beam_pipeline.format.samples import (
-    Boxes,
-    Digests,
-    Geometry,
-    Header,
-    LeftOut,
-    MaskFile,
-    Placement,
-    Sample,
-    Source,
-    Stored,
-    Targets,
-)
-from beam_pipeline.format.targets import KINDS, ColumnType
+from beam_pipeline.format.samples import PARTS, Geometry, Header, LeftOut, Sample, Stored
+from beam_pipeline.targets import KINDS, Targets
+from beam_pipeline.targets.kind import ColumnType
 from beam_pipeline.text import printable, quoted, stored_name
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -65,6 +54,8 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "raw_path": (pa.binary(), None),  # Parquet text is UTF-8. A path that had to be escaped has its true bytes here
 }
 _SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _COLUMNS.items()])
+
+_PARTS: dict[str, Any] = {name: kind for name, kind in PARTS.items() if name not in ("change", "raw")}
 
 
 class Part(NamedTuple):
@@ -122,8 +113,9 @@ def read_part(output: Folder, path: str) -> list[Sample]:
 def _to_columns(samples: Sequence[Sample]) -> dict[str, Sequence[Any]]:
     """A field of a part goes to the column of its name, if there is one."""
     columns: dict[str, Sequence[Any]] = {}
-    kinds: tuple[Any, ...] = (Source, Header, Digests, Targets, Placement, Stored, LeftOut)
-    for kind, parts in zip(kinds, zip(*samples, strict=True), strict=False):
+    by_name = dict(zip(Sample._fields, zip(*samples, strict=True), strict=True))
+    for part_name, kind in _PARTS.items():
+        parts = by_name[part_name]
         absent = [_COLUMNS.get(name, (None, None))[1] for name in kind._fields]
         columns.update(zip(kind._fields, zip(*(part or absent for part in parts), strict=True), strict=True))
     paths, geometries = columns["path"], columns["geometry"]
@@ -144,21 +136,20 @@ def _from_struct(kind: Any, fields: dict[str, Any]) -> Any:
 def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
     for number, (text, raw) in enumerate(zip(columns["path"], columns["raw_path"], strict=True)):
         columns["path"][number] = name = os.fsdecode(raw) if raw else text
-        if text != stored_name(name):  # the first release escaped no backslash; as a changed file, it is written anew
+        if upgrade.has_old_spelling(name, text):  # as a changed file, it is written anew
             columns["mtime_ns"][number] = -1
     for name, (kind, _) in _COLUMNS.items():
         if pa.types.is_list(kind):
             columns[name] = list(map(tuple, columns[name]))
-    for name, named in (("boxes", Boxes), ("segmentation", MaskFile)):
-        columns[name] = [fields and _from_struct(named, fields) for fields in columns[name]]
+    for target in KINDS:
+        if target.value_class:
+            columns[target.name] = [it and _from_struct(target.value_class, it) for it in columns[target.name]]
 
-    def parts(kind: Any, present_if: str = "path") -> list[Any]:
+    def parts(kind: Any, present_if: str) -> list[Any]:
         rows = zip(*(columns[name] for name in kind._fields if name in columns), strict=True)
         return [kind(*row) if mark is not None else None for row, mark in zip(rows, columns[present_if], strict=True)]
 
     columns["size"] = list(zip(columns["stored_height"], columns["stored_width"], strict=True))
     columns["geometry"] = parts(Geometry, "stored_height")
-    always = parts(Digests), parts(Targets), parts(Placement)
-    return list(
-        map(Sample, parts(Source), parts(Header, "height"), *always, parts(Stored, "shard"), parts(LeftOut, "reason"))
-    )
+    needs = {Header: "height", Stored: "shard", LeftOut: "reason"}  # a sample lacks the part if that column is empty
+    return list(map(Sample, *(parts(kind, needs.get(kind, "path")) for kind in _PARTS.values())))

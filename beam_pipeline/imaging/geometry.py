@@ -1,16 +1,18 @@
-"""Which bucket an image goes to, at what size, and how much of it.
+"""Which bucket an image goes to, at what size, which part of it is kept, and how finely a JPEG is decoded.
 
-The planner runs this with numpy and the exported graph with TensorFlow: `xp` is either module.
-Arrays are float64, and rounding keeps clear of ties, so that both give the same answer.
+Each rule is written once, for numpy and for TensorFlow graphs: `xp` is either module.
+Arrays are float64 unless a function says otherwise. Rounding keeps clear of ties, so both give the same answer.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from beam_pipeline.format.samples import Header
 from beam_pipeline.settings import MAX_BUCKETS, Settings
 
 JPEG_RATIOS = (1, 2, 4, 8)
 # Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.
-JPEG_HEADROOM = 2.0
+_JPEG_HEADROOM = 2.0
 _MARGIN = 1e-6
 _HUGE_SIDE = 2048
 
@@ -60,6 +62,38 @@ def kept_shares(xp: Any, size: Any, stored: Any, settings: Settings) -> Any:
         return xp.ones_like(size)
     reduction = size / stored
     return xp.minimum(reduction[..., :1], reduction[..., 1:]) / reduction
+
+
+def crop_window(xp: Any, size: Any, shares: Any) -> tuple[Any, Any]:
+    """Where the part that `kept_shares` describes begins, and how long it is, in whole pixels. All are float32."""
+    return _centred(xp, size, xp.round(size * shares))
+
+
+def central_window(xp: Any, size: Any, aspect: Any) -> tuple[Any, Any]:
+    """Likewise for the largest part with the aspect of another size. All are a height and a width in float64."""
+    scales = size / aspect
+    return _centred(xp, size, xp.round(aspect * xp.minimum(scales[0], scales[1])))
+
+
+def _centred(xp: Any, size: Any, wanted: Any) -> tuple[Any, Any]:
+    length = xp.minimum(xp.maximum(wanted, 1), size)
+    return (size - length) // 2, length
+
+
+def jpeg_halvings(xp: Any, size: Any, stored: Any) -> Any:
+    """How often a JPEG's sides are halved as it is decoded: a position in JPEG_RATIOS. Takes two sizes in float32."""
+    scales = size / stored
+    reduction = xp.minimum(scales[0], scales[1])
+    return sum(xp.where(reduction >= _JPEG_HEADROOM * ratio, 1, 0) for ratio in JPEG_RATIOS[1:])
+
+
+def pillow_repairs(format_name: str, repairs: Iterable[str]) -> set[str]:
+    """Those for which Pillow must decode the file. The graph turns an image itself, and reads an MPO's first frame."""
+    return set(repairs) - ({"orientation", "first_frame"} if format_name == "jpeg" else {"orientation"})
+
+
+def is_decoded_scaled(header: Header) -> bool:
+    return header.format == "jpeg" and not pillow_repairs(header.format, header.repairs)
 
 
 def coarsening(xp: Any, shorter_side: Any, settings: Settings) -> Any:

@@ -1,9 +1,13 @@
-"""Which part of its source a stored image shows, exactly as the pixel path in pixels.py cuts it."""
+"""Which part of its source a stored image shows."""
+
+import functools
 
 import numpy as np
 
-from beam_pipeline.format.samples import Sample, View
-from beam_pipeline.imaging.geometry import JPEG_HEADROOM, JPEG_RATIOS
+from beam_pipeline.format.samples import Geometry, Sample
+from beam_pipeline.imaging.geometry import JPEG_RATIOS, crop_window, is_decoded_scaled, jpeg_halvings
+from beam_pipeline.settings import Shape
+from beam_pipeline.targets.kind import View
 
 _MIRRORED, _UPSIDE_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF orientations whose upright x, or y, runs against the file's
 
@@ -13,25 +17,16 @@ def view_of(sample: Sample) -> View:
 
     A huge image that a repair has averaged down is off by at most a third of a stored pixel.
     """
-    (height, width), (orientation, crop, size), ratio = sample.size, sample.geometry, _decoding_ratio(sample)
-    kept_height, kept_width = crop or (1.0, 1.0)
-    left, right = _span(width, kept_width, ratio, orientation in _MIRRORED)
-    top, bottom = _span(height, kept_height, ratio, orientation in _UPSIDE_DOWN)
-    return View((left, top, right, bottom), size)
+    assert sample.header
+    return _view(sample.size, sample.geometry, is_decoded_scaled(sample.header))
 
 
-def _decoding_ratio(sample: Sample) -> int:
-    header, (height, width) = sample.header, sample.geometry.size
-    assert header
-    if header.format != "jpeg" or not set(header.repairs) <= {"orientation", "first_frame"}:
-        return 1  # Pillow decodes it
-    reduction = min(header.height / height, header.width / width)
-    return max(ratio for ratio in JPEG_RATIOS if ratio == 1 or reduction >= JPEG_HEADROOM * ratio)
-
-
-def _span(side: int, share: float, ratio: int, is_reversed: bool) -> tuple[float, float]:
-    decoded = -(-side // ratio)
-    kept = decoded if share == 1 else max(round(float(np.float32(decoded) * np.float32(share))), 1)
-    start = (decoded - kept) // 2 * ratio
-    end = start + kept * ratio
-    return (float(side - end), float(side - start)) if is_reversed else (float(start), float(end))
+@functools.lru_cache(maxsize=4096)  # numpy is slow on single numbers, and sizes repeat
+def _view(size: Shape, geometry: Geometry, is_scaled: bool) -> View:
+    sides = np.array(size, np.float32)
+    ratio = JPEG_RATIOS[jpeg_halvings(np, sides, np.array(geometry.size, np.float32))] if is_scaled else 1
+    begin, length = crop_window(np, np.ceil(sides / ratio), np.array(geometry.crop or (1, 1), np.float32))
+    is_reversed = geometry.orientation in _UPSIDE_DOWN, geometry.orientation in _MIRRORED
+    first = np.where(is_reversed, sides - (begin + length) * ratio, begin * ratio)
+    (top, left), (bottom, right) = first.tolist(), (first + length * ratio).tolist()
+    return View((left, top, right, bottom), geometry.size)

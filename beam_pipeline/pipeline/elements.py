@@ -2,23 +2,17 @@
 
 import itertools
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import (
-    Change,
-    Digests,
+    PARTS,
     Geometry,
-    Given,
-    Header,
-    LeftOut,
     Placement,
+    RawLabels,
     Sample,
-    Source,
-    Stored,
-    Targets,
 )
 from beam_pipeline.pipeline.flow import Many
 from beam_pipeline.pipeline.flow.blocks import Block, Packable
@@ -26,9 +20,9 @@ from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.shards import Edit, OldShard
 from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row
+from beam_pipeline.targets import Targets
 
 B = TypeVar("B", bound="Block[Any]")
-_PARTS = Geometry, Source, Header, Digests, Targets, Stored, LeftOut, Change, Given
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
@@ -36,19 +30,38 @@ class Samples(Block[Sample]):
     """Packed as a column for each part, which is faster and smaller than row by row."""
 
     def to_plain(self) -> list[Any]:
-        if not self:
-            return [()] * (2 + len(_PARTS))
-        source, header, digests, targets, placement, *rest = zip(*self, strict=True)
-        split, bucket, geometry = zip(*placement, strict=True)
-        columns = geometry, source, header, digests, targets, *rest
-        return [split, bucket, *([part and tuple(part) for part in column] for column in columns)]
+        columns = _columns(self, Sample)
+        placement, raw = _columns(columns.pop("placement"), Placement), columns.pop("raw")
+        plain = {name: _bare(column) for name, column in columns.items()}
+        plain["placement"] = [placement["split"], placement["bucket"], _bare(placement["geometry"])]
+        plain["raw"] = [part and tuple(part._replace(targets=tuple(part.targets))) for part in raw]
+        return [plain]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
-        split, bucket, *columns = plain
-        geometry, *parts = ([p and _make(kind, p) for p in ps] for kind, ps in zip(_PARTS, columns, strict=True))
-        placement = [_make(Placement, values) for values in zip(split, bucket, geometry, strict=True)]
-        return (_make(Sample, values) for values in zip(*parts[:4], placement, *parts[4:], strict=True))
+        (columns,) = plain
+        split, bucket, geometry = columns.pop("placement")
+        columns["placement"] = zip(split, bucket, _named(geometry, Geometry), strict=True)
+        parts = {name: _named(columns[name], kind) for name, kind in PARTS.items()}
+        parts["raw"] = [part and part._replace(targets=_make(Targets, part.targets)) for part in parts["raw"]]
+        return (_make(Sample, values) for values in zip(*parts.values(), strict=True))
+
+
+def _columns(rows: Iterable[Any], kind: Any) -> dict[str, Any]:
+    """From named tuples to a column for each field."""
+    return dict(zip(kind._fields, list(zip(*rows, strict=True)) or [()] * len(kind._fields), strict=True))
+
+
+def _rows(columns: dict[str, Any], kind: Any) -> Iterator[Any]:
+    return map(_make, itertools.repeat(kind), zip(*map(columns.__getitem__, kind._fields), strict=True))
+
+
+def _bare(column: Iterable[Any]) -> list[Any]:
+    return [part and tuple(part) for part in column]
+
+
+def _named(column: Iterable[Any], kind: type) -> list[Any]:
+    return [part and _make(kind, part) for part in column]
 
 
 class Listed(Samples):
@@ -78,14 +91,14 @@ class Rows(Block[Row]):
     """Of users' tables."""
 
     def to_plain(self) -> list[Any]:
-        *columns, given = list(zip(*self, strict=True)) or [()] * len(Row._fields)
-        return [*columns, *zip(*given, strict=True)]
+        rows = _columns(self, Row)
+        raw = _columns(rows.pop("raw"), RawLabels)
+        return [rows, raw, _columns(raw.pop("targets"), Targets)]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Iterator[Row]:
-        own = len(Row._fields) - 1
-        given = map(_make, itertools.repeat(Given), zip(*plain[own:], strict=True))
-        return map(_make, itertools.repeat(Row), zip(*plain[:own], given, strict=True))
+        rows, raw, targets = plain
+        return _rows(rows | {"raw": _rows(raw | {"targets": _rows(targets, Targets)}, RawLabels)}, Row)
 
 
 class Annotations(Block[Annotation]):

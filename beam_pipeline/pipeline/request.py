@@ -12,17 +12,17 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients, ObjectFolder
-from beam_pipeline.format import versions
-from beam_pipeline.format.samples import MaskFile
+from beam_pipeline.format import upgrade, versions
 from beam_pipeline.label_options import PATH_OPTIONS
 from beam_pipeline.pipeline.flow.sizes import BlockSizes
 from beam_pipeline.settings import Settings, checked_switch, resolve
 from beam_pipeline.sources.annotations.finding import find_sources
 from beam_pipeline.sources.annotations.source import AnnotationSource
-from beam_pipeline.sources.locations import Address, with_stored_paths
-from beam_pipeline.sources.selection import Selection
+from beam_pipeline.sources.inputs.locations import Address, with_stored_paths
+from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.sources.tables import files
 from beam_pipeline.sources.tables.table import Table, open_table
+from beam_pipeline.targets.segmentation import MaskFile
 from beam_pipeline.text import quoted
 
 Location = str | os.PathLike[str]
@@ -101,6 +101,8 @@ class Request:
 def settings_for(output: Folder, options: Mapping[str, Any], rebuild: bool) -> Settings:
     versions.check_ours(output)
     latest = versions.newest(output)
+    if latest and not rebuild:
+        upgrade.check_updatable(latest, output.root)
     return resolve(options, latest.settings if latest else None, rebuild)
 
 

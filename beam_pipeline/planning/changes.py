@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from beam_pipeline.format.reasons import ABSENT, UNMATCHED
-from beam_pipeline.format.samples import Change, LeftOut, Placement, Sample, Source, Targets
-from beam_pipeline.sources.archives import is_unsettled
+from beam_pipeline.format.samples import Change, LeftOut, Placement, Sample, Source
+from beam_pipeline.sources.inputs.archives import is_unsettled
+from beam_pipeline.targets import Targets
 
 ADDED, PREVIOUS, RECHECKED = Change("added"), Change("previous"), Change("rechecked")
 # These depend on other files, so each run decides them again. The header is known, if the file has a good one.

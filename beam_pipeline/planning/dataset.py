@@ -15,10 +15,11 @@ from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.sources.annotations.source import Surveyed
-from beam_pipeline.sources.folders import Reading, class_order, names_a_class
-from beam_pipeline.sources.selection import Selection, matches_any
+from beam_pipeline.sources.inputs.selection import Selection, matches_any
+from beam_pipeline.sources.labels.folders import Reading, class_order, names_a_class
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Tally
+from beam_pipeline.targets import KINDS
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,20 @@ class DatasetPlan:
     idle_patterns: list[str] = field(default_factory=list)  # of --include and --exclude, which match no file
     object_classes: list[str] = field(default_factory=list)
     annotations: Sequence[Surveyed] = ()
+    values: list[str] = field(default_factory=list)
+    kinds: list[str] = field(default_factory=list)  # the optional kinds of target that it has
 
-    @property
-    def annotated(self) -> set[str]:
-        """The keys of a batch that annotations and masks give."""
-        return {key for _, survey in self.annotations for key in survey.gives}
+    def category_ids(self, split: str) -> list[int | None]:
+        """Files may number the same classes differently, so a split's own file counts first, and then that of train."""
+        surveys, ids = [survey for _, survey in self.annotations], dict[str, int]()
+        for survey in sorted(surveys, key=lambda it: (it.split != split, it.split not in (None, "train"))):
+            ids = {name: number for number, name in survey.categories.items()} | ids
+        return [ids.get(name) for name in self.object_classes]
 
-    def has_text(self, settings: Settings) -> bool:
-        return settings.has_text or "text" in self.annotated
+
+def kinds_given(settings: Settings, annotations: Sequence[Surveyed]) -> list[str]:
+    given = {*settings.roles, *["text"] * settings.captions, *(it for _, survey in annotations for it in survey.gives)}
+    return [kind.name for kind in KINDS if kind.is_optional and kind.name in given]
 
 
 @dataclass
@@ -100,6 +107,8 @@ class ImageCounts(Tally):
             [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
             list(dict.fromkeys(objects)),
             annotations,
+            list(settings.roles.get("values", ())),
+            kinds_given(settings, annotations),
         )
 
 

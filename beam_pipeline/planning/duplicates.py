@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from beam_pipeline.format.reasons import IGNORED, REJECTED
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.tally import Tally
+from beam_pipeline.text import stable_hash
 
 K = TypeVar("K")
 _FILTER_BITS = 1 << 23  # after a million new files, one in nine of the old is still taken for a possible copy

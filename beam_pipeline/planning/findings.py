@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.manifest import Overview, has_old_rules
+from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import OFFLINE
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.archives import PARTLY_UNPACKED
-from beam_pipeline.sources.companions import LIKE_A_CAPTION, original_of
-from beam_pipeline.sources.selection import Selection
+from beam_pipeline.sources.inputs.archives import PARTLY_UNPACKED
+from beam_pipeline.sources.inputs.companions import LIKE_A_CAPTION, original_of
+from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, printable, quoted, some
 

@@ -7,20 +7,22 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.manifest import Overview, has_old_rules
+from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import Sample, change_time_hash
+from beam_pipeline.format.upgrade import has_old_rules
+from beam_pipeline.planning.dataset import kinds_given
 from beam_pipeline.planning.findings import REBUILD, Findings
 from beam_pipeline.planning.losses import Losses
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
-from beam_pipeline.sources.companions import pattern_like
-from beam_pipeline.sources.folders import FOLDER, FolderCounts, Layout, Reading, label_source, read_layout
-from beam_pipeline.sources.mask_clues import MaskClues
-from beam_pipeline.sources.not_classes import LayoutClues
-from beam_pipeline.sources.selection import Selection
-from beam_pipeline.sources.split_folders import SplitFolders
+from beam_pipeline.sources.inputs.companions import pattern_like
+from beam_pipeline.sources.inputs.selection import Selection
+from beam_pipeline.sources.labels.folders import FOLDER, FolderCounts, Layout, Reading, label_source, read_layout
+from beam_pipeline.sources.labels.mask_clues import MaskClues
+from beam_pipeline.sources.labels.not_classes import LayoutClues
+from beam_pipeline.sources.labels.split_folders import SplitFolders
 from beam_pipeline.sources.tables.path_column import nothing_matches
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally
@@ -63,9 +65,9 @@ class InputCounts(Tally):
             self.clues.add(s for s in samples if not s.is_image or label_source(s, settings) == FOLDER)
         self.reasons.update(sample.reason for sample in samples if sample.left_out)
         self.change_times[None] += sum(change_time_hash(sample.source) for sample in samples if not sample.is_removed)
-        self.matched_tables.update(sample.given.tables for sample in samples if sample.given)
+        self.matched_tables.update(sample.raw.tables for sample in samples if sample.raw)
         if settings.is_annotated:
-            self.matched_annotations.update(s.given.annotated.sources for s in samples if s.given and s.given.annotated)
+            self.matched_annotations.update(sample.raw.annotations for sample in samples if sample.raw)
             for sample in samples:
                 if sample.header:
                     self.paths.add(None, sample.path)
@@ -81,7 +83,7 @@ class InputCounts(Tally):
         self._check_annotations(annotations)
         if run.latest and not run.allow_removals:
             self.losses.check_images(run.source, run.latest)
-            self.losses.check_targets(run.latest, settings, {key for _, survey in annotations for key in survey.gives})
+            self.losses.check_targets(run.latest, settings, kinds_given(settings, annotations))
         self._check_any_image(run)
         layout = read_layout(self.folders, settings, run.previous)
         if not run.latest and not run.has_label_option:

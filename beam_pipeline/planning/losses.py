@@ -5,17 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.manifest import Overview, has_old_rules
+from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
-from beam_pipeline.format.samples import Annotated, Given, Sample, Targets
+from beam_pipeline.format.samples import RawLabels, Sample
+from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.folders import TABLE, label_source
-from beam_pipeline.sources.split_folders import split_of
+from beam_pipeline.sources.labels.folders import TABLE, label_source
+from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.targets import KINDS, Targets
+from beam_pipeline.targets.values import Values
 from beam_pipeline.text import counted, quoted
 
 _Kind = str | int  # a number is the position of a column of values
 _ROW = "row or annotation"
+_WHOLE_KINDS = [kind for kind in KINDS if kind.is_optional and kind.name != Values.name]  # values count by column
 _DROPPED = "excluded", "unlisted", "backup", "mask"
 _ADVICE = "If they are meant to go, add --allow-removals."
 
@@ -67,10 +71,10 @@ class Losses(Tally):
                 f"Check that it is the right folder and that its disk is mounted. {_ADVICE}"
             )
 
-    def check_targets(self, latest: Overview, settings: Settings, annotated: set[str]) -> None:
-        """`annotated` are the keys of a batch that annotations give. A kind whose option was cleared may go."""
+    def check_targets(self, latest: Overview, settings: Settings, kinds: list[str]) -> None:
+        """`kinds` are those that the options and annotations give. A kind whose option was cleared may go."""
         published, fewer_images = _published(latest), max(0, latest.counts[WRITTEN] - self.images["present"])
-        for kind, noun in _nouns(settings, latest, annotated).items():
+        for kind, noun in _nouns(settings, latest, kinds).items():
             had = max(self.had[kind], published.get(kind, 0))
             fewer = had - self.have[kind] - self.images["rejected"]
             lost = max(self.stripped[kind] + self.gone[kind], fewer)
@@ -82,15 +86,12 @@ class Losses(Tally):
                 )
 
 
-def _nouns(settings: Settings, latest: Overview, annotated: set[str]) -> dict[_Kind, str]:
+def _nouns(settings: Settings, latest: Overview, kinds: list[str]) -> dict[_Kind, str]:
     roles = settings.roles
     asked_for = {
         _ROW: (settings.lists_images and latest.settings.lists_images, "a row or an annotation"),
         "label": ("label" in roles, "a class"),
-        "tags": ("tags" in roles, "tags"),
-        "text": (settings.has_text or "text" in annotated, "a caption"),
-        "boxes": ("boxes" in annotated, "boxes"),
-        "segmentation": ("segmentation" in annotated, "a mask"),
+        **{kind.name: (kind.name in kinds, kind.noun) for kind in _WHOLE_KINDS},
         "group": ("group" in roles, "a group"),
         "split": ("split" in roles, "a split in their row"),
     }
@@ -107,21 +108,20 @@ def _published(latest: Overview) -> dict[_Kind, int]:
 
 def _stored_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
     targets = sample.targets
-    yield from _kinds(targets, targets, targets.label, is_named=not targets.unlisted)
+    yield from _kinds(targets, targets.label, is_named=not targets.unlisted)
     if "split" in settings.roles and sample.split != "train" and sample.split not in settings.generated_splits:
         yield "split"
 
 
 def _given_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
-    given, source = sample.given or Given(), label_source(sample, settings)
-    label = given.label if source == TABLE else source
-    yield from _kinds(given, given.annotated or Annotated(), label, is_named=bool(given.tables or given.annotated))
+    given, source = sample.raw or RawLabels(), label_source(sample, settings)
+    label = given.targets.label if source == TABLE else source
+    yield from _kinds(given.targets, label, is_named=bool(given.tables or given.annotations))
     if "split" in settings.roles and (given.split or (given.table_split or split_of(sample.path)) == sample.split):
         yield "split"
 
 
-def _kinds(cells: Targets | Given, marks: Targets | Annotated, label: str | None, is_named: bool) -> Iterator[_Kind]:
-    present = {_ROW: is_named, "label": label, "tags": cells.tags, "text": cells.text, "group": cells.group}
-    yield from (kind for kind, value in present.items() if value)
-    yield from (at for at, value in enumerate(cells.values) if value is not None)
-    yield from ["boxes"] * bool(marks.boxes and marks.boxes.names) + ["segmentation"] * bool(marks.segmentation)
+def _kinds(targets: Targets, label: str | None, is_named: bool) -> Iterator[_Kind]:
+    yield from (kind for kind, value in {_ROW: is_named, "label": label, "group": targets.group}.items() if value)
+    yield from (kind.name for kind in _WHOLE_KINDS if kind.is_present(getattr(targets, kind.name)))
+    yield from (at for at, value in enumerate(targets.values) if value is not None)

@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.samples import Sample, Source, Targets, stable_hash
+from beam_pipeline.format.samples import Sample, Source
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.targets import Targets
+from beam_pipeline.text import stable_hash
 
 MOST_RECORDS = 20_000  # bounds a task's time and memory when images are tiny
 _FILL = 0.8  # sizes are estimates, and a task that overflows leaves a small second shard

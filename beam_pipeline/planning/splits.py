@@ -12,10 +12,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.planning.groups import together
 from beam_pipeline.tally import Tally
+from beam_pipeline.text import stable_hash
 
 CELL_UNITS = 2000  # by default
 Stratum = tuple[tuple[str, int], ...]  # a unit's labels, sorted, each with its number of files

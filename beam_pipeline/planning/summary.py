@@ -4,20 +4,17 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from beam_pipeline.format.reasons import UNMATCHED
 from beam_pipeline.format.samples import Sample, listing_hash
-from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import Copy
-from beam_pipeline.planning.object_counts import ObjectCounts
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
-from beam_pipeline.planning.target_counts import TargetCounts
-from beam_pipeline.settings import Settings, Shape, split_order
-from beam_pipeline.sources.companions import NAMED_AS_A_MASK
+from beam_pipeline.planning.target_counts import AllTargetCounts
+from beam_pipeline.settings import Shape, split_order
+from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK
 from beam_pipeline.tally import Smallest, Tally
 
 EXAMPLES = 20
@@ -54,8 +51,7 @@ class PixelSums(Tally):
 class Summary(Tally):
     files: FileCounts = field(default_factory=FileCounts)
     pixels: PixelSums = field(default_factory=PixelSums)
-    targets: TargetCounts = field(default_factory=TargetCounts)
-    objects: ObjectCounts = field(default_factory=ObjectCounts)
+    targets: AllTargetCounts = field(default_factory=AllTargetCounts)
     sizes: Counter[Shape] = field(default_factory=Counter)
     train_sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
@@ -72,8 +68,7 @@ class Summary(Tally):
     def add(self, samples: list[Sample]) -> None:
         self.files.add(samples)
         self.pixels.add(samples)
-        self.targets.add(images := [sample for sample in samples if sample.is_image])
-        self.objects.add(images)
+        self.targets.add([sample for sample in samples if sample.is_image])
         present = [sample for sample in samples if not sample.is_removed and sample.status != UNMATCHED]
         self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
         for sample in samples:
@@ -122,14 +117,6 @@ class Summary(Tally):
 
     def class_counts(self, names: list[str]) -> dict[str, list[int]]:
         return {split: [self.classes[split, name] for name in names] for split in self.splits()}
-
-    def describe_targets(self, dataset: DatasetPlan, settings: Settings) -> dict[str, Any]:
-        """Keys of the manifest."""
-        splits = self.splits()
-        keys = self.targets.describe(splits, dataset.tags, dataset.has_text(settings), settings)
-        for kind in sorted(dataset.annotated - {"text"}):
-            keys["target_counts"][kind] = {split: self.objects.having[split, kind] for split in splits}
-        return keys | self.objects.describe(splits, dataset)
 
     def train_buckets(self) -> Counter[int | None]:
         counts = Counter[int | None]()

@@ -1,61 +1,69 @@
-"""The tags, values and texts of the finished images, in counts and examples."""
+"""Counting every kind of target that the finished images have."""
 
-import heapq
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.settings import Settings
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.views import view_of
+from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.tally import Smallest, Tally
+from beam_pipeline.targets import ANNOTATION_KINDS, KINDS, Targets
+from beam_pipeline.targets.kind import StoredImage, TargetCounts
 from beam_pipeline.text import stored_name
 
-_TEXTS_SHOWN, _TEXT_LENGTH = 5, 300
+C = TypeVar("C", bound=TargetCounts)
+_COUNTED = [kind for kind in KINDS if kind.is_optional]
+
+
+class _ByKind(dict[str, TargetCounts]):
+    def update(self, other: Any) -> None:  # type: ignore[override]
+        for name, counts in other.items():
+            self[name].update(counts)
 
 
 @dataclass
-class TargetCounts(Tally):
-    having: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # images, by split and kind of target
-    tags: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # by split and tag
-    values: Counter[int] = field(default_factory=Counter)  # by position, those that are not empty
-    ends: Smallest[float] = field(default_factory=lambda: Smallest(1))  # by position and sign
-    texts: Smallest[tuple[int, str, str]] = field(default_factory=lambda: Smallest(_TEXTS_SHOWN))
+class AllTargetCounts(Tally):
+    kinds: _ByKind = field(default_factory=lambda: _ByKind({kind.name: kind.counts_class() for kind in _COUNTED}))
+    # Annotated images that EXIF turns in a way that keeps their size, so that no size shows which way up they were.
+    turned_unseen: Counter[None] = field(default_factory=Counter)
+    turned_examples: Smallest[str] = field(default_factory=Smallest)
 
     def add(self, images: list[Sample]) -> None:
-        tagged = [(image.placement.split, tags) for image in images if (tags := image.targets.tags)]
-        self.having.update((split, "tags") for split, _ in tagged)
-        self.tags.update([(split, tag) for split, tags in tagged for tag in tags])
+        columns = dict(zip(Targets._fields, zip(*(image.targets for image in images), strict=True), strict=False))
+        if not (kinds := [kind for kind in _COUNTED if any(columns.get(kind.name, ()))]):
+            return
+        drawn = [kind for kind in kinds if kind in ANNOTATION_KINDS]
+        stored = [stored_image(image, with_view=bool(drawn)) for image in images]
+        for kind in kinds:
+            self.kinds[kind.name].add(kind, [pair for pair in zip(columns[kind.name], stored, strict=True) if pair[0]])
+        for image in filter(_is_turned_unseen, images):
+            if any(kind.is_present(getattr(image.targets, kind.name)) for kind in drawn):
+                self.turned_unseen[None] += 1
+                self.turned_examples.add(None, image.path)
 
-        valued = [image for image in images if (values := image.targets.values).count(None) < len(values)]
-        self.having.update((image.placement.split, "values") for image in valued)
-        for at, column in enumerate(zip(*(image.targets.values for image in valued), strict=True)):
-            if present := [value for value in column if value is not None]:
-                self.values[at] += len(present)
-                self.ends.add((at, 1), min(present))
-                self.ends.add((at, -1), -max(present))
+    def of(self, counts_class: type[C]) -> C:
+        return next(counts for counts in self.kinds.values() if isinstance(counts, counts_class))
 
-        captioned = [image for image in images if image.targets.text]
-        self.having.update((image.placement.split, "text") for image in captioned)
-        for image in heapq.nsmallest(_TEXTS_SHOWN, captioned, key=lambda image: stable_hash(image.path)):
-            self.texts.add(None, (stable_hash(image.path), image.path, (image.targets.text or "")[: _TEXT_LENGTH + 1]))
+    def has_any(self) -> bool:
+        return any(counts.having for counts in self.kinds.values())
 
-    def describe(self, splits: list[str], tags: list[str], has_text: bool, settings: Settings) -> dict[str, Any]:
+    def describe(self, splits: list[str], dataset: DatasetPlan) -> dict[str, Any]:
         """Keys of the manifest."""
-        values = list(settings.roles.get("values", ()))
-        kinds = [kind for kind in ("tags", "values") if kind in settings.roles] + ["text"] * has_text
-        return {
-            "target_counts": {kind: {split: self.having[split, kind] for split in splits} for kind in kinds},
-            "tags": tags,
-            "tag_counts": {split: [self.tags[split, tag] for tag in tags] for split in splits if tags},
-            "values": values,
-            "value_ranges": list(map(self._range, range(len(values)))),
-            "sample_texts": [{"path": stored_name(path), "text": _cut(text)} for _, path, text in self.texts[None]],
+        keys = {
+            "target_counts": {name: {it: self.kinds[name].having[it] for it in splits} for name in dataset.kinds},
+            "annotations": [{"path": source.name, "format": source.format} for source, _ in dataset.annotations],
         }
+        for counts in self.kinds.values():
+            keys |= counts.describe(splits, dataset)
+        return keys
 
-    def _range(self, at: int) -> dict[str, Any]:
-        least, greatest = (sign * self.ends[at, sign][0] + 0.0 if self.values[at] else None for sign in (1, -1))
-        return {"images": self.values[at], "least": least, "greatest": greatest}
+
+def stored_image(sample: Sample, with_view: bool) -> StoredImage:
+    view, mask_values = view_of(sample) if with_view else None, sample.stored.mask_values if sample.stored else ()
+    return StoredImage(stored_name(sample.path), sample.placement.split, view, mask_values)
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _TEXT_LENGTH else f"{text[:_TEXT_LENGTH]}..."
+def _is_turned_unseen(image: Sample) -> bool:
+    assert image.header
+    return image.header.orientation > 1 and (image.header.orientation < 5 or image.size[0] == image.size[1])

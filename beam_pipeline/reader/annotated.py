@@ -1,4 +1,4 @@
-"""What both readers make of boxes and masks: the keys, their rules, and the way back to a source's pixels."""
+"""The rules for boxes that both readers share, and the way back to a source's pixels."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,26 +8,16 @@ from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.format.targets import Objects, Segmentation
 from beam_pipeline.reader.arguments import whole_number
-
-BOXES, BOX_LABELS, SEGMENTATION = Objects.name, Objects.labels, Segmentation.name
-IMAGE_ID, WINDOW = "image_id", "source_window"
-
-# One image's boxes, their labels, its mask and its window, by their keys in a batch and without padding.
-Marks = dict[str, Any]
-
-
-def marked_keys(dataset: Overview) -> tuple[str, ...]:
-    """The dataset's targets that have a place in the image, and so must move with its pixels."""
-    kinds = dataset.target_counts
-    return (BOXES, BOX_LABELS) * (BOXES in kinds) + (SEGMENTATION,) * (SEGMENTATION in kinds)
+from beam_pipeline.reader.keys import WINDOW
+from beam_pipeline.targets.batch_keys import NO_OBJECT
+from beam_pipeline.targets.boxes import Objects
 
 
 def checked_max_boxes(dataset: Overview, split: str, max_boxes: int | None) -> int | None:
     if max_boxes is None:
         return None
-    if BOXES not in dataset.target_counts:
+    if Objects.name not in dataset.target_counts:
         raise UsageError("max_boxes= fixes the number of boxes, and the dataset has none. Build it with --annotations.")
     if (count := whole_number("max_boxes", max_boxes, 1)) < (most := dataset.most_boxes[split]):
         raise UsageError(
@@ -42,9 +32,9 @@ def too_many_boxes(max_boxes: int) -> str:
 
 
 def to_source(boxes: Any, batch: Mapping[str, Any]) -> NDArray[np.float64] | list[NDArray[np.float64]]:
-    if not isinstance(batch, Mapping) or WINDOW not in batch:
+    if not isinstance(batch, Mapping) or WINDOW.name not in batch:
         raise UsageError("to_source() takes the whole batch of a dataset with annotations, so not with as_supervised.")
-    windows, sizes = _array(batch[WINDOW]), _array(batch["size"])
+    windows, sizes = _array(batch[WINDOW.name]), _array(batch["size"])
     if np.isnan(windows).any():
         raise UsageError("augment has moved this batch's pixels, so they cannot be traced. Predict without augment.")
     each = [_array(own) for own in (boxes if isinstance(boxes, list | tuple) else _array(boxes))]
@@ -56,7 +46,7 @@ def to_source(boxes: Any, batch: Mapping[str, Any]) -> NDArray[np.float64] | lis
     mapped = []
     for own, window, size in zip((own.reshape(-1, 4) for own in each), windows, sizes, strict=True):
         moved = own * np.tile((window[2:] - window[:2]) / size[::-1], 2) + np.tile(window[:2], 2)
-        mapped.append(np.where((own == Objects.NONE).all(1, keepdims=True), own, moved))
+        mapped.append(np.where((own == NO_OBJECT).all(1, keepdims=True), own, moved))
     return mapped if isinstance(boxes, list | tuple) else np.stack(mapped)
 
 

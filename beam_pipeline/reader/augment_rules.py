@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.settings import Shape
 
 Augment = Callable[..., Any]
@@ -30,23 +31,24 @@ def shape_rule(channels: int, output_size: Shape | None, ragged: bool) -> str:
 class AugmentCall:
     """Only an argument without a default gets the seed: `tf.image.random_*` have a `seed=None` for an integer."""
 
-    def __init__(self, augment: Augment, keys: tuple[str, ...], name: str = "augment") -> None:
-        """`keys` are those of the dataset's boxes and masks. `name` is the keyword that the function was given as."""
+    def __init__(self, augment: Augment, keys: BatchKeys, name: str = "augment") -> None:
+        """`name` is the keyword that the function was given as."""
         if not callable(augment):
             raise UsageError(f"{name} must be one function of an image; found {type(augment).__name__}.")
         self._augment, self.keys, self._name, others = augment, keys, name, _parameters(augment)[1:]
-        if keys and not any(each.name == TARGETS for each in others):
+        self._targets = targets = keys.spatial_names
+        if targets and not any(each.name == TARGETS for each in others):
             raise UsageError(
-                f"The dataset has {', '.join(keys)}, which a flip or a crop would leave behind. So {name} needs a "
+                f"The dataset has {', '.join(targets)}, which a flip or a crop would leave behind. So {name} needs a "
                 "parameter named targets, and must return (image, targets) with both moved alike. "
                 "For one that only changes colours:\n\n"
                 f"    def {name}(image, targets):\n        return change_colours(image), targets"
             )
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         needed = [each for each in others if each.default is each.empty and each.kind not in variadic]
-        seeds = [each for each in needed if not (keys and each.name == TARGETS)]
+        seeds = [each for each in needed if not (targets and each.name == TARGETS)]
         if len(seeds) > 1:
-            given = "an image, targets and a seed" if keys else "an image and a seed"
+            given = "an image, targets and a seed" if targets else "an image and a seed"
             raise UsageError(
                 f"{name} is given {given}, but this one needs {len(needed) + 1} arguments. Fix the others in a lambda."
             )
@@ -59,20 +61,20 @@ class AugmentCall:
     def __call__(self, image: Any, seed: Any, targets: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The image, and the targets that it has returned: none, if it takes none or has broken the rule of `check`."""
         named = {self._seed.name: seed} if self._seed else {}
-        if not self.keys:
+        if not self._targets:
             is_positional = self._seed and self._seed.kind is not self._seed.KEYWORD_ONLY
             return self._augment(image, seed) if is_positional else self._augment(image, **named), {}
-        returned = self._augment(image, **named, **{TARGETS: {key: targets[key] for key in self.keys}})
+        returned = self._augment(image, **named, **{TARGETS: {key: targets[key] for key in self._targets}})
         is_pair = isinstance(returned, tuple | list) and len(returned) == 2 and isinstance(returned[1], Mapping)
-        if not is_pair or not returned[1].keys() >= set(self.keys):
+        if not is_pair or not returned[1].keys() >= set(self._targets):
             return image, {}
-        return returned[0], {key: returned[1][key] for key in self.keys}
+        return returned[0], {key: returned[1][key] for key in self._targets}
 
     def check(self, targets: Mapping[str, Any]) -> None:
         """Apart from the call, since TensorFlow would change the error's class while it traces that."""
-        if self.keys and not targets:
+        if self._targets and not targets:
             raise UsageError(
-                f"{self._name} takes targets, so it must return (image, targets) with {', '.join(self.keys)}."
+                f"{self._name} takes targets, so it must return (image, targets) with {', '.join(self._targets)}."
             )
 
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest, Shard
-from beam_pipeline.reader.annotated import SEGMENTATION, checked_max_boxes
+from beam_pipeline.reader.annotated import checked_max_boxes
 from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
+from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes
 from beam_pipeline.reader.supervision import Target, supervised_keys
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label
@@ -107,6 +108,7 @@ class Request:
     ) -> None:
         """`counts` and `replicas` are those of `Keywords.schedule`."""
         self.manifest, self.groups, self.split, self.augment = manifest, groups, given.split, given.augment
+        self.keys = BatchKeys.of(manifest)
         self.normalize, self.mask = switch("normalize", given.normalize), switch("mask", given.mask)
         self.output_size = checked_size(given.output_size)
         self.schedule = given.schedule(groups, counts, replicas)
@@ -147,7 +149,8 @@ class Request:
         if not (self.schedule.fills or self.weights_by_label):
             return inputs, target
         weight = batch["weight"] * self.schedule.weight_scale
-        return inputs, target, weight[:, None, None] if self.target == SEGMENTATION else weight  # as its loss is shaped
+        is_per_pixel = any(self.target == key.name for key in self.keys.rasters)
+        return inputs, target, weight[:, None, None] if is_per_pixel else weight  # as its loss is shaped
 
 
 def _checked_worker(index: int | None, count: int) -> int:

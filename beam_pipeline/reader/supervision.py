@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.reader.annotated import BOX_LABELS, BOXES
+from beam_pipeline.targets import KINDS
 from beam_pipeline.text import some
 
 Target = str | Sequence[str]  # a key of a batch; several give a dict
@@ -16,12 +16,13 @@ def supervised_keys(manifest: Manifest, split: str, as_supervised: bool, target:
             raise UsageError("target= chooses what as_supervised=True pairs with the image. Give both, or neither.")
         return None
     counts = {"label": sum(manifest.class_counts[split])} if manifest.classes or not manifest.target_counts else {}
-    counts |= {kind: by_split[split] for kind, by_split in manifest.target_counts.items()}
+    counts |= {it.name: manifest.target_counts[it.name][split] for it in KINDS if it.name in manifest.target_counts}
     if target is None and len(counts) > 1:
         raise UsageError(f"The dataset has several targets: {some(list(counts), 7)}. Choose one with target=.")
     target = next(iter(counts)) if target is None else target
-    if BOXES in counts:
-        counts[BOX_LABELS] = counts[BOXES]
+    counts |= {
+        key.name: counts[kind.name] for kind in KINDS if kind.name in counts for key in kind.batch_keys(manifest)
+    }
     for key in target if target and isinstance(target, list | tuple) else [target]:
         if key not in list(counts):
             raise UsageError(f"The dataset has no target {key!r}. It has {some(list(counts), 7)}.")

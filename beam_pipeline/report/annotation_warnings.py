@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 
 from beam_pipeline.planning.dataset import DatasetPlan
-from beam_pipeline.planning.object_counts import TURNED_UNSEEN, WITH_BOXES, WITH_MASK, ObjectCounts
 from beam_pipeline.planning.summary import Summary
+from beam_pipeline.targets.boxes import ANNOTATED, BoxCounts
+from beam_pipeline.targets.segmentation import MaskCounts
 from beam_pipeline.text import counted, quoted, some
 
 
 def annotation_warnings(summary: Summary, dataset: DatasetPlan) -> Iterator[str]:
-    counts, images = summary.objects, summary.sizes.total()
+    counts, images = summary.targets, summary.sizes.total()
     for _, survey in dataset.annotations:
         yield from survey.warnings
     yield from _clashing_ids(dataset)
-    if "boxes" in dataset.annotated:
-        yield from _boxes(counts, images, summary.splits(), dataset.object_classes)
-    if "segmentation" in dataset.annotated:
-        yield from _masks(counts, images)
-    if count := counts.totals[TURNED_UNSEEN]:
+    if "boxes" in dataset.kinds:
+        yield from _boxes(counts.of(BoxCounts), images, summary.splits(), dataset.object_classes)
+    if "segmentation" in dataset.kinds:
+        yield from _masks(counts.of(MaskCounts), images)
+    if count := counts.turned_unseen[None]:
         yield (
             f"EXIF turns or mirrors {counted(count, 'image')} in a way that keeps the size, such as "
-            f"{quoted(counts.examples[TURNED_UNSEEN][0])}. Boxes and masks are taken to be of the upright image; "
+            f"{quoted(counts.turned_examples[None][0])}. Boxes and masks are taken to be of the upright image; "
             "check that the tool which drew them showed it so."
         )
 
@@ -38,7 +39,7 @@ def _clashing_ids(dataset: DatasetPlan) -> Iterator[str]:
                 break
 
 
-def _boxes(counts: ObjectCounts, images: int, splits: list[str], classes: list[str]) -> Iterator[str]:
+def _boxes(counts: BoxCounts, images: int, splits: list[str], classes: list[str]) -> Iterator[str]:
     for key, sentence in (
         ("clipped", "Clipped {} that reached outside the image, such as in {}."),
         ("empty", "Dropped {} with no width or no height, such as in {}."),
@@ -46,20 +47,20 @@ def _boxes(counts: ObjectCounts, images: int, splits: list[str], classes: list[s
     ):
         if count := counts.totals[key]:
             yield sentence.format(counted(count, "box"), quoted(counts.examples[key][0]))
-    if count := images - counts.totals[WITH_BOXES]:
+    if count := images - counts.totals[ANNOTATED]:
         yield f"No boxes are annotated for {count:,} of {counted(images, 'image')}, so those seem to show no object."
     for split in splits:
-        if not counts.having[split, "boxes"]:
+        if not counts.having[split]:
             yield f"{split} has no object at all."
     elsewhere = [name for name in classes if any(counts.objects[split, name] for split in splits)]
-    if counts.having["train", "boxes"] and (missing := [it for it in elsewhere if not counts.objects["train", it]]):
+    if counts.having["train"] and (missing := [it for it in elsewhere if not counts.objects["train", it]]):
         yield f"train has no object of {counted(len(missing), 'class')} that another split has: {some(missing)}."
 
 
-def _masks(counts: ObjectCounts, images: int) -> Iterator[str]:
-    if count := images - counts.totals[WITH_MASK]:
+def _masks(counts: MaskCounts, images: int) -> Iterator[str]:
+    if count := images - counts.having.total():
         yield f"No mask was found for {count:,} of {counted(images, 'image')}; their segmentation is all 255."
-    if {value for _, value in counts.mask_values} == {0, 255}:
+    if {value for _, value in counts.values} == {0, 255}:
         yield (
             "The masks have only the values 0 and 255, and 255 also marks padding, which a loss leaves out. "
             "If it is a class here, train on (segmentation == 255) & mask, with mask=True, or save the masks with 1."

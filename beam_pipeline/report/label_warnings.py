@@ -7,8 +7,11 @@ from beam_pipeline.label_options import naming_noun
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.companions import NAMED_AS_A_MASK, pattern_like
+from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, pattern_like
 from beam_pipeline.sources.tables.tags import DIVIDERS, MARKS
+from beam_pipeline.targets.tags import TagCounts
+from beam_pipeline.targets.text import TextCounts
+from beam_pipeline.targets.values import ValueCounts
 from beam_pipeline.text import counted, quoted, some
 
 _LISTS_ALL = "`beam-pipeline info OUTPUT --unmatched` lists all."
@@ -57,13 +60,12 @@ def _unmatched(summary: Summary, settings: Settings) -> Iterator[str]:
 
 
 def _missing_targets(summary: Summary, dataset: DatasetPlan, settings: Settings) -> Iterator[str]:
-    images, targets = summary.sizes.total(), summary.targets
-    captioned = sum(targets.having[split, "text"] for split in summary.splits())
-    if dataset.has_text(settings) and (count := images - captioned):
+    images, values, tags = summary.sizes.total(), summary.targets.of(ValueCounts), summary.targets.of(TagCounts).tags
+    if "text" in dataset.kinds and (count := images - summary.targets.of(TextCounts).having.total()):
         yield f"No caption was found for {count:,} of {counted(images, 'image')}; their text is empty."
-    if gaps := [name for at, name in enumerate(settings.roles.get("values", ())) if targets.values[at] < images]:
+    if gaps := [name for at, name in enumerate(dataset.values) if values.present[at] < images]:
         yield f"Some images have no value in {some(gaps)}. A batch has NaN there, which the loss must leave out."
-    if unused := [tag for tag in dataset.tags if not any(targets.tags[split, tag] for split in summary.splits())]:
+    if unused := [tag for tag in dataset.tags if not any(tags[split, tag] for split in summary.splits())]:
         yield f"No image has {counted(len(unused), 'tag')}: {some(unused)}. Such a tag keeps its id."
     for role, kind, names in (("label", "class", dataset.classes), ("tags", "tag", dataset.tags)):
         if role in settings.roles and not names:

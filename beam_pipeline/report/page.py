@@ -7,12 +7,12 @@ import jinja2
 from beam_pipeline import text
 from beam_pipeline.format import reasons
 from beam_pipeline.format.manifest import Manifest, Overview
-from beam_pipeline.planning.object_counts import BOX_COUNTS
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import colours, figures
 from beam_pipeline.report.thumbnails import Thumbnail
 from beam_pipeline.settings import WASTE_KINDS, Shape
+from beam_pipeline.targets.boxes import BOX_COUNTS, BoxCounts
 
 _CLASSES_SHOWN = 60
 
@@ -58,6 +58,7 @@ def render_report(
         objects=_rows_to_show(manifest.object_classes, manifest.object_counts),
         mask_values=_rows_to_show(list(map(str, manifest.mask_values)), manifest.mask_counts),
         box_words=BOX_COUNTS,
+        box_examples=summary.targets.of(BoxCounts).examples,
         words=reasons,
         waste_kind=WASTE_KINDS[manifest.settings.fit],
     )

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from beam_pipeline.format import upgrade
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.planning import fits
@@ -58,7 +59,7 @@ def _leaks(summary: Summary) -> Iterator[str]:
 
 
 def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
-    has_other_targets = summary.targets.having or summary.objects.having
+    has_other_targets = summary.targets.has_any()
     if len(filled := {label for _, label in summary.classes if label}) == 1 and not has_other_targets:
         yield (
             f"There is only one class with images, {some(list(filled))}, so a classifier has nothing to tell apart. "
@@ -185,7 +186,7 @@ def _drift(manifest: Manifest) -> Iterator[str]:
 
 def _old_graph(manifest: Manifest) -> Iterator[str]:
     misread = manifest.repairs.keys() & {"orientation", "transparency", "bit_depth", "color_space"}
-    if misread and not manifest.fitted.get("graph_repairs"):
+    if misread and upgrade.lacks_graph_repairs(manifest):
         yield (
             "The stored TF Transform graph is from an earlier release, and would serve files like some of these "
             f"without their repair ({', '.join(sorted(misread))}). Serve with data.export, or --rebuild to renew it."

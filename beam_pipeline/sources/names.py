@@ -4,8 +4,9 @@ import functools
 import re
 import unicodedata
 
-from beam_pipeline.format.samples import IMAGE_SUFFIXES, stable_hash
+from beam_pipeline.format.samples import IMAGE_SUFFIXES
 from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.text import stable_hash
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+|,00?)")  # 1,000 may be a thousand

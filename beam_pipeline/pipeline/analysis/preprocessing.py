@@ -14,7 +14,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from beam_pipeline.format.records import ENCODED
-from beam_pipeline.imaging import graph_repair, pixels
+from beam_pipeline.imaging.graph import graph_repair, pixels
 from beam_pipeline.pipeline.analysis.tf_transform import tft
 from beam_pipeline.planning.statistics import Moments, divisors, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums

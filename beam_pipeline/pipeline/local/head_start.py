@@ -19,8 +19,8 @@ from beam_pipeline.pipeline.local.workers import Workers
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.stages.list_files import LEVELS
 from beam_pipeline.pipeline.stages.read_headers import with_headers
-from beam_pipeline.sources import listing
-from beam_pipeline.sources.listing import Visit
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.inputs.listing import Visit
 
 
 class HeadStart:

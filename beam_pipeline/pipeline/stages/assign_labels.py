@@ -8,7 +8,7 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.input_counts import InputCounts, Occasion
 from beam_pipeline.sources.annotations.source import AnnotationSources
-from beam_pipeline.sources.folders import Layout
+from beam_pipeline.sources.labels.folders import Layout
 from beam_pipeline.sources.tables.table import Tables
 
 

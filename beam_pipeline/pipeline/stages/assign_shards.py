@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format import table
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, OldShards, Placed, ShardEntries, ShardNotes, ShardTask
 from beam_pipeline.pipeline.flow import Many, One, stage
@@ -14,6 +14,7 @@ from beam_pipeline.planning import shards
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.planning.shards import Edit, OldShard, ShardCounts, ShardPlan
+from beam_pipeline.text import stable_hash
 
 
 @stage

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, NewAndRest
 from beam_pipeline.pipeline.flow import Many, One, stage
@@ -10,6 +10,7 @@ from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.planning import splits
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.splits import Cell, CellCounts, Quotas, SplitCounts
+from beam_pipeline.text import stable_hash
 
 Shares = tuple[tuple[str, float], ...]
 

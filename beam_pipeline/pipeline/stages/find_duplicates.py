@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.imaging.inspection import read_whole
+from beam_pipeline.imaging.decoding.inspection import read_whole
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, NewAndRest
 from beam_pipeline.pipeline.flow import Many, One, stage

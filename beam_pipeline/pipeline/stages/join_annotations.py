@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Iterator
 
 from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.format import upgrade
 from beam_pipeline.format.reasons import REJECTED
-from beam_pipeline.format.samples import MaskFile, Sample
-from beam_pipeline.imaging import headers, masks
-from beam_pipeline.imaging.inspection import for_each
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.decoding import headers, masks
+from beam_pipeline.imaging.decoding.inspection import for_each
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Annotations, Inspected, SamplesAndAnnotations, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
@@ -19,6 +20,7 @@ from beam_pipeline.sources.annotations.pairing import ImageFolders, pair
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSources, Surveyed
 from beam_pipeline.sources.names import comparable, name_hash
 from beam_pipeline.sources.tables.matching import as_unlisted
+from beam_pipeline.targets.segmentation import MaskFile
 
 _STAGE = "Reading annotations"
 
@@ -66,23 +68,18 @@ def _match(items: SamplesAndAnnotations, surveyed: AnnotationSources, folders: I
     (samples, annotations), sources, root = items.apart(), [source for source, _ in surveyed], run.request.input
     with run.may_refuse():
         by_path, unmatched = pair(samples, annotations, sources, root.root, folders)
-        named = [_with_known_geometry(sample) for sample in samples if sample.path in by_path]
+        named = [upgrade.with_known_geometry(sample) for sample in samples if sample.path in by_path]
         named = for_each(root, named, lambda it: _with_checked_mask(annotated(it, by_path[it.path], sources), run))
     run.advance("Matching annotations", len(named))
     others = [sample for sample in samples if sample.path not in by_path]
-    others = [it if it.given and it.given.tables else as_unlisted(it, run.settings) for it in others]
+    others = [it if it.raw and it.raw.tables else as_unlisted(it, run.settings) for it in others]
     files = [*named, *others] if run.settings.layout == "classes" else map(with_folder_split, named + others)
     return Inspected([*files, *(without_image(it, sources[it.source]) for it in unmatched)])
 
 
-def _with_known_geometry(sample: Sample) -> Sample:
-    """The first release did not record which part of an image it stored, so such an image is decoded again."""
-    return sample.without_record() if sample.stored and not sample.geometry.crop else sample
-
-
 def _with_checked_mask(sample: Sample, run: Run) -> Sample:
     """Opens a mask only if the image's record does not have it already, or its change time has moved."""
-    mask = sample.given and sample.given.annotated and sample.given.annotated.segmentation
+    mask = sample.raw and sample.raw.targets.segmentation
     if not mask:
         return sample
     old = sample.targets.segmentation if sample.stored else None
@@ -101,11 +98,11 @@ def _with_checked_mask(sample: Sample, run: Run) -> Sample:
         return sample.leave_out(REJECTED, "bad_mask", bad.about(file.url))
     except Missing:
         return sample.defer()
-    if old and old.sha256 in (mask.sha256, ""):  # an earlier release kept no digest to compare with
+    if old and (old.sha256 == mask.sha256 or upgrade.lacks_digest(old)):
         sample = sample.with_mask(mask).rechecked()
     return _given_mask(sample, mask)
 
 
 def _given_mask(sample: Sample, mask: MaskFile) -> Sample:
-    assert sample.given and sample.given.annotated
-    return sample._replace(given=sample.given._replace(annotated=sample.given.annotated._replace(segmentation=mask)))
+    assert sample.raw
+    return sample._replace(raw=sample.raw.with_targets(segmentation=mask))

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from beam_pipeline.format.manifest import has_old_rules
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Rows, SamplesAndRows, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.captions import image_stem, with_captions
+from beam_pipeline.sources.labels.captions import image_stem, with_captions
 from beam_pipeline.sources.names import bare_stem, name_hash
 from beam_pipeline.sources.tables import checks
 from beam_pipeline.sources.tables.matching import with_rows
 from beam_pipeline.sources.tables.path_column import ImageNames, with_path_column
 from beam_pipeline.sources.tables.table import Row, Tables, with_tag_divider
+from beam_pipeline.text import stable_hash
 
 _ROW_BYTES = 256  # a high guess: small groups slow every later step, and a large one of rows takes little memory
 

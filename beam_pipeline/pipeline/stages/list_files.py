@@ -8,8 +8,8 @@ from beam_pipeline.pipeline.elements import Listed
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.flow.blocks import Block
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.sources import listing
-from beam_pipeline.sources.listing import Visit
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.inputs.listing import Visit
 
 
 @stage

@@ -23,7 +23,7 @@ def MeasurePixels(tasks: Many[ShardTask], run: One[Run], plan: One[ShardPlan]) -
 def _measure(task: ShardTask, run: Run, plan: ShardPlan) -> Iterator[Finished]:
     if run.previous:
         return
-    from beam_pipeline.imaging import encoder  # only a process that decodes loads TensorFlow
+    from beam_pipeline.imaging.graph import encoder  # only a process that decodes loads TensorFlow
 
     render, measured = encoder.renderer(run.settings, measure_only=True), Finished()
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from beam_pipeline.errors import BeamPipelineError
-from beam_pipeline.format import versions
+from beam_pipeline.format import upgrade, versions
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.flow import One, stage
@@ -11,7 +11,7 @@ from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.settings import check_unchanged
-from beam_pipeline.sources.listing import check_input
+from beam_pipeline.sources.inputs.listing import check_input
 
 
 @stage
@@ -38,6 +38,7 @@ def _read(name: str, request: Request) -> Run:
     if latest.run == name:  # restarted after its own commit: a rebuild has been done
         request = dataclasses.replace(request, rebuild=False)
     if not request.rebuild:
+        upgrade.check_updatable(latest, request.output.root)
         check_unchanged(request.settings, latest.settings)
     digests = {path: digest for path, digest in latest.digests.items() if path.startswith(latest.transform + "/")}
     graph = ExportedGraph(latest.transform, Moments(latest.mean, latest.std), digests)

@@ -6,7 +6,7 @@ from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan, ImageCounts, placed
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.folders import Layout
+from beam_pipeline.sources.labels.folders import Layout
 
 
 @stage

@@ -4,9 +4,10 @@ import dataclasses
 import hashlib
 
 from beam_pipeline.format import last_check, names, versions
-from beam_pipeline.format.manifest import Manifest, Overview, has_old_rules
+from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
+from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import ShardEntries
 from beam_pipeline.pipeline.flow import Many, One, stage

@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from beam_pipeline.format.manifest import has_old_rules
 from beam_pipeline.format.reasons import REJECTED
-from beam_pipeline.format.samples import Sample, stable_hash
-from beam_pipeline.imaging.inspection import read_headers, read_whole
+from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.upgrade import has_old_rules
+from beam_pipeline.imaging.decoding.inspection import read_headers, read_whole
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Listed
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.changes import compare, needs_opening
-from beam_pipeline.sources.companions import family, with_companions
-from beam_pipeline.sources.selection import Selection
+from beam_pipeline.sources.inputs.companions import family, with_companions
+from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.tally import Tally
+from beam_pipeline.text import stable_hash
 
 
 @stage

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from beam_pipeline.format import names, table
-from beam_pipeline.format.samples import Sample, stable_hash
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Placed, ShardEntries
 from beam_pipeline.pipeline.flow import Many, One, stage
@@ -13,6 +13,7 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning import changes
 from beam_pipeline.planning.duplicates import Copy, copies, group_members
 from beam_pipeline.planning.summary import Summary
+from beam_pipeline.text import stable_hash
 
 _PART_BLOCKS = 25  # a part of the table holds at most about this many blocks of rows
 

@@ -3,10 +3,11 @@
 import datetime
 
 from beam_pipeline.format import names
-from beam_pipeline.format.manifest import CHANGE_COUNTS, DUPLICATE_COUNTS, FORMAT, LAYOUT_RULES, Manifest, ShardEntry
+from beam_pipeline.format.manifest import CHANGE_COUNTS, DUPLICATE_COUNTS, FORMAT, Manifest, ShardEntry
 from beam_pipeline.format.reasons import WRITTEN
 from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
+from beam_pipeline.format.upgrade import LAYOUT_RULES
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.placement import Histogram, measure, only_sizes
@@ -51,7 +52,7 @@ def make_manifest(
         counts=counts,
         class_counts=summary.class_counts(dataset.classes),
         named_images=counts[WRITTEN] - summary.totals["unlisted"] if settings.lists_images else 0,
-        **summary.describe_targets(dataset, settings),
+        **summary.targets.describe(summary.splits(), dataset),
         tables=dataset.tables,
         reasons=dict(sorted(summary.reasons.items())),
         repairs=dict(sorted(summary.repairs.items())),

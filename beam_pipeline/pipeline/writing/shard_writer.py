@@ -5,6 +5,7 @@ import importlib.metadata
 import itertools
 import marshal
 from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 
@@ -12,20 +13,22 @@ from beam_pipeline import release
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.reasons import REJECTED
-from beam_pipeline.format.records import Features
+from beam_pipeline.format.records import SOURCE_WINDOW
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
-from beam_pipeline.format.targets import SOURCE_ID, SOURCE_WINDOW, Label, Objects, Segmentation, Tags, target_features
-from beam_pipeline.imaging import encoder, examples, masks
-from beam_pipeline.imaging.views import view_of
+from beam_pipeline.imaging.decoding import masks
+from beam_pipeline.imaging.graph import encoder, examples
 from beam_pipeline.pipeline.elements import ShardTask
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.writing import threads
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import record_order
 from beam_pipeline.planning.statistics import ExportedGraph
+from beam_pipeline.planning.target_counts import stored_image
 from beam_pipeline.settings import ADJUSTABLE
-from beam_pipeline.text import stored_name
+from beam_pipeline.targets import KINDS, TABLE_KINDS
+from beam_pipeline.targets.features import Features
+from beam_pipeline.targets.segmentation import Segmentation
 
 
 class ShardWriter:
@@ -35,7 +38,7 @@ class ShardWriter:
         """`total` is the number of images of all tasks."""
         self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
         old = task.old
-        numbered = {Label.name: dataset.classes, Tags.name: dataset.tags, Objects.name: dataset.object_classes}
+        numbered = {kind.name: getattr(dataset, kind.names_key) if kind.names_key else () for kind in KINDS}
         self.ids = {kind: {name: number for number, name in enumerate(names)} for kind, names in numbered.items()}
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
         self.samples = sorted(samples, key=record_order)
@@ -60,12 +63,15 @@ class ShardWriter:
         settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
         settings["is_annotated"] = self.run.settings.is_annotated
         libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
-        # `marshal` takes no named tuple.
-        images = [(*s.source, s.geometry.size, *s.targets[:-2], *(s.targets.boxes or ())) for s in self.samples]
-        images += [(s.path, *s.targets.segmentation) for s in self.samples if s.targets.segmentation]
-        used = {name for s in self.samples for name in (s.label, *s.targets.tags) if name}
-        used.update(*(s.targets.boxes.names for s in self.samples if s.targets.boxes))
-        ids = [[(name, ids[name]) for name in sorted(used) if name in ids] for ids in self.ids.values()]
+        images: list[Any] = [
+            [(*it.source, it.geometry.size, it.targets.group, it.targets.unlisted) for it in self.samples]
+        ]
+        ids = []
+        for kind in KINDS:
+            values = [getattr(sample.targets, kind.name) for sample in self.samples]
+            images.append(list(map(kind.plain, values)) if any(values) else [])
+            used = {name for value in values if value for name in kind.names_in(value)}
+            ids.append([(name, self.ids[kind.name][name]) for name in sorted(used)])
         inputs = (self.run.request.input.root, self.split, self.shape, self.since, self.graph and self.graph.constants)
         # Faster than repr. Its version 2 does not depend on which equal values are one object.
         everything = repr((inputs, settings, libraries, ids)).encode() + marshal.dumps(images, 2)
@@ -96,7 +102,7 @@ class ShardWriter:
                 run.advance("Writing shards", min(32, len(self.samples) - done), self.total)
             if not sample.stored:
                 yield next(new)
-            elif framed := old.get(sample.stored):  # if it has changed all the same, its targets have
+            elif framed := old.get(sample.stored):  # at most its labels have changed, so reuse the pixels
                 yield self._with_targets(sample, {}, framed) if sample.change else Record(sample, framed)
             else:
                 yield from self._encode([sample])
@@ -111,20 +117,17 @@ class ShardWriter:
         if sample.left_out:
             return Record(sample, b"")
         features = examples.image_features(sample, data, format_name, self.run.settings.channels)
-        if self.run.settings.is_annotated:
-            return self._with_targets(sample, features)
-        return Record(sample, examples.to_record(features | target_features(sample.targets, self.ids, None)))
+        return self._with_targets(sample, features)
 
     def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
         """Reads the sample's mask, and leaves the sample out if that cannot be used."""
-        targets, view = sample.targets, view_of(sample)
+        targets, image = sample.targets, stored_image(sample, with_view=self.run.settings.is_annotated)
         assert sample.header and sample.stored
-        features = features | target_features(targets, self.ids, view) | {SOURCE_WINDOW: []}
-        if self.run.settings.is_annotated:
-            features[SOURCE_WINDOW] = list(view.window)
-            features[SOURCE_ID] = (targets.image_id or stored_name(sample.path)).encode()
+        features[SOURCE_WINDOW] = list(image.view.window) if image.view else []
+        for kind in KINDS if image.view or old_record else TABLE_KINDS:  # the others would have nothing to add or clear
+            features |= kind.features(getattr(targets, kind.name), self.ids[kind.name], image)
         values: tuple[int, ...] = ()
-        if mask := targets.segmentation:
+        if (mask := targets.segmentation) and (view := image.view):
             file = self.run.request.locate(mask)
             try:
                 data = file.read(mask.stamp)

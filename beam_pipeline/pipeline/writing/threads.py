@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from beam_pipeline import machine
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.geometry import is_decoded_scaled
 from beam_pipeline.pipeline.request import Request
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ def in_order(work: Callable[[list[Sample]], list[T]], samples: list[Sample], req
     limit = int(machine.memory() * MEMORY_SHARE / (processes or machine.cores()))
     if request.input.parallel_requests > 1:
         threads = max(2 * threads, 4)  # most of them wait for a download
-    # Given no number, the runner decides how many cores are used, by how many writers it runs: on Flink, one a slot.
+    # With no number, the runner decides how many cores are used, by how many writers it runs: on Flink, one a slot.
     pool = _pool(threads) if request.threads else ThreadPoolExecutor(threads, thread_name_prefix="pixels")
 
     def within_budget(chunk: list[Sample]) -> list[T]:
@@ -70,9 +71,8 @@ def _footprint(sample: Sample) -> int:
     """About the memory that an image takes on its way through."""
     header, own, stored = sample.header, math.prod(sample.size), math.prod(sample.geometry.size)
     assert header
-    is_scaled_as_decoded = header.format == "jpeg" and set(header.repairs) <= {"orientation"}
     mask = 3 * own if sample.targets.segmentation else 0
-    return 3 * sample.source.bytes + (1 if is_scaled_as_decoded else 12) * own + 4 * stored + mask
+    return 3 * sample.source.bytes + (1 if is_decoded_scaled(header) else 12) * own + 4 * stored + mask
 
 
 def _chunks(samples: list[Sample]) -> Iterator[list[Sample]]:

@@ -10,16 +10,15 @@ from torch.utils.data import default_collate, get_worker_info
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.imaging.stored import Pixels
-from beam_pipeline.reader.annotated import WINDOW, marked_keys
+from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.reader.examples.items import Item, size_of
-from beam_pipeline.reader.loader import marks as marking
-from beam_pipeline.reader.loader import padding
+from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.settings import Shape
 
 
-def collate(items: Sequence[Mapping[str, Any]], dataset: Overview) -> Batch:
+def collate(items: Sequence[Mapping[str, Any]], dataset: Overview, keys: BatchKeys) -> Batch:
     """A trainer may have taken keys out of the items, and a user may have added some."""
     if not items or not all(isinstance(item, Mapping) and "image" in item for item in items):
         raise UsageError(
@@ -34,10 +33,10 @@ def collate(items: Sequence[Mapping[str, Any]], dataset: Overview) -> Batch:
     for row, pixels in zip(dense.numpy(), images, strict=True):
         padding.fill(row, pixels, True, dataset if pixels.dtype == np.uint8 else None)
 
-    marked = [key for key in (*marked_keys(dataset), WINDOW) if key in items[0]]
-    marks = marking.batched([{key: np.asarray(item[key]) for key in marked} for item in items], shape, None)
-    others = {key: default_collate([item[key] for item in items]) for key in items[0] if key not in ("image", *marked)}
-    return {"image": dense, **others, **{key: torch.from_numpy(column) for key, column in marks.items()}}
+    moving = [key for key in keys.moving_names if key in items[0]]
+    targets = spatial.batched(keys, [{key: np.asarray(item[key]) for key in moving} for item in items], shape, None)
+    others = {key: default_collate([item[key] for item in items]) for key in items[0] if key not in ("image", *moving)}
+    return {"image": dense, **others, **{key: torch.from_numpy(column) for key, column in targets.items()}}
 
 
 def _pixels(image: Any, channels: int) -> Pixels:

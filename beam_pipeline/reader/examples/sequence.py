@@ -16,18 +16,19 @@ from PIL import Image
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.targets import Label
-from beam_pipeline.reader.annotated import Marks, marked_keys
 from beam_pipeline.reader.arguments import switch
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.examples.items import Item, Repeat, size_of
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader import marks as marking
+from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.augmenting import naming_the_image, seed_pair
 from beam_pipeline.reader.loader.balance import read_quotas
 from beam_pipeline.reader.loader.index import Index
 from beam_pipeline.reader.loader.reading import Batch, Encoded, RecordReader
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Keywords
+from beam_pipeline.targets.label import Label
 from beam_pipeline.text import quoted
 
 if TYPE_CHECKING:
@@ -40,11 +41,12 @@ class Examples(Sequence[Any]):
     def __init__(self, files: Files, manifest: Manifest, split: str, transform: Callable[..., Any] | None) -> None:
         self._files, self._manifest, self._split = files, manifest, split
         self._groups = Keywords(split).groups(manifest)
+        self._keys = BatchKeys.of(manifest)
         self.transform = transform
         with files.noticing_pruning(manifest.version):
             files.provide_shards(self._groups.all_shards)
         self._index = Index(files, self._groups.all_shards)
-        self._reader = RecordReader(files.root, files.damage_advice, manifest.overview())
+        self._reader = RecordReader(files.root, files.damage_advice, manifest.overview(), self._keys)
         self._buckets = {shard.path: shard.shape for shard in self._groups.all_shards}
         self._positions: dict[str, int] = {}
         self._samplers: WeakSet[BatchSampler] = WeakSet()
@@ -57,7 +59,7 @@ class Examples(Sequence[Any]):
 
     @transform.setter
     def transform(self, transform: Callable[..., Any] | None) -> None:
-        self._call = None if transform is None else AugmentCall(transform, marked_keys(self._manifest), "transform")
+        self._call = None if transform is None else AugmentCall(transform, self._keys, "transform")
         self._transform = transform
 
     def __len__(self) -> int:
@@ -132,7 +134,7 @@ class Examples(Sequence[Any]):
         """A batch of tensors from any items of the dataset, padded and normalized as the loader's are."""
         from beam_pipeline.reader.examples.collating import collate
 
-        return collate(items, self._reader.dataset)
+        return collate(items, self._reader.dataset, self._keys)
 
     def _checked(self, position: int) -> int:
         if not -len(self) <= (number := operator.index(position)) < len(self):
@@ -141,22 +143,22 @@ class Examples(Sequence[Any]):
 
     def _item(self, encoded: Encoded, columns: Batch, row: int) -> Item:
         pixels = self._reader.decoded(encoded)
-        image, marks = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), encoded.marks
+        image, targets = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), encoded.targets
         if self._call:
             with naming_the_image("transform", encoded.path):
-                image, marks = _transformed(self._call, image, marks)
-        item = Item(image=image, **{key: column[row] for key, column in columns.items()}, **marks)
+                image, targets = _transformed(self._call, image, targets)
+        item = Item(image=image, **{key: column[row] for key, column in columns.items()}, **targets)
         item["size"][:] = size_of(image) or encoded.size
         item.stored_size, item.bucket = encoded.size, self._buckets[encoded.shard]
         return item
 
 
-def _transformed(call: AugmentCall, image: Image.Image, marks: Marks) -> tuple[Any, Marks]:
+def _transformed(call: AugmentCall, image: Image.Image, targets: SpatialTargets) -> tuple[Any, SpatialTargets]:
     """A DataLoader seeds `random` anew in each worker and epoch."""
-    result, targets = call(image, seed_pair(random.getrandbits(62)) if call.takes_seed else None, marks)
-    call.check(targets)
-    if not targets:
-        return result, marks
+    result, moved = call(image, seed_pair(random.getrandbits(62)) if call.takes_seed else None, targets)
+    call.check(moved)
+    if not moved:
+        return result, targets
     if not (size := size_of(result)):
         raise UsageError(f"It must return one image with its targets; found {type(result).__name__}.")
-    return result, marking.augmented(targets, size)
+    return result, spatial.augmented(call.keys, moved, size)

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.format.samples import stable_hash
-from beam_pipeline.imaging import stored
-from beam_pipeline.imaging.stored import Pixels
+from beam_pipeline.imaging.decoding import stored
+from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.reader import darkening
-from beam_pipeline.reader.annotated import Marks, marked_keys
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader import marks as marking
-from beam_pipeline.reader.loader import padding
+from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.loader.reading import Batch, Encoded, RecordReader
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Request
 from beam_pipeline.settings import Shape
+from beam_pipeline.text import stable_hash
 
 
 class Task(NamedTuple):
@@ -60,8 +59,8 @@ class Assembler:
         dataset, size, is_ragged = request.manifest.overview(), request.output_size, request.groups.shapes is None
         augmenter = None
         if request.augment is not None:
-            augmenter = kind(AugmentCall(request.augment, marked_keys(dataset)), len(dataset.mean), size, is_ragged)
-        reader = RecordReader(files.root, files.damage_advice, dataset)
+            augmenter = kind(AugmentCall(request.augment, request.keys), len(dataset.mean), size, is_ragged)
+        reader = RecordReader(files.root, files.damage_advice, dataset, request.keys)
         return cls(reader, size, augmenter, request.normalize, request.max_boxes)
 
     @property
@@ -88,17 +87,17 @@ class Assembler:
         if task.is_watched:
             batch[darkening.POINTS] = [0] * rows
         dense = allocate(self.image_shape(rows, task.shape), self.dtype) if task.shape else None
-        normalizing, ragged, marks = self.reader.dataset if self.normalize else None, [], []
+        normalizing, ragged, targets = self.reader.dataset if self.normalize else None, [], []
         with self.augmenter.random_states_kept() if self.augmenter else contextlib.nullcontext():
             for row, image in enumerate(images):
                 working_on(image.path)
-                pixels, own_marks = decoded(image), image.marks
+                pixels, own_targets = decoded(image), image.targets
                 if self.augmenter:
-                    pixels, own_marks = self.augmenter(pixels, own_marks, image.path, task.seed(row, image.path))
+                    pixels, own_targets = self.augmenter(pixels, own_targets, image.path, task.seed(row, image.path))
                     if task.is_watched and pixels.max() <= 1:  # decoded again, as augment may work in place
                         batch[darkening.POINTS][row] = int(darkening.points(decoded(image), pixels, np))
-                pixels, own_marks = self._fitted(pixels, own_marks)
-                marks.append(own_marks)
+                pixels, own_targets = self._fitted(pixels, own_targets)
+                targets.append(own_targets)
                 batch["size"][row] = size = pixels.shape[:2]
                 if dense is None:
                     ragged.append(np.empty(self.image_shape(1, size)[1:], self.dtype))
@@ -106,11 +105,11 @@ class Assembler:
         return {
             "image": ragged if dense is None else dense,
             **batch,
-            **marking.batched(marks, task.shape, self.max_boxes),
+            **spatial.batched(self.reader.keys, targets, task.shape, self.max_boxes),
         }
 
-    def _fitted(self, pixels: Pixels, marks: Marks) -> tuple[Pixels, Marks]:
+    def _fitted(self, pixels: Pixels, targets: SpatialTargets) -> tuple[Pixels, SpatialTargets]:
         if self.output_size:
-            marks = marking.centred(marks, pixels.shape[:2], self.output_size)
+            targets = spatial.centred(self.reader.keys, targets, pixels.shape[:2], self.output_size)
             pixels = stored.centre(pixels, self.output_size)
-        return pixels if self.normalize or pixels.dtype == np.uint8 else np.clip(np.rint(pixels), 0, 255), marks
+        return pixels if self.normalize or pixels.dtype == np.uint8 else np.clip(np.rint(pixels), 0, 255), targets

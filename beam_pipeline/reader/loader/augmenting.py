@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
-from beam_pipeline.reader.loader import marks as marking
+from beam_pipeline.reader.loader import spatial
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
 
@@ -36,22 +36,23 @@ class Augmenter:
     def __init__(self, augment: AugmentCall, channels: int, output_size: Shape | None, ragged: bool) -> None:
         self._augment, self._channels, self._output_size, self._ragged = augment, channels, output_size, ragged
 
-    def __call__(self, image: Any, marks: Marks, path: str, seed: int) -> tuple[Any, Marks]:
+    def __call__(self, image: Any, targets: SpatialTargets, path: str, seed: int) -> tuple[Any, SpatialTargets]:
         """Seeds the global generators, so call it inside `random_states_kept`. `seed` has 62 bits."""
         self.seed_generators(seed)
         given = self._given(image)
         with naming_the_image("augment", path):
-            targets = self._given_marks(marks, given) if self._augment.keys else {}
-            returned, targets = self._augment(given, seed_pair(seed), targets)
-            self._augment.check(targets)
+            keys = self._augment.keys
+            own = self._given_targets(targets, given) if keys.spatial else {}
+            returned, moved = self._augment(given, seed_pair(seed), own)
+            self._augment.check(moved)
             result = self._taken(returned, image)
-            if targets:
-                marks = marking.augmented(self._taken_marks(targets), tuple(result.shape[:2]))
+            if moved:
+                targets = spatial.augmented(keys, self._taken_targets(moved), tuple(result.shape[:2]))
         if not self._fits(tuple(image.shape[:2]), tuple(result.shape)):
             rule = shape_rule(self._channels, self._output_size, self._ragged)
             shapes = f"{tuple(given.shape)} into {tuple(np.shape(returned))}"
             raise UsageError(f"{rule} It turned {shapes}, for the image {quoted(path)}.")
-        return result, marks
+        return result, targets
 
     def seed_generators(self, seed: int) -> None:
         random.seed(seed)
@@ -77,8 +78,8 @@ class Augmenter:
     def _taken(self, returned: Any, image: Any) -> Any:
         return np.asarray(returned, np.float32)
 
-    def _given_marks(self, marks: Marks, given: Any) -> Marks:
-        return marks
+    def _given_targets(self, targets: SpatialTargets, given: Any) -> SpatialTargets:
+        return targets
 
-    def _taken_marks(self, returned: Marks) -> Marks:
+    def _taken_targets(self, returned: SpatialTargets) -> SpatialTargets:
         return returned

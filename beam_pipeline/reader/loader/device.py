@@ -10,12 +10,11 @@ import numpy as np
 import torch
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.imaging.stored import central_window
-from beam_pipeline.reader.annotated import Marks
-from beam_pipeline.reader.loader import marks as marking
-from beam_pipeline.reader.loader import padding
+from beam_pipeline.imaging.decoding.stored import central_slices
+from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.assembling import Assembler, Undecoded
 from beam_pipeline.reader.loader.reading import Batch, Encoded
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.settings import Shape
 
 
@@ -38,8 +37,8 @@ class Sender:
     def sent(self, batch: Batch) -> Batch:
         with self._beside_training() as made:
             if isinstance(batch["image"], Undecoded):
-                image, marks = self._assembled(batch["image"], batch["size"])
-                batch = batch | marks
+                image, targets = self._assembled(batch["image"], batch["size"])
+                batch = batch | targets
             else:
                 image = _each(self._tensor, batch["image"])
                 if self.takes_stored_pixels:
@@ -90,22 +89,24 @@ class Sender:
             image.masked_fill_(~_real_pixels(sizes_on_device, *image.shape[2:])[:, None], 0)
         return image
 
-    def _assembled(self, batch: Undecoded, sizes: Any) -> tuple[Any, Marks]:
+    def _assembled(self, batch: Undecoded, sizes: Any) -> tuple[Any, SpatialTargets]:
         """uint8, dense or ragged; and the keys of boxes and masks. Writes each image's size into `sizes`."""
-        assembler, augmenter = self._assembler, self._assembler.augmenter
+        assembler, augmenter, keys = self._assembler, self._assembler.augmenter, self._assembler.reader.keys
         jpegs = iter(self._decoded([encoded for encoded, pixels in batch.images if pixels is None]))
         images = [next(jpegs) if pixels is None else self._tensor(pixels).movedim(-1, 0) for _, pixels in batch.images]
-        marks = [encoded.marks for encoded, _ in batch.images]
+        targets = [encoded.targets for encoded, _ in batch.images]
         if augmenter:
             with augmenter.random_states_kept():
                 for row, (encoded, _) in enumerate(batch.images):
                     seed = batch.task.seed(row, encoded.path)
-                    image, marks[row] = augmenter(images[row].movedim(0, -1), marks[row], encoded.path, seed)
+                    image, targets[row] = augmenter(images[row].movedim(0, -1), targets[row], encoded.path, seed)
                     images[row] = image.movedim(-1, 0)
         if size := assembler.output_size:
-            marks = [marking.centred(own, tuple(it.shape[1:]), size) for own, it in zip(marks, images, strict=True)]
+            targets = [
+                spatial.centred(keys, own, tuple(it.shape[1:]), size) for own, it in zip(targets, images, strict=True)
+            ]
             images = [_centre(image, size) for image in images]
-        columns = marking.batched(marks, batch.task.shape, assembler.max_boxes)
+        columns = spatial.batched(keys, targets, batch.task.shape, assembler.max_boxes)
         sizes[:] = [image.shape[1:] for image in images]
         if batch.task.shape is None:
             return images, columns
@@ -152,7 +153,7 @@ def _real_pixels(size: torch.Tensor, height: int, width: int) -> torch.Tensor:
 
 
 def _centre(image: torch.Tensor, size: Shape) -> torch.Tensor:
-    window = image[:, *central_window(image.shape[1:], size)]
+    window = image[:, *central_slices(tuple(image.shape[1:]), size)]
     if window.shape[1:] == size:
         return window
     scaled = torch.nn.functional.interpolate(window[None].float(), size, mode="bilinear", antialias=True)

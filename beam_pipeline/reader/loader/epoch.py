@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.format.samples import stable_hash
 from beam_pipeline.reader.loader.balance import Quotas
 from beam_pipeline.reader.request import Request
 from beam_pipeline.reader.schedule import Schedule
+from beam_pipeline.text import stable_hash
 
 
 class Step(NamedTuple):

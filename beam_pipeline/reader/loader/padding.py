@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.imaging.stored import Pixels
+from beam_pipeline.imaging.decoding.stored import Pixels
 
 
 def fill(target: NDArray[Any], pixels: Pixels, channels_first: bool, normalizing: Overview | None) -> None:

@@ -14,8 +14,6 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.samples import stable_hash
-from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader import trainers
 from beam_pipeline.reader.loader.assembling import Assembler
@@ -24,7 +22,9 @@ from beam_pipeline.reader.loader.device import Sender
 from beam_pipeline.reader.loader.loader import Latest, Loader, Options
 from beam_pipeline.reader.loader.passes import CELLS, Position
 from beam_pipeline.reader.loader.reading import Batch
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Keywords
+from beam_pipeline.text import stable_hash
 
 _USE_EXAMPLES = (
     "Use data.examples(split): as the Trainer's dataset, or for Accelerate in "
@@ -61,10 +61,10 @@ class TorchAugmenter(Augmenter):
         result = returned.as_subclass(torch.Tensor).movedim(0, -1)
         return result.numpy() if isinstance(image, np.ndarray) else result.to(image.device)
 
-    def _given_marks(self, marks: Marks, given: Any) -> Marks:
-        return {key: torch.from_numpy(value).to(given.device) for key, value in marks.items()}
+    def _given_targets(self, targets: SpatialTargets, given: Any) -> SpatialTargets:
+        return {key: torch.from_numpy(value).to(given.device) for key, value in targets.items()}
 
-    def _taken_marks(self, returned: Marks) -> Marks:
+    def _taken_targets(self, returned: SpatialTargets) -> SpatialTargets:
         return {key: torch.as_tensor(value).as_subclass(torch.Tensor).cpu().numpy() for key, value in returned.items()}
 
 

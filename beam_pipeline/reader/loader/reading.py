@@ -13,15 +13,16 @@ from beam_pipeline.errors import DatasetError
 from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Overview
-from beam_pipeline.format.targets import SOURCE_ID, Label, Tags, Text, Values
-from beam_pipeline.imaging import stored
-from beam_pipeline.imaging.formats import BadImage
-from beam_pipeline.imaging.stored import Pixels
-from beam_pipeline.reader.annotated import IMAGE_ID, Marks
+from beam_pipeline.imaging.decoding import stored
+from beam_pipeline.imaging.decoding.formats import BadImage
+from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, missing, read_parts
-from beam_pipeline.reader.loader import marks as marking
+from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.index import Place
+from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.settings import Shape
+from beam_pipeline.targets.batch_keys import Fixed, MultiHot, Scalar, Vector
 from beam_pipeline.text import quoted
 
 Batch = dict[str, Any]
@@ -35,7 +36,7 @@ class Encoded(NamedTuple):
     size: Shape
     path: str
     shard: str
-    marks: Marks
+    targets: SpatialTargets
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class RecordReader:
     root: str
     damage_advice: str
     dataset: Overview
+    keys: BatchKeys
 
     def read(self, places: Sequence[Place]) -> tuple[Batch, list[Encoded]]:
         """The keys of a batch that do not depend on its pixels, and its images. `size` is the stored one."""
@@ -59,35 +61,18 @@ class RecordReader:
 
     def _columns(self, rows: int) -> Batch:
         """As for images without any target."""
-        dataset = self.dataset
-        optional = {
-            Tags.name: np.zeros((rows, len(dataset.tags)), np.float32),
-            Values.name: np.full((rows, len(dataset.values)), np.nan, np.float32),
-            Text.name: [""] * rows,
-        }
-        return {
-            Label.name: np.empty(rows, np.int64),
-            **{kind: optional[kind] for kind in dataset.target_counts if kind in optional},
-            **({IMAGE_ID: [""] * rows} if dataset.settings.is_annotated else {}),
-            "size": np.empty((rows, 2), np.int32),
-            "path": [""] * rows,
-        }
+        targets = {key.name: _empty_column(key, rows) for key in self.keys.fixed}
+        return {**targets, "size": np.empty((rows, 2), np.int32), "path": [""] * rows}
 
     def _row(self, example: Example, row: int, shard: str, columns: Batch) -> Encoded:
         """Fills in that row of the columns, and returns its image."""
         columns["path"][row] = path = example.value(records.FILENAME).decode()
-        columns[Label.name][row] = example.value(Label.ID)
-        if Tags.name in columns:
-            columns[Tags.name][row, list(example.values(Tags.IDS))] = 1
-        if Values.name in columns and (numbers := example.values(Values.NUMBERS)):
-            columns[Values.name][row] = numbers
-        if Text.name in columns:
-            columns[Text.name][row] = b"".join(example.values(Text.TEXT)).decode()
-        if IMAGE_ID in columns:
-            columns[IMAGE_ID][row] = b"".join(example.values(SOURCE_ID)).decode()
+        for key in self.keys.fixed:
+            if values := example.values(key.feature):
+                _fill(key, columns[key.name], row, values)
         columns["size"][row] = size = example.value(records.HEIGHT), example.value(records.WIDTH)
         data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
-        return Encoded(data, format_name, size, path, shard, marking.read(example, size, self.dataset))
+        return Encoded(data, format_name, size, path, shard, spatial.read(self.keys, example, size))
 
     def _records(self, places: Sequence[Place]) -> dict[Place, bytes]:
         """Opens each shard once, and reads it forwards."""
@@ -106,3 +91,19 @@ class RecordReader:
         with contextlib.suppress(DecodeError, IndexError, UnicodeDecodeError):  # the damage may have hit the name
             where += f", the record of {quoted(Example(records.payload(record)).value(records.FILENAME).decode())}"
         raise DatasetError(f"The shard {quoted(path)} {DAMAGED}{self.damage_advice} A checksum fails {where}.")
+
+
+def _empty_column(key: Fixed, rows: int) -> Any:
+    if isinstance(key, Scalar):
+        return [key.missing] * rows if key.feature.kind == "string" else np.full(rows, key.missing, key.feature.kind)
+    return np.full((rows, key.length), 0 if isinstance(key, MultiHot) else np.nan, np.float32)
+
+
+def _fill(key: Fixed, column: Any, row: int, values: Any) -> None:
+    match key:
+        case Scalar():
+            column[row] = values[0].decode() if key.feature.kind == "string" else values[0]
+        case Vector():
+            column[row] = values
+        case MultiHot():
+            column[row, list(values)] = 1

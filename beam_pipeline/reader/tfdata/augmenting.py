@@ -6,10 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.imaging.geometry import central_window
 from beam_pipeline.reader import darkening
-from beam_pipeline.reader.annotated import Marks
 from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
-from beam_pipeline.reader.tfdata import marks as marking
+from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.moving import Mover, SpatialTargets
+from beam_pipeline.reader.tfdata import spatial
 from beam_pipeline.settings import Shape
 
 
@@ -18,17 +20,16 @@ def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
     return tf.round(_unrounded_centre(image, size))
 
 
-def centred_marks(marks: Marks, image: tf.Tensor, size: Shape) -> Marks:
+def centred_targets(keys: BatchKeys, targets: SpatialTargets, image: tf.Tensor, size: Shape) -> SpatialTargets:
     """Those of an image as it was before `centre`."""
-    return marking.cropped(marks, tf.shape(image)[:2], *_central_window(image, size), size) if marks else marks
+    mover = Mover(keys, spatial.TENSORFLOW)
+    return mover.cropped(targets, tf.shape(image)[:2], *_central_window(image, size), size) if targets else targets
 
 
 def _central_window(image: tf.Tensor, size: Shape) -> tuple[tf.Tensor, tf.Tensor]:
     """Its first row and column, and its height and width."""
-    own, wanted = tf.shape(image)[:2], tf.constant(size, tf.float64)
-    scale = tf.reduce_min(tf.cast(own, tf.float64) / wanted)
-    window = tf.clip_by_value(tf.cast(tf.round(wanted * scale), tf.int32), 1, own)
-    return (own - window) // 2, window
+    begin, length = central_window(tf, tf.cast(tf.shape(image)[:2], tf.float64), tf.constant(size, tf.float64))
+    return tf.cast(begin, tf.int32), tf.cast(length, tf.int32)
 
 
 def _unrounded_centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
@@ -82,12 +83,13 @@ class Augmenter:
         augment.check(self._traced.structured_outputs[1])
         self._check_static_shape()
 
-    def __call__(self, image: tf.Tensor, marks: Marks, seed: tf.Tensor) -> tuple[tf.Tensor, Marks]:
+    def __call__(self, image: tf.Tensor, targets: SpatialTargets, seed: tf.Tensor) -> tuple[tf.Tensor, SpatialTargets]:
+        keys = self._augment.keys
         if self._scaled_to:
-            image, marks = centre(image, self._scaled_to), centred_marks(marks, image, self._scaled_to)
+            image, targets = centre(image, self._scaled_to), centred_targets(keys, targets, image, self._scaled_to)
         specs = self._traced.structured_input_signature[0][2]
-        targets = {key: tf.ensure_shape(marks[key], spec.shape) for key, spec in specs.items()}
-        result, targets = self._traced(tf.ensure_shape(image, self._given), seed, targets)
+        own = {key: tf.ensure_shape(targets[key], spec.shape) for key, spec in specs.items()}
+        result, moved = self._traced(tf.ensure_shape(image, self._given), seed, own)
         given, returned = tf.shape(image), tf.shape(result)
         first_three = tf.pad(returned, [[0, 3]])[:3]
 
@@ -99,12 +101,12 @@ class Augmenter:
         words = [self._rule, "Given and returned:", given, returned]
         with tf.control_dependencies([tf.Assert(is_right | is_output, words, summarize=8)]):
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
-        if self._augment.keys:
-            marks = marking.augmented(targets, tf.shape(result)[:2])
+        if keys.spatial:
+            targets = spatial.augmented(keys, moved, tf.shape(result)[:2])
         if not (size := self._output_size):
-            return result, marks
+            return result, targets
         fitted = tf.cond(is_output, lambda: result, lambda: _unrounded_centre(result, size))
-        return fitted, centred_marks(marks, result, size)
+        return fitted, centred_targets(keys, targets, result, size)
 
     @property
     def _given(self) -> tf.TensorShape:
@@ -114,12 +116,12 @@ class Augmenter:
         augment, sides = self._augment, size or (None, None)
 
         @tf.function  # with AutoGraph, so that a Python `if` works on tensors, as in `Dataset.map`
-        def function(image: tf.Tensor, seed: tf.Tensor, targets: Marks) -> tuple[tf.Tensor, Marks]:
+        def function(image: tf.Tensor, seed: tf.Tensor, targets: SpatialTargets) -> tuple[tf.Tensor, SpatialTargets]:
             result, targets = augment(image, seed, targets)
-            return tf.cast(result, tf.float32), marking.as_tensors(targets)
+            return tf.cast(result, tf.float32), spatial.as_tensors(augment.keys, targets)
 
         image = tf.TensorSpec([*sides, self._channels], tf.float32)
-        targets = marking.specs(augment.keys, sides)
+        targets = spatial.specs(augment.keys, sides)
         return function.get_concrete_function(image, tf.TensorSpec([2], tf.int32), targets)
 
     def _trace_at_a_known_size(self, error: Exception) -> Any:

@@ -7,12 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.reader.annotated import marked_keys
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.request import Request
 from beam_pipeline.reader.schedule import MOST_EPOCHS
-from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_marks
+from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_targets
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
 from beam_pipeline.reader.tfdata.shards import ShardReader
@@ -28,6 +27,7 @@ def batches(files: Files, request: Request, device: str | None) -> tf.data.Datas
     buffers = request.shuffle_bytes if request.shuffle else 0
     decoder = Decoder(
         manifest,
+        request.keys,
         shapes=groups.shapes,
         batch_sizes=None if schedule.remainder == "short" else schedule.sizes,
         fills=schedule.fills,
@@ -62,13 +62,13 @@ def batches(files: Files, request: Request, device: str | None) -> tf.data.Datas
 
 
 def _change(request: Request) -> Change | None:
-    manifest, size = request.manifest, request.output_size
+    manifest, keys, size = request.manifest, request.keys, request.output_size
     if request.augment is None:
-        return (lambda image, marks, _: (centre(image, size), centred_marks(marks, image, size))) if size else None
+        return (lambda image, own, _: (centre(image, size), centred_targets(keys, own, image, size))) if size else None
     buckets = {shard.shape for shard in request.groups.all_shards}
     own_size, *others = {manifest.only_size(bucket) for bucket in buckets}
     is_ragged = request.groups.shapes is None
-    call = AugmentCall(request.augment, marked_keys(manifest))
+    call = AugmentCall(request.augment, keys)
     return Augmenter(call, len(manifest.mean), None if others else own_size, size, is_ragged)
 
 

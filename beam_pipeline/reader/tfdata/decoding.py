@@ -8,17 +8,18 @@ import tensorflow as tf
 
 from beam_pipeline import machine
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.imaging import pixels
-from beam_pipeline.reader.annotated import WINDOW, Marks, marked_keys
+from beam_pipeline.imaging.graph import pixels
 from beam_pipeline.reader.files import UNDECODABLE
-from beam_pipeline.reader.tfdata import marks as marking
+from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.moving import SpatialTargets
+from beam_pipeline.reader.tfdata import spatial
 from beam_pipeline.reader.tfdata.augmenting import darkening_points, image_seeds, watched
 from beam_pipeline.reader.tfdata.parsing import parse
 from beam_pipeline.reader.tfdata.streams import Step
 
 T = TypeVar("T")
-# From a float32 image, its marks and its seed, to the image and marks for the batch.
-Change = Callable[[tf.Tensor, Marks, tf.Tensor], tuple[tf.Tensor, Marks]]
+# From a float32 image, its targets and its seed, to the image and targets for the batch.
+Change = Callable[[tf.Tensor, SpatialTargets, tf.Tensor], tuple[tf.Tensor, SpatialTargets]]
 
 
 class _Image(NamedTuple):
@@ -27,7 +28,7 @@ class _Image(NamedTuple):
     data: tf.Tensor
     size: tf.Tensor
     seed: tf.Tensor
-    marks: Marks
+    targets: SpatialTargets
 
 
 class _Decoded(NamedTuple):
@@ -35,13 +36,14 @@ class _Decoded(NamedTuple):
 
     pixels: Any
     size: Any
-    marks: Marks
+    targets: SpatialTargets
     points: Any  # of darkening.py
 
 
 @dataclass(frozen=True)
 class Decoder:
     manifest: Manifest
+    keys: BatchKeys
     shapes: Sequence[tuple[int, int]] | None  # of each group; None for ragged batches
     batch_sizes: Sequence[int] | None  # of each group; None where a batch may be short
     fills: bool  # whether a step can have more rows than records
@@ -80,23 +82,23 @@ class Decoder:
         """Also gives each row's points of darkening.py."""
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
         rows = tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32))
-        columns = parse(encoded, self.manifest)
+        columns = parse(encoded, self.keys)
         if self.fills or self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
-            columns = {name: tf.gather(column, rows % tf.size(encoded)) for name, column in columns.items()}
-        marks = {key: columns.pop(key) for key in (*marked_keys(self.manifest), WINDOW) if key in columns}
-        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), marks)
+            columns = tf.nest.map_structure(lambda column: tf.gather(column, rows % tf.size(encoded)), columns)
+        targets = {name: columns.pop(name) for name in self.keys.moving_names}
+        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), targets)
         decoded = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
-        image, size, marks, points = decoded
+        image, size, targets, points = decoded
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
-        batch |= marking.batched(marks, image, self.max_boxes)
+        batch |= spatial.batched(self.keys, targets, image, self.max_boxes)
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch, points
 
     def _failing_by_name(self, step: Step) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
-        columns = parse(step.records, self.manifest)
+        columns = parse(step.records, self.keys)
 
         def decoded(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return row, self._stored(columns["data"][row], columns["size"][row])
@@ -121,21 +123,21 @@ class Decoder:
         height, width = tf.unstack(tf.gather(tf.constant(shapes), group))
 
         def one(image: _Image) -> _Decoded:
-            rows, size, marks, points = self._rows(image)
+            rows, size, targets, points = self._rows(image)
             if self.manifest.settings.pads:
                 rows = tf.pad(rows, [[0, height - size[0]], [0, (width - size[1]) * channels]])
-            return _Decoded(rows, size, marking.flat(marks, (height, width)), points)
+            return _Decoded(rows, size, spatial.flat(self.keys, targets, (height, width)), points)
 
-        each = _mapped(one, stored, self._dtype)
+        each = _mapped(one, stored, self.keys, self._dtype)
         static = [_only(self.batch_sizes or ()), *(_only(shapes) or (None, None)), channels]
         return each._replace(pixels=tf.ensure_shape(tf.reshape(each.pixels, [-1, height, width, channels]), static))
 
     def _ragged(self, stored: _Image) -> _Decoded:
         def one(image: _Image) -> _Decoded:
-            rows, size, marks, points = self._rows(image)
-            return _Decoded(tf.reshape(rows, [-1]), size, marking.flat(marks, None), points)
+            rows, size, targets, points = self._rows(image)
+            return _Decoded(tf.reshape(rows, [-1]), size, spatial.flat(self.keys, targets, None), points)
 
-        each = _mapped(one, stored, tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0))
+        each = _mapped(one, stored, self.keys, tf.RaggedTensorSpec([None], self._dtype, ragged_rank=0))
         values = tf.reshape(each.pixels.values, [-1, self.manifest.settings.channels])
         heights, widths = tf.unstack(tf.cast(each.size, tf.int64), axis=1)
         lengths = [heights, tf.repeat(widths, heights)]
@@ -143,21 +145,25 @@ class Decoder:
 
     def _rows(self, image: _Image) -> _Decoded:
         """One image as [h, w x C], the layout in which padding and normalizing are fast."""
-        settings, size, marks = self.manifest.settings, image.size, marking.decoded(image.marks, image.size)
+        settings, size, targets = (
+            self.manifest.settings,
+            image.size,
+            spatial.decoded(self.keys, image.targets, image.size),
+        )
         mean, std = pixels.constants(self.manifest.mean, self.manifest.std)
         rows, points = self._stored(image.data, size), tf.constant(0)
         if settings.encoding == "float16":
             if self.normalize and not self.change:
-                return _Decoded(tf.cast(rows, tf.float32), size, marks, points)
+                return _Decoded(tf.cast(rows, tf.float32), size, targets, points)
             rows = pixels.restore_rows(rows, mean, std)
         if self.change:
             whole = tf.reshape(tf.cast(rows, tf.float32), [size[0], size[1], settings.channels])
-            changed, marks = self.change(whole, marks, image.seed)
+            changed, targets = self.change(whole, targets, image.seed)
             rows, size = pixels.as_rows(changed), tf.shape(changed)[:2]
             points = darkening_points(whole, changed) if self.watches else points
             if not self.normalize:
-                return _Decoded(tf.saturate_cast(tf.round(rows), tf.uint8), size, marks, points)
-        return _Decoded(pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size, marks, points)
+                return _Decoded(tf.saturate_cast(tf.round(rows), tf.uint8), size, targets, points)
+        return _Decoded(pixels.normalize_rows(rows, mean, std) if self.normalize else rows, size, targets, points)
 
     def _stored(self, data: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         settings = self.manifest.settings
@@ -168,8 +174,8 @@ class Decoder:
         return tf.reshape(values, [size[0], size[1] * settings.channels])
 
 
-def _mapped(one: Callable[[_Image], _Decoded], stored: _Image, pixels_signature: Any) -> _Decoded:
-    signature = _Decoded(pixels_signature, tf.int32, marking.flat_signature(stored.marks), tf.int32)
+def _mapped(one: Callable[[_Image], _Decoded], stored: _Image, keys: BatchKeys, pixels_signature: Any) -> _Decoded:
+    signature = _Decoded(pixels_signature, tf.int32, spatial.flat_signature(keys), tf.int32)
     return _Decoded(*tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1))
 
 

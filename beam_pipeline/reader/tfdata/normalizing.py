@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.imaging import pixels
+from beam_pipeline.imaging.graph import pixels
 from beam_pipeline.reader.tfdata.decoding import real_pixels
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from beam_pipeline.format.manifest import Shard
-from beam_pipeline.format.samples import stable_hash
+from beam_pipeline.text import stable_hash
 
 _ROUND = 4096  # picks that are ordered at a time, which bounds memory
 _MOST_ROUNDS = 2**24

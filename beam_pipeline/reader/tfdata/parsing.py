@@ -1,52 +1,52 @@
-"""From a batch of records to its columns, with the images still encoded."""
+"""From a batch of records to its columns, with the images and masks still encoded."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
-from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
-from beam_pipeline.format.targets import SOURCE_ID, SOURCE_WINDOW, Label, Objects, Segmentation, Tags, Text, Values
-from beam_pipeline.reader.annotated import BOX_LABELS, BOXES, IMAGE_ID, SEGMENTATION, WINDOW
+from beam_pipeline.reader.keys import WINDOW, BatchKeys
+from beam_pipeline.targets.batch_keys import BatchKey, MultiHot, PerObject, Raster, Scalar, Vector
 
 _IN_EVERY_RECORD = {
-    feature.name: tf.io.FixedLenFeature([], tf.as_dtype(feature.kind))
-    for feature in (ENCODED, FILENAME, HEIGHT, WIDTH, Label.ID)
-}
-_OF_BOXES = {
-    feature.name: tf.io.FixedLenSequenceFeature([], tf.as_dtype(feature.kind), allow_missing=True)
-    for feature in (*Objects.CORNERS, Objects.IDS, Objects.IS_CROWD)
+    it.name: tf.io.FixedLenFeature([], tf.as_dtype(it.kind)) for it in (ENCODED, FILENAME, HEIGHT, WIDTH)
 }
 
 
-def parse(records: tf.Tensor, manifest: Manifest) -> dict[str, tf.Tensor]:
-    """Has `label`, and the other targets that the dataset has. Boxes are still shares, and masks encoded."""
-    count, kinds = len(manifest.values), [*manifest.target_counts, *[IMAGE_ID, WINDOW] * manifest.settings.is_annotated]
-    optional = {
-        Tags.name: (Tags.IDS.name, tf.io.VarLenFeature(tf.int64)),
-        Values.name: (Values.NUMBERS.name, tf.io.FixedLenFeature([count], tf.float32, [math.nan] * count)),
-        Text.name: (Text.TEXT.name, tf.io.FixedLenFeature([], tf.string, "")),
-        SEGMENTATION: (Segmentation.ENCODED.name, tf.io.FixedLenFeature([], tf.string, "")),
-        IMAGE_ID: (SOURCE_ID.name, tf.io.FixedLenFeature([], tf.string, "")),
-        WINDOW: (SOURCE_WINDOW.name, tf.io.FixedLenFeature([4], tf.float32, [math.nan] * 4)),
-    }
-    chosen = {kind: optional[kind] for kind in kinds if kind != BOXES}
-    features = _IN_EVERY_RECORD | dict(chosen.values()) | (_OF_BOXES if BOXES in kinds else {})
+def parse(records: tf.Tensor, keys: BatchKeys) -> dict[str, Any]:
+    """A key for each object is a pair: its padded rows as the record has them, and which of those to leave out."""
+    wanted: list[BatchKey] = [*keys.fixed, *keys.spatial, *[WINDOW] * keys.has_window]
+    features = _IN_EVERY_RECORD | {name: feature for key in wanted for name, feature in _features(key).items()}
     parsed = tf.io.parse_example(records, features)
-    columns = {
+    return {
         "data": parsed[ENCODED.name],
-        Label.name: parsed[Label.ID.name],
-        **{kind: parsed[name] for kind, (name, _) in chosen.items()},
+        **{key.name: _column(key, parsed) for key in wanted},
         "size": tf.cast(tf.stack([parsed[HEIGHT.name], parsed[WIDTH.name]], 1), tf.int32),
         "path": parsed[FILENAME.name],
     }
-    if Tags.name in kinds:
-        columns[Tags.name] = _multi_hot(columns[Tags.name], len(manifest.tags))
-    if BOXES in kinds:
-        columns[BOXES] = tf.stack([parsed[side.name] for side in Objects.CORNERS], 2)
-        ids = parsed[Objects.IDS.name] - Objects.FIRST_ID  # so that padding, which is 0, becomes NONE
-        columns[BOX_LABELS] = tf.where(parsed[Objects.IS_CROWD.name] > 0, tf.constant(Objects.NONE, tf.int64), ids)
-    return columns
+
+
+def _features(key: BatchKey) -> dict[str, Any]:
+    match key:
+        case Scalar(_, feature, missing):
+            return {feature.name: tf.io.FixedLenFeature([], tf.as_dtype(feature.kind), missing)}
+        case Vector(_, feature, length):
+            return {feature.name: tf.io.FixedLenFeature([length], tf.float32, [math.nan] * length)}
+        case MultiHot(_, feature):
+            return {feature.name: tf.io.VarLenFeature(tf.int64)}
+        case Raster(_, feature):
+            return {feature.name: tf.io.FixedLenFeature([], tf.string, "")}
+        case PerObject(_, features, left_out_if):
+            lists = {it.name: tf.io.FixedLenSequenceFeature([], tf.as_dtype(it.kind), True) for it in features}
+            return lists | {left_out_if.name: tf.io.FixedLenSequenceFeature([], tf.int64, True, 1)}  # so is padding
+
+
+def _column(key: BatchKey, parsed: dict[str, Any]) -> Any:
+    if isinstance(key, PerObject):
+        lists = [parsed[feature.name] for feature in key.features]
+        return tf.stack(lists, 2) if key.row_shape else lists[0], parsed[key.left_out_if.name] > 0
+    return _multi_hot(parsed[key.feature.name], key.length) if isinstance(key, MultiHot) else parsed[key.feature.name]
 
 
 def _multi_hot(ids: tf.SparseTensor, count: int) -> tf.Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.imaging import graph_repair, pixels
+from beam_pipeline.imaging.graph import graph_repair, pixels
 from beam_pipeline.reader.arguments import checked_size
 from beam_pipeline.reader.tfdata.augmenting import centre
 from beam_pipeline.reader.tfdata.decoding import real_pixels
@@ -81,7 +81,7 @@ def preprocess(manifest: Manifest, encoded: bytes | tf.Tensor, pad: bool, output
     data: Any = encoded if is_tensor else bytes(encoded)
     if not tf.executing_eagerly():
         return inputs.of_file(tf.ensure_shape(data, []))
-    from beam_pipeline.imaging.single import fit_one  # it needs Pillow
+    from beam_pipeline.imaging.graph.single import fit_one  # it needs Pillow
 
     return inputs.of_stored(*fit_one(data.numpy() if is_tensor else data, manifest.buckets, manifest.settings))[0]
 

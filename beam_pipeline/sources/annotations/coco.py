@@ -18,8 +18,9 @@ from beam_pipeline.format.samples import ListingHashes, Source
 from beam_pipeline.settings import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.objects import Drawing, distinct_names, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey
-from beam_pipeline.sources.locations import is_outside
+from beam_pipeline.sources.inputs.locations import is_outside
 from beam_pipeline.sources.names import comparable, splits_in
+from beam_pipeline.targets import Targets
 from beam_pipeline.text import printable, quoted
 
 T = TypeVar("T")
@@ -109,8 +110,7 @@ class Coco(AnnotationSource):
                 f"images[{at}]",
                 comparable(name),
                 split,
-                image_id=number,
-                captions=tuple(own.captions),
+                targets=Targets(image_id=number, captions=tuple(own.captions)),
                 drawing=drawing,
             )
         for number in gathered:

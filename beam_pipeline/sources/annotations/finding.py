@@ -9,7 +9,7 @@ from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation
 from beam_pipeline.sources.annotations.source import AnnotationSource
 from beam_pipeline.sources.annotations.texts import small_file, text_of
-from beam_pipeline.sources.locations import Address
+from beam_pipeline.sources.inputs.locations import Address
 from beam_pipeline.text import quoted
 
 

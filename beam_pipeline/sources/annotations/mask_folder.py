@@ -5,9 +5,10 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from beam_pipeline.format.samples import IMAGE_SUFFIXES, MaskFile, suffix
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, suffix
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
 from beam_pipeline.sources.names import comparable, stem
+from beam_pipeline.targets.segmentation import MaskFile
 
 
 @dataclass(frozen=True)

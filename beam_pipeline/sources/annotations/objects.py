@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from beam_pipeline.format.samples import Boxes, Header
+from beam_pipeline.format.samples import Header
 from beam_pipeline.settings import Shape
+from beam_pipeline.targets.boxes import Boxes
 from beam_pipeline.text import quoted
 
 _ROUNDING = 0.02  # pixels that a box may reach outside without counting as clipped; COCO has two decimals

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
-from beam_pipeline.sources.locations import is_outside
+from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations
 from beam_pipeline.sources.names import comparable, splits_in, stem
-from beam_pipeline.sources.not_classes import holds_annotations, holds_only_annotations
 from beam_pipeline.tally import Tally
 from beam_pipeline.text import quoted, some
 

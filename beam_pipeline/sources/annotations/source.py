@@ -8,9 +8,10 @@ from typing import ClassVar, Literal, NamedTuple
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.samples import Header, ListingHashes, Source
-from beam_pipeline.sources import listing
 from beam_pipeline.sources.annotations.objects import Drawing
-from beam_pipeline.sources.locations import Address
+from beam_pipeline.sources.inputs import listing
+from beam_pipeline.sources.inputs.locations import Address
+from beam_pipeline.targets import Targets
 from beam_pipeline.text import quoted
 
 
@@ -24,8 +25,7 @@ class Annotation(NamedTuple):
     file: str | None = None  # the URL of its XML file, label file or mask
     stamp: Stamp = Stamp()
     # A COCO file has these at once:
-    image_id: str | None = None
-    captions: tuple[str, ...] = ()
+    targets: Targets = Targets()  # that need nothing of the image
     drawing: Drawing | None = None
 
 
@@ -34,7 +34,7 @@ class Survey:
     """A source as a whole. Nothing in it grows with the images."""
 
     hashes: ListingHashes
-    gives: tuple[str, ...]  # keys of a batch
+    gives: tuple[str, ...]  # kinds of target
     categories: dict[int, str] = field(default_factory=dict)  # the classes that it declares, by their ids there
     split: str | None = None  # of all its images
     warnings: tuple[str, ...] = ()

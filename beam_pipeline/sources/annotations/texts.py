@@ -8,7 +8,7 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.sources.annotations.objects import BadAnnotation
 from beam_pipeline.sources.decoding import BadText, text_in
-from beam_pipeline.sources.locations import Address
+from beam_pipeline.sources.inputs.locations import Address
 from beam_pipeline.text import counted, quoted
 
 MOST_BYTES = 20_000_000  # of one image's annotation, or of a data.yaml

@@ -12,7 +12,7 @@ from beam_pipeline.sources.annotations.source import Annotation, AnnotationSourc
 from beam_pipeline.sources.annotations.texts import Overlaps, listed_images, number_in, small_file, text_of
 from beam_pipeline.sources.annotations.yolo_config import Config
 from beam_pipeline.sources.annotations.yolo_labels import LabelFiles, usual_folder
-from beam_pipeline.sources.locations import Address
+from beam_pipeline.sources.inputs.locations import Address
 from beam_pipeline.sources.names import comparable, splits_in
 from beam_pipeline.text import quoted, some
 

@@ -8,7 +8,7 @@ from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.samples import suffix
 from beam_pipeline.sources.annotations.source import files_in
 from beam_pipeline.sources.annotations.texts import BROKEN_LINK
-from beam_pipeline.sources.locations import Address
+from beam_pipeline.sources.inputs.locations import Address
 from beam_pipeline.sources.names import comparable, stem
 from beam_pipeline.text import quoted
 

@@ -119,11 +119,11 @@ def within_the_tag_limit(rows: Iterable[Row], tables: Sequence[Table]) -> Iterat
     """A column of sentences or ids has about as many tags as rows."""
     names: set[str] = set()
     for row in rows:
-        names.update(row.given.tags)
+        names.update(own := row.raw.targets.tags)
         if len(names) > MOST_TAGS:
             raise BuildError(
                 f"By {tables[row.table].grid.where(row.line)} there are over {counted(MOST_TAGS, 'different tag')}, "
-                f"which is the limit; that row has {some([tag[:60] for tag in row.given.tags])}. If the column holds "
+                f"which is the limit; that row has {some([tag[:60] for tag in own])}. If the column holds "
                 "text, give it as --column text=NAME. Else keep only the commonest tags."
             )
         yield row

@@ -12,7 +12,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing, Stamp
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format.samples import ListingHashes, Source
 from beam_pipeline.sources.decoding import BadText, decoded, lines_in
-from beam_pipeline.sources.locations import is_outside
+from beam_pipeline.sources.inputs.locations import is_outside
 from beam_pipeline.text import quoted
 
 _BUFFER = 4 << 20

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
-from beam_pipeline.format.samples import Given, LeftOut, Sample, Source, Targets
+from beam_pipeline.format.samples import LeftOut, RawLabels, Sample, Source
 from beam_pipeline.settings import Settings
-from beam_pipeline.sources.companions import NAMED_AS_A_MASK, pattern_like
+from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, pattern_like
+from beam_pipeline.sources.labels.not_classes import in_folder_of_masks
+from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.sources.names import comparable, stem
-from beam_pipeline.sources.not_classes import in_folder_of_masks
-from beam_pipeline.sources.split_folders import split_of
 from beam_pipeline.sources.tables.table import Row, Table
+from beam_pipeline.targets import Targets
 from beam_pipeline.text import quoted, some
 
-_ROLES = "label", "tags", "values", "text", "group", "split", "split"  # of the fields of `Given` that must agree
 _ALL_PARTS = 0
 _Index = dict[str, list[tuple[str, Sample]]]
 
@@ -28,7 +28,7 @@ def with_rows(
 
     `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
-    files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, Given](), []
+    files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, RawLabels](), []
     elsewhere: list[tuple[Row, Sample]] = []
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
@@ -47,9 +47,9 @@ def with_rows(
         if chosen[0].reason != "excluded":
             _check(row, chosen, earlier, tables)
         if earlier:
-            given[path] = given[path]._replace(tables=given[path].tables | row.given.tables)
+            given[path] = given[path]._replace(tables=given[path].tables | row.raw.tables)
         else:
-            named[path], given[path] = row, row.given
+            named[path], given[path] = row, row.raw
     for row, sample in elsewhere:
         if sample.is_image and sample.path not in named and split_of(sample.path) != "test":
             raise tables[row.table].refusal(
@@ -143,7 +143,7 @@ def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[
         )
     if row.fault:
         raise table.refusal(row.line, row.fault)
-    for role, first, second in zip(_ROLES, earlier.given if earlier else (), row.given, strict=False):
+    for role, first, second in _compared(earlier.raw, row.raw) if earlier else ():
         if earlier and first != second:
             raise BuildError(
                 f"Two rows name {quoted(files[0].path)}, and disagree on its {role}: "
@@ -152,9 +152,16 @@ def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[
             )
 
 
-def _with_row(sample: Sample, given: Given | None, settings: Settings) -> Sample:
+def _compared(first: RawLabels, second: RawLabels) -> Iterator[tuple[str, object, object]]:
+    """What two rows for one image must agree on."""
+    yield from zip(Targets._fields, first.targets, second.targets, strict=True)
+    yield "split", first.split, second.split
+    yield "split", first.table_split, second.table_split
+
+
+def _with_row(sample: Sample, given: RawLabels | None, settings: Settings) -> Sample:
     if given:
-        return Sample(*sample[:-1], given)
+        return sample._replace(raw=given)
     return sample if settings.is_annotated else as_unlisted(sample, settings)  # an annotation may yet name it
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
-from beam_pipeline.sources.companions import is_named_as_a_mask
-from beam_pipeline.sources.locations import is_outside
+from beam_pipeline.sources.inputs.companions import is_named_as_a_mask
+from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.labels.not_classes import in_folder_of_masks
+from beam_pipeline.sources.labels.split_folders import split_folder_of, split_name
 from beam_pipeline.sources.names import comparable, name_hash, stem, words_in
-from beam_pipeline.sources.not_classes import in_folder_of_masks
-from beam_pipeline.sources.split_folders import split_folder_of, split_name
 from beam_pipeline.sources.tables.grid import is_position
 from beam_pipeline.sources.tables.table import Table
 from beam_pipeline.tally import Smallest, Tally

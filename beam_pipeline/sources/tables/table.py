@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.samples import Given, suffix
+from beam_pipeline.format.samples import RawLabels, suffix
 from beam_pipeline.settings import SPLIT_NAME, SPLIT_SPELLINGS, Settings
 from beam_pipeline.sources.names import comparable, plain_label, splits_in
 from beam_pipeline.sources.tables import tags, workbook
@@ -19,6 +19,7 @@ from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import Cell, Grid
 from beam_pipeline.sources.tables.numbers import BadCell, MarkColumn, NumberColumn, is_missing
 from beam_pipeline.sources.tables.typed import open_json, open_parquet
+from beam_pipeline.targets import TABLE_KINDS, Targets
 from beam_pipeline.text import quoted
 
 _OPENERS: dict[str, Callable[[TableFile, Sequence[str]], Grid]] = {
@@ -27,7 +28,6 @@ _OPENERS: dict[str, Callable[[TableFile, Sequence[str]], Grid]] = {
     **dict.fromkeys(workbook.SUFFIXES, workbook.open_workbook),
 }
 _UNREAD = {".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
-_TEXT_ROLES = "label", "text", "group", "split"
 
 
 class Row(NamedTuple):
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     line: int
     name: str  # its path cell, made comparable
     fault: str | None  # it matters only if the row names an image, which a row of totals or units does not
-    given: Given
+    raw: RawLabels
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Table:
         for line, cells, fault in self.grid.lines([at for positions in self.roles.values() for at in positions]):
             if any(cells):
                 yield reader.row(line, cells, fault)
-        doubts = [column.doubt() for column in reader.numbers] + [column.doubt() for column in reader.marks]
+        doubts = [column.doubt() for columns in reader.numbers.values() for column in columns]
+        doubts += [column.doubt() for column in reader.marks]
         if doubt := next(filter(None, doubts), None):
             raise self.refusal(*doubt)
 
@@ -121,43 +122,49 @@ class _RowReader:
         self._table, names = table, table.settings.roles
         ends = itertools.accumulate(map(len, table.roles.values()), initial=0)
         self._spans = dict(zip(table.roles, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
-        self._text_cells = [
-            (n, role, self._spans[role].start) for n, role in enumerate(_TEXT_ROLES) if role in self._spans
-        ]
+        forms = {kind.name: kind.cells for kind in TABLE_KINDS} | {"group": "name"}
+        readers = {"name": self._name, "text": self._text, "names": self._tags, "numbers": self._numbers}
+        self._readers: list[Any] = [(role, readers[str(form)]) for role, form in forms.items() if role in self._spans]
         self._split = table.named_split if len(table.settings.table or ()) > 1 else None
         self._tag_names = table.tag_columns
         self.marks = list(map(MarkColumn, self._tag_names))
-        self.numbers = [NumberColumn(name, table.grid.decimal_mark) for name in names.get("values", ())]
+        self.numbers = {
+            role: [NumberColumn(name, table.grid.decimal_mark) for name in names.get(role, ())]
+            for role, form in forms.items()
+            if form == "numbers"
+        }
 
     def row(self, line: int, cells: list[Cell], fault: str | None) -> Row:
         name = cells[self._spans["path"].start]
         name = comparable(name if isinstance(name, str) else " ".join(name))
         try:
-            return Row(self._table.number, line, name, fault, self._given(line, cells))
+            return Row(self._table.number, line, name, fault, self._labels(line, cells))
         except BadCell as bad:
-            return Row(self._table.number, line, name, fault or str(bad), Given(tables=1 << self._table.number))
+            return Row(self._table.number, line, name, fault or str(bad), RawLabels(tables=1 << self._table.number))
 
-    def _given(self, line: int, cells: list[Cell]) -> Given:
-        texts: list[str | None] = [None] * len(_TEXT_ROLES)
-        for position, role, at in self._text_cells:
-            texts[position] = _composed(_single(role, cells[at])) or None
-        label, text, group, split = texts
-        label, group = label and plain_label(label), group and plain_label(group)
+    def _labels(self, line: int, cells: list[Cell]) -> RawLabels:
+        split = self._text("split", line, cells) if "split" in self._spans else None
         if split and is_missing(split):
             raise BadCell(f"the split is {quoted(split)}, which stands for a missing value. Name it, or empty the cell")
         if split and not SPLIT_NAME.fullmatch(split := split_named(split)):
             raise BadCell(
                 f"{quoted(split)} is no split's name. Use up to 32 letters, digits or _, such as train or val"
             )
-        values: tuple[float | None, ...] = ()
-        if self.numbers:
-            pairs = zip(self.numbers, cells[self._spans["values"]], strict=True)
-            values = tuple([column.read(_single("values", cell), line) for column, cell in pairs])
-        return Given(label, self._tags(line, cells), values, text, group, split, self._split, 1 << self._table.number)
+        targets = Targets(**{role: read(role, line, cells) for role, read in self._readers})
+        return RawLabels(targets, split, self._split, 1 << self._table.number)
 
-    def _tags(self, line: int, cells: list[Cell]) -> tuple[str, ...]:
-        if not (span := self._spans.get("tags")):
-            return ()
+    def _text(self, role: str, line: int, cells: list[Cell]) -> str | None:
+        return _composed(_single(role, cells[self._spans[role].start])) or None
+
+    def _name(self, role: str, line: int, cells: list[Cell]) -> str | None:
+        return (text := self._text(role, line, cells)) and plain_label(text)
+
+    def _numbers(self, role: str, line: int, cells: list[Cell]) -> tuple[float | None, ...]:
+        pairs = zip(self.numbers[role], cells[self._spans[role]], strict=True)
+        return tuple([column.read(_single(role, cell), line) for column, cell in pairs])
+
+    def _tags(self, role: str, line: int, cells: list[Cell]) -> tuple[str, ...]:
+        span = self._spans[role]
         if not self.marks:
             found = set(map(_tag, tags.divided(cells[span.start], self._table.tag_divider)))
         else:

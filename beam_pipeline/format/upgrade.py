@@ -1,0 +1,81 @@
+"""All that datasets of other releases need. The rest of the package asks here, and knows no older format.
+
+A manifest key or a table column that an older dataset lacks needs nothing here, since it has a default.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from beam_pipeline.errors import DatasetError
+from beam_pipeline.format.samples import Geometry, Sample
+from beam_pipeline.settings import NAMES, Settings, Shape, flag
+from beam_pipeline.targets.segmentation import MaskFile
+from beam_pipeline.text import quoted, some, stored_name
+
+if TYPE_CHECKING:
+    from beam_pipeline.format.manifest import Manifest, Overview
+
+# How folders and files are read. Formats 1 and 2 have rules 1, which know splits only by their exact names, let a
+# table name an image in another split's folder, and take any file that decodes.
+LAYOUT_RULES = 2
+
+
+def has_old_rules(previous: Overview | None) -> bool:
+    """An update reads the input as the first build did."""
+    return previous is not None and previous.layout_rules < LAYOUT_RULES
+
+
+def image_sizes(stored: Mapping[str, Any], settings: Settings) -> list[Shape | None]:
+    """Format 1 does not say which buckets have images of one size, but all do if nothing is padded."""
+    if sizes := stored.get("image_sizes"):
+        return [size and tuple(size) for size in sizes]
+    is_filled = not settings.pads or stored.get("waste", 0) == stored["fitted"]["waste"] == 0
+    return [tuple(bucket) if is_filled else None for bucket in stored["buckets"]]
+
+
+def lacks_graph_repairs(dataset: Overview) -> bool:
+    """The TF Transform graph of format 1 takes a file as TensorFlow decodes it, and an update keeps that graph."""
+    return not dataset.fitted.get("graph_repairs")
+
+
+def lacks_geometry(geometry: Geometry) -> bool:
+    """Format 1 recorded neither an image's orientation nor its crop."""
+    return not (geometry.orientation and geometry.crop)
+
+
+def with_known_geometry(sample: Sample) -> Sample:
+    """Boxes and masks need the crop, so an image that has none on record is decoded again."""
+    return sample.without_record() if sample.stored and not sample.geometry.crop else sample
+
+
+def has_old_spelling(path: str, stored: str) -> bool:
+    """Format 1 escaped no backslash in a path."""
+    return stored != stored_name(path)
+
+
+def old_spellings(names: list[str], spelled_today: Callable[[str], str]) -> dict[str, str]:
+    """Format 2 may have classes and tags as a table spelled them, such as 1.0. They must keep their ids."""
+    spelled, known = {spelled_today(name.replace("\xa0", " ")): name for name in names}, set(names)
+    return {today: name for today, name in spelled.items() if today not in known}
+
+
+def lacks_digest(mask: MaskFile) -> bool:
+    """Format 2 kept no digest of a mask."""
+    return not mask.sha256
+
+
+def unknown_settings(stored: Mapping[str, Any]) -> list[str]:
+    """What a later release has stored about how the dataset is built. A reader needs none of it."""
+    options = [flag(name) for name in stored["settings"] if name not in NAMES]
+    return options + ["layout_rules"] * (stored.get("layout_rules", 1) > LAYOUT_RULES)
+
+
+def check_updatable(dataset: Manifest, root: str) -> None:
+    """An update that ignored a setting would treat new images differently from the others."""
+    if dataset.unknown_settings:
+        raise DatasetError(
+            f"{quoted(root)} was built by a later release, with settings that this one does not know: "
+            f"{some(dataset.unknown_settings)}. Upgrade beam-pipeline, or add --rebuild to start afresh without them."
+        )

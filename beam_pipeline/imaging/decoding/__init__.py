@@ -1,0 +1,1 @@
+"""Reading image files with Pillow: headers, masks, and the repair of what TensorFlow cannot decode."""

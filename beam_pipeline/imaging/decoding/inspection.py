@@ -1,0 +1,86 @@
+"""Opening many files at once, for their headers and for the digests that tell whether two are identical."""
+
+import functools
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.format.reasons import IGNORED, OFFLINE
+from beam_pipeline.format.samples import Digests, Sample
+from beam_pipeline.imaging.decoding import formats, headers
+from beam_pipeline.settings import Settings
+from beam_pipeline.sources.inputs.archives import is_archive, look_into
+from beam_pipeline.sources.labels.captions import is_caption, read_caption
+
+# Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
+_one_at_a_time = threading.Lock()
+_TRIAL_FILES = 16
+_TRIAL_SECONDS = 0.2  # a shorter wait may only be for a core
+_WAITING_THREADS = 8
+_END_BYTES = 4096
+_BUFFER = 8 << 20
+
+
+def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
+    def inspect(sample: Sample) -> Sample:
+        if sample.source.is_offline:
+            return sample.leave_out(IGNORED, OFFLINE)
+        if settings.captions and is_caption(sample.path):
+            return read_caption(root, sample, settings.text_encoding)
+        sample = headers.probe(root, sample, settings)
+        if sample.reason == "sidecar" and is_archive(sample.path):
+            return look_into(root, sample)
+        return _with_fingerprint(root, sample) if settings.compares_files else sample
+
+    with formats.strict_pillow():  # once for all files
+        return for_each(root, samples, inspect)
+
+
+def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
+    """Gives each sample its SHA-256."""
+    return for_each(root, samples, lambda sample: _with_sha256(root, sample))
+
+
+def for_each(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
+    """`change` reads a little of a file. It gets threads where that means waiting."""
+    done: list[Sample] = []
+    if root.parallel_requests == 1:
+        with _one_at_a_time:
+            began, worked = time.perf_counter(), time.thread_time()
+            while len(done) < len(chosen):
+                done += map(change, chosen[len(done) : len(done) + _TRIAL_FILES])
+                if time.perf_counter() - began > max(4 * (time.thread_time() - worked), _TRIAL_SECONDS):
+                    break  # mostly waiting, as on a network mount or a cold disk
+    return done + list(_pool(max(root.parallel_requests, _WAITING_THREADS)).map(change, chosen[len(done) :]))
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """One for all blocks of a process, since its cloud client has only so many connections."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="headers")
+
+
+def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
+    """Takes both ends, because uncompressed scans of one size often share their whole white head."""
+    if not sample.is_image:
+        return sample
+    path, size, stamp = sample.path, sample.source.bytes, sample.source.stamp
+    try:
+        starts = sorted({0, max(0, size - _END_BYTES)})
+        ends = b"".join(root.read(path, start, min(_END_BYTES, size), stamp) for start in starts)
+    except Missing:
+        return sample.defer()
+    return sample._replace(digests=Digests(int.from_bytes(hashlib.sha256(b"%d:%b" % (size, ends)).digest()[:8]) >> 1))
+
+
+def _with_sha256(root: Folder, sample: Sample) -> Sample:
+    digest, size = hashlib.sha256(), sample.source.bytes
+    try:
+        for start in range(0, size, _BUFFER):
+            digest.update(root.read(sample.path, start, min(_BUFFER, size - start), sample.source.stamp))
+    except Missing:
+        return sample.defer()
+    return sample.with_sha256(digest.hexdigest())

@@ -1,0 +1,1 @@
+"""The pixel path in TensorFlow ops, for building and for serving."""

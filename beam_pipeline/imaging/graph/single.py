@@ -1,0 +1,35 @@
+"""One new image through the repairs and the pixel path that the build used."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.format.reasons import REASONS
+from beam_pipeline.imaging.decoding.formats import BadImage
+from beam_pipeline.imaging.decoding.repair import repair
+from beam_pipeline.imaging.graph import pixels
+from beam_pipeline.settings import Settings, Shape
+
+
+def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The uint8 pixels as they would be stored, and the position of their bucket."""
+    function = _traced(tuple(buckets), settings)
+    try:
+        try:
+            image, bucket = function(repair(data, settings).data)
+        except tf.errors.InvalidArgumentError:
+            image, bucket = function(repair(data, settings, lenient=True).data)
+    except BadImage as bad:
+        raise UsageError(f"The image cannot be used ({bad.reason}): {bad.detail or REASONS[bad.reason]}.") from bad
+    return image, bucket
+
+
+@functools.lru_cache(maxsize=8)
+def _traced(buckets: tuple[Shape, ...], settings: Settings) -> Any:
+    def place_and_render(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return pixels.place_and_render(data, tf.constant(buckets), settings)
+
+    return tf.function(place_and_render, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)

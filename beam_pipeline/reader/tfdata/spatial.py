@@ -1,0 +1,108 @@
+"""An image's spatial targets in tf.data: from its record, through a central crop, into a batch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.annotated import too_many_boxes
+from beam_pipeline.reader.augment_rules import TARGETS_RULE
+from beam_pipeline.reader.keys import WINDOW, BatchKeys
+from beam_pipeline.reader.moving import Arrays, Mover, SpatialTargets
+from beam_pipeline.targets.batch_keys import NO_OBJECT
+
+TENSORFLOW = Arrays(
+    floats=lambda values: tf.cast(values, tf.float32),
+    range=tf.range,
+    take=tf.gather,
+    where_true=tf.boolean_mask,
+    clip=tf.clip_by_value,
+)
+
+
+def specs(keys: BatchKeys, size: Sequence[int | None] = (None, None)) -> dict[str, tf.TensorSpec]:
+    """Of the targets of an image of that size."""
+    objects = {key.name: tf.TensorSpec([None, *key.row_shape], key.dtype) for key in keys.per_object}
+    return objects | {raster.name: tf.TensorSpec(size, raster.dtype) for raster in keys.rasters}
+
+
+def decoded(keys: BatchKeys, stored: dict[str, Any], size: tf.Tensor) -> SpatialTargets:
+    """`stored` is one row of what `parse` gives."""
+    targets = dict(stored)
+    for key in keys.per_object:
+        rows, left_out = stored[key.name]
+        targets[key.name] = Mover(keys, TENSORFLOW).from_record(key, rows, left_out, size)
+    for raster in keys.rasters:
+        targets[raster.name] = _decoded_raster(stored[raster.name], size, raster.missing)
+    return targets
+
+
+def _decoded_raster(png: tf.Tensor, size: tf.Tensor, missing: int) -> tf.Tensor:
+    return tf.cond(
+        tf.strings.length(png) > 0,
+        lambda: tf.reshape(tf.io.decode_png(png, 1), size),
+        lambda: tf.fill(size, tf.constant(missing, tf.uint8)),
+    )
+
+
+def as_tensors(keys: BatchKeys, returned: SpatialTargets) -> SpatialTargets:
+    return {key.name: tf.cast(returned[key.name], key.dtype) for key in keys.spatial if key.name in returned}
+
+
+def augmented(keys: BatchKeys, targets: SpatialTargets, size: tf.Tensor) -> SpatialTargets:
+    """Checks what `augment` has returned with an image of that size, and clips the boxes to that."""
+    checks = [_has_shape(targets[raster.name], size) for raster in keys.rasters]
+    for key in keys.per_object:
+        count = tf.pad(tf.shape(targets[keys.per_object[0].name]), [[0, 1]])[0]
+        checks.append(_has_shape(targets[key.name], [count, *key.row_shape]))
+    shapes = {name: spec.shape for name, spec in specs(keys).items()}
+    with tf.control_dependencies([tf.Assert(tf.reduce_all(checks), [TARGETS_RULE])]):
+        targets = {name: tf.identity(value) for name, value in targets.items()}
+    if not all(value.shape.is_compatible_with(shapes[name]) for name, value in targets.items()):
+        raise UsageError(f"{TARGETS_RULE} It returned { ({name: value.shape for name, value in targets.items()}) }.")
+    targets = {name: tf.ensure_shape(value, shapes[name]) for name, value in targets.items()}
+    return Mover(keys, TENSORFLOW).within(targets, size) | {WINDOW.name: tf.fill([WINDOW.length], math.nan)}
+
+
+def flat_signature(keys: BatchKeys) -> dict[str, tf.RaggedTensorSpec]:
+    """For `tf.map_fn`, which takes outputs of differing sizes only as flat ones."""
+    types = {WINDOW.name: "float32"} | {key.name: key.dtype for key in keys.spatial}
+    return {name: tf.RaggedTensorSpec([None], types[name], ragged_rank=0) for name in keys.moving_names}
+
+
+def flat(keys: BatchKeys, targets: SpatialTargets, shape: tuple[tf.Tensor, tf.Tensor] | None) -> SpatialTargets:
+    """With a `shape`, masks are padded to it."""
+    targets = dict(targets)
+    for raster in keys.rasters if shape else ():
+        padding = tf.stack([[0, 0], tf.stack(shape) - tf.shape(targets[raster.name])], 1)
+        targets[raster.name] = tf.pad(targets[raster.name], padding, constant_values=raster.missing)
+    return {name: tf.reshape(value, [-1]) for name, value in targets.items()}
+
+
+def batched(keys: BatchKeys, flats: SpatialTargets, image: Any, max_boxes: int | None) -> dict[str, Any]:
+    """From each image's `flat` targets to those of the batch that has this `image`, dense or ragged."""
+    rows, columns = image.shape[0], {}
+    for key in keys.per_object:
+        values, width = flats[key.name], len(key.features)
+        most = tf.cast(tf.reduce_max(values.row_lengths()), tf.int32) // width
+        count = tf.maximum(most, 1) if max_boxes is None else max_boxes
+        with tf.control_dependencies([tf.Assert(most <= count, [too_many_boxes(max_boxes or 0)])]):
+            shape = tf.identity([tf.cast(values.nrows(), tf.int32), count])
+        dense = tf.reshape(values.to_tensor(NO_OBJECT, shape=shape * [1, width]), [shape[0], shape[1], *key.row_shape])
+        columns[key.name] = tf.ensure_shape(dense, [rows, max_boxes, *key.row_shape])
+    for raster in keys.rasters:
+        pixels = flats[raster.name].values
+        if isinstance(image, tf.RaggedTensor):
+            columns[raster.name] = image.with_flat_values(pixels)
+        else:
+            columns[raster.name] = tf.ensure_shape(tf.reshape(pixels, tf.shape(image)[:3]), image.shape[:3])
+    if keys.has_window:
+        columns[WINDOW.name] = tf.ensure_shape(tf.reshape(flats[WINDOW.name].values, [-1, 4]), [rows, 4])
+    return columns
+
+
+def _has_shape(value: tf.Tensor, shape: Sequence[tf.Tensor | int] | tf.Tensor) -> tf.Tensor:
+    rank = tf.size(shape)
+    return tf.equal(tf.rank(value), rank) & tf.reduce_all(tf.equal(tf.pad(tf.shape(value), [[0, 2]])[:rank], shape))

@@ -1,0 +1,1 @@
+"""Which files the input has, and which of them are its images."""
