@@ -14,9 +14,9 @@ from beam_pipeline.format import last_check, locks, versions
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import ListingHashes, listing_digest
 from beam_pipeline.format.verify import damaged_shards
+from beam_pipeline.options.resolving import check_options
 from beam_pipeline.pipeline import flags
 from beam_pipeline.pipeline.request import Location, Request, settings_for
-from beam_pipeline.settings import check_options
 from beam_pipeline.sources.inputs import listing
 
 
@@ -67,14 +67,14 @@ def make_request(
 ) -> Request:
     """`fields` are those of `Request`."""
     check_options(options)
-    runner, clients = flags.check(beam_args), None
-    fields |= _parallelism(workers if workers is not None else runner.workers, runner.is_local)
+    is_local, clients = flags.check(beam_args), None
+    fields |= _parallelism(workers, is_local)
     if "://" in f"{input}{output}":
         with process.interrupt_deferred():
             from beam_pipeline.pipeline.beam_options import BeamClients, beam_options
 
         clients = BeamClients.of(beam_options(beam_args))
-    return Request.of(input, output, options, clients, beam_args=beam_args, is_local=runner.is_local, **fields)
+    return Request.of(input, output, options, clients, beam_args=beam_args, is_local=is_local, **fields)
 
 
 def carry_out(request: Request, listener: progress.Progress) -> Outcome:

@@ -9,6 +9,8 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.encodings import estimated_bytes
+from beam_pipeline.options.resolving import resolve
+from beam_pipeline.options.settings import WASTE_KINDS, Settings
 from beam_pipeline.pipeline import in_memory
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
@@ -20,7 +22,6 @@ from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import content_warnings
-from beam_pipeline.settings import CHOICES, Settings, resolve
 from beam_pipeline.sources.inputs import listing
 from beam_pipeline.sources.inputs.locations import with_stored_paths
 
@@ -85,6 +86,6 @@ def _alternatives(histogram: Histogram, settings: Settings) -> dict[str, Any]:
 
 
 def _other_fits(summary: Summary, histogram: Histogram, waste: float, settings: Settings) -> dict[str, Any]:
-    trials = fits.try_fits(CHOICES["fit"], histogram, histogram.counted_in(summary.train_sizes), settings)
+    trials = fits.try_fits(tuple(WASTE_KINDS), histogram, histogram.counted_in(summary.train_sizes), settings)
     better = fits.much_better(trials, settings.fit, waste)
     return {"fits": [trial._asdict() for trial in trials], "better_fit": better and better.fit}

@@ -15,7 +15,7 @@ from PIL import Image
 from beam_pipeline import build
 from beam_pipeline.format.samples import Header
 from beam_pipeline.imaging.decoding import masks
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.targets.kind import View
 
 FIXTURE = kit.Built(kit.ROOT / "tests/format2_annotations/images", kit.ROOT / "tests/format2_annotations/dataset")

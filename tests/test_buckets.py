@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beam_pipeline.options.limits import covering_shapes
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import baselines
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.dataset import ImageCounts
 from beam_pipeline.planning.placement import Histogram, measure, place
-from beam_pipeline.settings import Settings, covering_shapes
 
 sides = st.one_of(st.integers(1, 700), st.integers(1, 30_000))
 histograms = st.dictionaries(st.tuples(sides, sides), st.integers(1, 10**6), min_size=1, max_size=30)

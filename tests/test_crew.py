@@ -13,13 +13,13 @@ from beam_pipeline.build import make_request
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.imaging.decoding.inspection import read_headers
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline.elements import opened
 from beam_pipeline.pipeline.local import workers as crew
 from beam_pipeline.pipeline.local.head_start import HeadStart
 from beam_pipeline.pipeline.local.workers import Size, size_for
 from beam_pipeline.pipeline.writing import threads as workers
 from beam_pipeline.progress import Progress, Work
-from beam_pipeline.settings import Settings
 from beam_pipeline.sources.inputs import listing
 
 GB = 1 << 30

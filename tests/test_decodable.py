@@ -12,7 +12,7 @@ from beam_pipeline import build
 from beam_pipeline.format.samples import Header, Stored
 from beam_pipeline.imaging.encodings import encoding_of
 from beam_pipeline.imaging.graph import encoder
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 GOOD = oddities.good()
 

@@ -12,7 +12,7 @@ import pytest
 from beam_pipeline import BuildError, UsageError, build
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.repair import repair
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 COLOUR = np.random.default_rng(0).integers(0, 4096, (20, 30, 3)).astype(np.uint16)
 COLOUR[0, :2] = [[0] * 3, [4095] * 3]

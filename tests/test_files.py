@@ -18,7 +18,7 @@ from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.reasons import REASONS
 from beam_pipeline.imaging.decoding.repair import repair
 from beam_pipeline.imaging.graph.single import fit_one
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 GOOD, BAD = oddities.good(), oddities.bad()
 NAMES = ["with space, [1] *?", "line\nbreak", "\u732b \u0642\u0637\u0629", "\x1b[31mred"]

@@ -17,7 +17,7 @@ from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.repair import repair
 from beam_pipeline.imaging.graph import graph_repair
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 JPEG, PNG = (kit.encoded(oddities.UPRIGHT, name) for name in ("JPEG", "PNG"))
 CAUSES = {

@@ -9,8 +9,9 @@ from labelled import draw, given, planned, write
 
 from beam_pipeline import BuildError, UsageError
 from beam_pipeline.filesystems import open_folder
+from beam_pipeline.options.resolving import resolve
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.plan import preview
-from beam_pipeline.settings import Settings, resolve
 
 LABEL = {"column": {"label": "label"}}
 

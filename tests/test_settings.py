@@ -1,7 +1,8 @@
 import pytest
 
 from beam_pipeline import UsageError
-from beam_pipeline.settings import Settings, resolve
+from beam_pipeline.options.resolving import resolve
+from beam_pipeline.options.settings import Settings
 
 
 @pytest.mark.parametrize(

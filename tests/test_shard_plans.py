@@ -3,8 +3,8 @@ from collections import Counter
 import kit
 
 from beam_pipeline.format.manifest import Shard, ShardEntry
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.shards import MOST_RECORDS, OldShard, ShardCounts, plan_shards
-from beam_pipeline.settings import Settings
 
 BUCKETS = [(64, 64)]
 

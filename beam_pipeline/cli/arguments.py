@@ -8,51 +8,12 @@ from typing import Any, NoReturn
 from beam_pipeline import release
 from beam_pipeline.credentials import secrets_masked
 from beam_pipeline.errors import UsageError
-from beam_pipeline.label_options import ROLES
+from beam_pipeline.options.declaration import flag
+from beam_pipeline.options.resolving import check_options
+from beam_pipeline.options.settings import OPTIONS
 from beam_pipeline.pipeline import flags
-from beam_pipeline.settings import CHOICES, NAMES, Settings, check_options, flag
 from beam_pipeline.text import printable, quoted
 
-# For each setting: its value's name, and its help.
-_SETTINGS = {
-    "fit": (
-        None,
-        "pad keeps an image's size, and letterbox scales it to the bucket and pads the rest; crop and stretch fill it",
-    ),
-    "resolution": ("N", "pixel budget of N x N an image"),
-    "buckets": ("K", "most shapes to plan (default: auto, the fewest whose waste is within a point of 16's)"),
-    "multiple": ("M", "planned sides are multiples of M"),
-    "shapes": ("HxW[,HxW...]", "fixed shapes, height first, in place of the three options above"),
-    "color": (None, "3 channels or 1"),
-    "normalize": (None, "the train split's z-score; [0, 1]; [-1, 1]; ImageNet's constants"),
-    "encoding": (None, "auto keeps a JPEG or PNG that needs no change, and else uses JPEG or PNG to match the source"),
-    "jpeg_quality": ("Q", "for images encoded anew"),
-    "label": (None, "the first folder under the root or split folder; the file's folder; its folder path; none"),
-    "label_pattern": ("REGEX", "the class is the first group of a search in the path below INPUT"),
-    "table": ("FILE", "CSV, TSV, Excel, JSON or Parquet, with a row for each image"),
-    "column": ("ROLE=NAME[,NAME...]", f"what a table's column holds: {', '.join(ROLES)}; numbers if it has no header"),
-    "annotations": ("PATH", "boxes from a COCO JSON file, a Pascal VOC folder or a YOLO data.yaml"),
-    "masks": ("FOLDER", "for each image, the mask of class indices with its stem"),
-    "unlisted": (None, "images that no table or annotation names: left out, kept with no target, or classed by folder"),
-    "captions": (None, "take each image's text from the .txt or .caption file with its stem"),
-    "text_encoding": ("NAME", "of tables and captions that have no byte order mark, such as windows-1252"),
-    "include": ("GLOB", "take only the files that match, in gitignore's syntax"),
-    "exclude": ("GLOB", "leave out the files and folders that match"),
-    "split": (
-        "NAME=SHARE,...",
-        "such as train=0.8,val=0.2, stratified by class (default: split folders, else all train)",
-    ),
-    "drop_duplicates": (None, "keep one of each set of byte-identical files"),
-    "convert_icc": (None, "convert embedded colour profiles to sRGB"),
-    "value_range": ("LOW:HIGH", "in images deeper than 8 bits, the values that become 0 and 255 (default: all)"),
-    "layout": (None, "whether folders named train, val or test, or like training_set, are splits or classes"),
-    "loose_images": (None, "what to do with images beside the class or split folders"),
-    "max_rejected": ("SHARE", "above this share of bad files, nothing is published"),
-    "max_megapixels": ("MP", "reject larger images"),
-    "max_file_mb": ("MB", "reject larger files"),
-    "shard_mb": ("MB", "most bytes in a shard"),
-}
-_REPEATABLE = ("table", "column", "annotations", "masks", "include", "exclude")
 _EXAMPLES = """examples, for files such as images/cat/1.jpg and images/dog/1.png:
   beam-pipeline plan images/
   beam-pipeline build images/ out/
@@ -105,7 +66,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         commands[parsed.command].error(
             f"Unexpected {quoted(rest[0])}" + (f"; did you mean {close[0]}" if close else "")
         )
-    parsed.options = {name: value for name in NAMES if (value := getattr(parsed, name, None)) is not None}
+    parsed.options = {name: value for name in OPTIONS if (value := getattr(parsed, name, None)) is not None}
     check_options(parsed.options)
     return parsed
 
@@ -173,13 +134,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
 
 def _add_settings(parser: _Parser) -> None:
-    group, defaults = parser.add_argument_group("the dataset"), Settings()
-    for name, (metavar, summary) in _SETTINGS.items():
-        default = getattr(defaults, name)
+    group = parser.add_argument_group("the dataset")
+    for name, default, kind, summary, _ in OPTIONS.values():
         if isinstance(default, bool):
             group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=summary)
-        elif name in _REPEATABLE:
-            group.add_argument(flag(name), action="append", metavar=metavar, help=f"{summary} (repeatable)")
+        elif kind.is_repeatable:
+            group.add_argument(flag(name), action="append", metavar=kind.metavar, help=f"{summary} (repeatable)")
         else:
-            shown = "" if default is None else f" (default: {default:{'' if isinstance(default, str) else 'g'}})"
-            group.add_argument(flag(name), metavar=metavar or "|".join(CHOICES[name]), help=summary + shown)
+            shown = "" if default is None else f" (default: {kind.spell(default)})"
+            group.add_argument(flag(name), metavar=kind.metavar, help=summary + shown)

@@ -8,8 +8,7 @@ from typing import Any
 from beam_pipeline.build import Outcome
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
-from beam_pipeline.label_options import naming_noun
-from beam_pipeline.settings import WASTE_KINDS
+from beam_pipeline.options.settings import WASTE_KINDS, naming_noun
 from beam_pipeline.targets import KINDS
 from beam_pipeline.text import byte_size, counted, number, printable, quoted
 

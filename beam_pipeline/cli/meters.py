@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 300
 @contextlib.contextmanager
 def meter(stream: TextIO) -> Iterator[Progress]:
     if not stream.isatty():
-        yield _Lines(stream)
+        yield _LineMeter(stream)
         return
     bar = _Bar(stream)
     with bar.live:
@@ -57,7 +57,7 @@ class _Meter(Progress):
         raise NotImplementedError
 
 
-class _Lines(_Meter):
+class _LineMeter(_Meter):
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
         self._stream, self._written = stream, 0.0

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DatasetError, UsageError
 from beam_pipeline.format import names, upgrade
-from beam_pipeline.settings import Settings, Shape, split_order
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.options.split_names import split_order
 from beam_pipeline.text import printable, quoted
 
 FORMAT = 3

@@ -6,7 +6,7 @@ therefore writes the same file twice, and no run can put other bytes under a pub
 
 import re
 
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 
 MARKER = ".beam-pipeline"
 MANIFEST = "manifest.json"

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.reasons import IGNORED, REJECTED, WRITTEN
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets import Targets
 from beam_pipeline.targets.segmentation import MaskFile
 from beam_pipeline.text import stable_hash

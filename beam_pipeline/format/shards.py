@@ -11,7 +11,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names, records, table
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.samples import Sample, Stored
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 
 _READ_BUFFER = 2 << 20
 

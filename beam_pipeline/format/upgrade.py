@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.format.samples import Geometry, Sample
-from beam_pipeline.settings import NAMES, Settings, Shape, flag
+from beam_pipeline.options.declaration import flag
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import OPTIONS, Settings
 from beam_pipeline.targets.segmentation import MaskFile
 from beam_pipeline.text import quoted, some, stored_name
 
@@ -68,7 +70,7 @@ def lacks_digest(mask: MaskFile) -> bool:
 
 def unknown_settings(stored: Mapping[str, Any]) -> list[str]:
     """What a later release has stored about how the dataset is built. A reader needs none of it."""
-    options = [flag(name) for name in stored["settings"] if name not in NAMES]
+    options = [flag(name) for name in stored["settings"] if name not in OPTIONS]
     return options + ["layout_rules"] * (stored.get("layout_rules", 1) > LAYOUT_RULES)
 
 

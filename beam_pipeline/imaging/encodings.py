@@ -1,7 +1,7 @@
 """How each image is stored, and about how large it will be."""
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 SOURCE = "source"  # the file's own bytes
 _RECORD_OVERHEAD = 320

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from beam_pipeline.format.samples import Header
-from beam_pipeline.settings import MAX_BUCKETS, Settings
+from beam_pipeline.options.limits import MAX_BUCKETS
+from beam_pipeline.options.settings import Settings
 
 JPEG_RATIOS = (1, 2, 4, 8)
 # Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.

@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_pipeline.format.samples import Geometry, Sample
 from beam_pipeline.imaging.geometry import JPEG_RATIOS, crop_window, is_decoded_scaled, jpeg_halvings
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets.kind import View
 
 _MIRRORED, _UPSIDE_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF orientations whose upright x, or y, runs against the file's

@@ -3,7 +3,7 @@
 import argparse
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from beam_pipeline.credentials import refuse_secrets, secrets_masked
 from beam_pipeline.errors import UsageError
@@ -15,20 +15,20 @@ _SENDING_OPTIONS = ("job_endpoint", "output_executable_path")  # with these, Pri
 _MISSPELT = 0.87  # a likeness to one of our own flags that none of Beam's has
 
 
-class Choice(NamedTuple):
-    is_local: bool
-    workers: int | None
+def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> bool:
+    """Returns whether the job runs in this process.
 
-
-def check(arguments: Sequence[str], own_flags: Iterable[str] = ()) -> Choice:
-    """What follows "--" is checked only for secrets, since it is for options that only the runner's side knows."""
+    What follows "--" is checked only for secrets, since it is for options that only the runner's side knows.
+    """
     with secrets_masked(arguments):
         _check_names(list(arguments[: arguments.index("--")] if "--" in arguments else arguments), list(own_flags))
         found = _runner_options(arguments)
     is_local = _short_name(found.runner) in _LOCAL_RUNNERS
     if not is_local:
         check_secrets(found.runner, values(arguments))
-    return Choice(is_local, found.direct_num_workers or None)
+    elif found.direct_num_workers is not None:
+        raise UsageError("--direct_num_workers would do nothing, since a local run has its own workers. Use --workers.")
+    return is_local
 
 
 def check_secrets(runner: str, options: Mapping[str, Any]) -> None:

@@ -10,9 +10,9 @@ from beam_pipeline.errors import REFUSALS, BuildError, StorageError
 from beam_pipeline.format import versions
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.format.manifest import Manifest, Overview
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.planning.statistics import ExportedGraph
-from beam_pipeline.settings import Settings
 
 _RENEWAL_SECONDS = 300
 _renewed: dict[str, float] = {}

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from beam_pipeline.options.limits import Shape, covering_shapes
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.placement import Floats, Histogram
-from beam_pipeline.settings import Settings, Shape, covering_shapes
 
 _MOST_CANDIDATES = 800
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.placement import Histogram, budgeted
-from beam_pipeline.settings import Settings
 
 _BATCHES = 4000
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import aspects, containers
 from beam_pipeline.planning.placement import USUAL_BATCH, Floats, Histogram, measure
-from beam_pipeline.settings import Settings, Shape
 
 REFERENCE_COUNT = 16
 _SLACK = 0.01  # a point of waste is worth less than one more shape to compile and one more short batch

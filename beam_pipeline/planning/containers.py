@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.placement import USUAL_BATCH, Floats, Histogram, budgeted
-from beam_pipeline.settings import Settings, Shape
 
 _GRID_SIDE = 128  # all that the default settings can need
 _WORK = 1.5e8  # grid cells visited for swaps. A bound in work, not in seconds, gives one plan on every machine

@@ -10,10 +10,11 @@ import numpy as np
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.samples import Geometry, ListingHashes, Placement, Sample
 from beam_pipeline.imaging.geometry import kept_shares
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
-from beam_pipeline.settings import Settings, Shape
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.selection import Selection, matches_any
 from beam_pipeline.sources.labels.folders import Reading, class_order, names_a_class

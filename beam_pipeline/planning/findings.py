@@ -9,7 +9,7 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import OFFLINE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.upgrade import has_old_rules
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.archives import PARTLY_UNPACKED
 from beam_pipeline.sources.inputs.companions import LIKE_A_CAPTION, original_of
 from beam_pipeline.sources.inputs.selection import Selection

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_pipeline.options.limits import covering_shapes
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.buckets import plan_buckets
 from beam_pipeline.planning.placement import Floats, Histogram, measure
-from beam_pipeline.settings import Settings, covering_shapes
 
 WHOLE_FITS = ("pad", "letterbox")  # they neither crop nor distort, so less waste costs nothing of the picture
 MUCH_WASTE = 0.05

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.duplicates import grouped
-from beam_pipeline.settings import split_order
 from beam_pipeline.text import stable_hash
 
 

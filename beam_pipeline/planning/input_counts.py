@@ -11,11 +11,11 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import Sample, change_time_hash
 from beam_pipeline.format.upgrade import has_old_rules
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.dataset import kinds_given
 from beam_pipeline.planning.findings import REBUILD, Findings
 from beam_pipeline.planning.losses import Losses
 from beam_pipeline.planning.refusals import FileCounts
-from beam_pipeline.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.companions import pattern_like
 from beam_pipeline.sources.inputs.selection import Selection
@@ -29,7 +29,7 @@ from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, quoted
 
 
-class Occasion(NamedTuple):
+class RunContext(NamedTuple):
     """What a run knows before it has seen the input."""
 
     source: str  # the input's root
@@ -72,7 +72,7 @@ class InputCounts(Tally):
                 if sample.header:
                     self.paths.add(None, sample.path)
 
-    def layout(self, run: Occasion, tables: Sequence[Table], annotations: Sequence[Surveyed]) -> Layout:
+    def layout(self, run: RunContext, tables: Sequence[Table], annotations: Sequence[Surveyed]) -> Layout:
         """The checks come in the order in which their remedies help: --allow-removals mends none before it."""
         settings = run.settings
         self.findings.check_offline()
@@ -91,7 +91,7 @@ class InputCounts(Tally):
         reading = self._reading(run, layout.reading.folders)
         return dataclasses.replace(layout, reading=reading, tables=tables, annotations=annotations)
 
-    def _reading(self, run: Occasion, folders: SplitFolders) -> Reading:
+    def _reading(self, run: RunContext, folders: SplitFolders) -> Reading:
         doubtful = None if run.settings.is_annotated else self.masks.among_the_images()
         seem_masks = f"Files such as {quoted(doubtful or '')} seem to be masks, and are taken as images."
         before = run.latest.settings if run.latest else None
@@ -107,7 +107,7 @@ class InputCounts(Tally):
         has_masks, change_times = bool(self.masks.left_out()), self.change_times[None]
         return Reading(folders, has_masks, takes_masks, change_times, tuple(misreadings), tuple(warnings))
 
-    def _other_split_folders(self, run: Occasion, folders: SplitFolders) -> Iterator[str]:
+    def _other_split_folders(self, run: RunContext, folders: SplitFolders) -> Iterator[str]:
         """Folders that only say what the images' own splits do are no matter."""
         counts = self.folders
         try:
@@ -123,7 +123,7 @@ class InputCounts(Tally):
                 yield f"Folders such as {folder} name splits, and are not read as such. {REBUILD} reads them."
                 return
 
-    def _check_masks(self, run: Occasion, doubtful: str | None) -> None:
+    def _check_masks(self, run: RunContext, doubtful: str | None) -> None:
         settings = run.settings
         has_other_targets = settings.lists_images or settings.captions
         if run.has_label_option and not has_other_targets:  # beside those, --label none is no word on the folders
@@ -140,7 +140,7 @@ class InputCounts(Tally):
                 f"would not use. {_about_masks(mask)}"
             )
 
-    def _check_labels(self, run: Occasion, tables: Sequence[Table]) -> None:
+    def _check_labels(self, run: RunContext, tables: Sequence[Table]) -> None:
         for table in tables:
             if not any(bits >> table.number & 1 for bits in self.matched_tables):
                 raise nothing_matches(table)
@@ -161,7 +161,7 @@ class InputCounts(Tally):
                     f"{source.pairing_rule}."
                 )
 
-    def _check_any_image(self, run: Occasion) -> None:
+    def _check_any_image(self, run: RunContext) -> None:
         if self.files.statuses[WRITTEN]:
             return
         if self.files.statuses[REJECTED]:

@@ -9,7 +9,7 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import RawLabels, Sample
 from beam_pipeline.format.upgrade import has_old_rules
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.labels.folders import TABLE, label_source
 from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.tally import Smallest, Tally
@@ -114,10 +114,10 @@ def _stored_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
 
 
 def _given_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
-    given, source = sample.raw or RawLabels(), label_source(sample, settings)
-    label = given.targets.label if source == TABLE else source
-    yield from _kinds(given.targets, label, is_named=bool(given.tables or given.annotations))
-    if "split" in settings.roles and (given.split or (given.table_split or split_of(sample.path)) == sample.split):
+    raw, source = sample.raw or RawLabels(), label_source(sample, settings)
+    label = raw.targets.label if source == TABLE else source
+    yield from _kinds(raw.targets, label, is_named=bool(raw.tables or raw.annotations))
+    if "split" in settings.roles and (raw.split or (raw.table_split or split_of(sample.path)) == sample.split):
         yield "split"
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beam_pipeline.imaging import geometry
-from beam_pipeline.settings import Settings, Shape
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -38,7 +39,7 @@ class Histogram(NamedTuple):
         return Histogram(self.sizes[picks], hits * ends[-1] / limit)
 
 
-class Placement(NamedTuple):
+class Placements(NamedTuple):
     bucket: Ints
     stored: Ints  # [n, 2]
 
@@ -51,7 +52,7 @@ class Usage(NamedTuple):
     bucket_waste: list[float]
 
 
-def place(sizes: ArrayLike, buckets: Sequence[Shape], settings: Settings) -> Placement:
+def place(sizes: ArrayLike, buckets: Sequence[Shape], settings: Settings) -> Placements:
     upright, shapes = np.asarray(sizes, np.float64).reshape(-1, 2), np.array(buckets, np.float64)
     rank = np.argsort(np.argsort(shapes.prod(1), kind="stable")).astype(np.float64)
     bucket, stored = np.empty(len(upright), np.int64), np.empty((len(upright), 2), np.int64)
@@ -61,7 +62,7 @@ def place(sizes: ArrayLike, buckets: Sequence[Shape], settings: Settings) -> Pla
         bucket[part] = best = found.cost.argmin(1)
         each = np.arange(len(best))
         stored[part] = np.stack([found.height[each, best], found.width[each, best]], 1)
-    return Placement(bucket, stored)
+    return Placements(bucket, stored)
 
 
 def budgeted(sizes: Floats, settings: Settings) -> Floats:

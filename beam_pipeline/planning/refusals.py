@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, REASONS, REJECTED, WRITTEN
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, suffix
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import counted, printable, quoted, some
 

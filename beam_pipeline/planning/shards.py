@@ -13,7 +13,8 @@ from typing import NamedTuple
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import Sample, Source
 from beam_pipeline.imaging.encodings import estimated_bytes
-from beam_pipeline.settings import Settings, Shape
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.targets import Targets
 from beam_pipeline.text import stable_hash

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 _IMAGENET = {3: ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), 1: ([0.449], [0.226])}
 _FLAT_STD = 1e-3

@@ -9,11 +9,12 @@ import numpy as np
 
 from beam_pipeline.format.reasons import UNMATCHED
 from beam_pipeline.format.samples import Sample, listing_hash
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.duplicates import Copy
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.planning.target_counts import AllTargetCounts
-from beam_pipeline.settings import Shape, split_order
 from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK
 from beam_pipeline.tally import Smallest, Tally
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.settings import MAX_SIDE, Shape, checked_switch
+from beam_pipeline.options.limits import MAX_SIDE, Shape
+from beam_pipeline.options.value_types import checked_switch
 
 _ADVICE = {
     "normalize": " The constants belong to the dataset: choose them with `beam-pipeline build --normalize`, "

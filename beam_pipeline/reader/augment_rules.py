@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.keys import BatchKeys
-from beam_pipeline.settings import Shape
 
 Augment = Callable[..., Any]
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader import annotated
 from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
-from beam_pipeline.reader.request import Keywords, Request, shards_of
+from beam_pipeline.reader.request import BatchRequest, Keywords, shards_of
 from beam_pipeline.reader.supervision import Target
 from beam_pipeline.reader.weights import ClassWeight
-from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
 
 if TYPE_CHECKING:
@@ -256,7 +256,7 @@ class ImageDataset:
         from beam_pipeline.reader.tfdata.batches import batches
 
         groups = given.groups(self._manifest)
-        return batches(self._files, Request(self._manifest, given, groups, groups.counts, replicas), device)
+        return batches(self._files, BatchRequest(self._manifest, given, groups, groups.counts, replicas), device)
 
     def _check_is_local(self) -> None:
         if "://" in self._files.root:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest, Shard
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.annotated import checked_max_boxes
 from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
@@ -12,7 +13,6 @@ from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes
 from beam_pipeline.reader.supervision import Target, supervised_keys
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label
-from beam_pipeline.settings import Shape
 from beam_pipeline.text import some
 
 
@@ -102,7 +102,7 @@ class Keywords(NamedTuple):
         return Schedule(counts, sizes, workers, self.remainder, may_pool, replicas or 1)
 
 
-class Request:
+class BatchRequest:
     def __init__(
         self, manifest: Manifest, given: Keywords, groups: Groups, counts: tuple[int, ...], replicas: int | None = None
     ) -> None:
@@ -132,12 +132,12 @@ class Request:
         return whole_number("epoch", epoch, 0, MOST_EPOCHS - self.epochs)
 
     @property
-    def is_free(self) -> bool:
+    def reshuffles_each_pass(self) -> bool:
         """Whether each pass is to have a new order."""
         return self.shuffle and self.epoch is None
 
     def check_epoch_is_known(self) -> None:
-        if self.is_free:
+        if self.reshuffles_each_pass:
             raise UsageError("Several workers, and start_step, need one agreed order when shuffling. Give epoch=.")
 
     def arranged(self, batch: dict[str, Any]) -> Any:

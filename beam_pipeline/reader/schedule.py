@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.arguments import whole_number
-from beam_pipeline.settings import Shape
 
 DEFAULT_BATCH_SIZE = 32
 MOST_EPOCHS = 2**38

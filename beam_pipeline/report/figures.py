@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.placement import Histogram, budgeted
-from beam_pipeline.settings import Settings, Shape
 
 SIDE = 400  # of the plot's square, in SVG units
 _CELLS = 80  # along each side; sizes in one cell share a dot, which bounds the page

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format.reasons import NO_FILE
-from beam_pipeline.label_options import naming_noun
+from beam_pipeline.options.settings import Settings, naming_noun
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.settings import Settings
 from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, pattern_like
 from beam_pipeline.sources.tables.tags import DIVIDERS, MARKS
 from beam_pipeline.targets.tags import TagCounts

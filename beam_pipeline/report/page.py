@@ -7,11 +7,12 @@ import jinja2
 from beam_pipeline import text
 from beam_pipeline.format import reasons
 from beam_pipeline.format.manifest import Manifest, Overview
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import WASTE_KINDS
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import colours, figures
 from beam_pipeline.report.thumbnails import Thumbnail
-from beam_pipeline.settings import WASTE_KINDS, Shape
 from beam_pipeline.targets.boxes import BOX_COUNTS, BoxCounts
 
 _CLASSES_SHOWN = 60

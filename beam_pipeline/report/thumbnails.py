@@ -17,8 +17,8 @@ from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.report.colours import PALETTE, colour
-from beam_pipeline.settings import Shape
 from beam_pipeline.targets.boxes import Objects
 from beam_pipeline.targets.label import Label
 from beam_pipeline.targets.segmentation import Segmentation

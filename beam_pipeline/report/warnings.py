@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from beam_pipeline.format import upgrade
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import fits
 from beam_pipeline.planning.buckets import count_thin
 from beam_pipeline.planning.dataset import DatasetPlan
@@ -15,7 +16,6 @@ from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, meas
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.annotation_warnings import annotation_warnings
 from beam_pipeline.report.label_warnings import label_warnings
-from beam_pipeline.settings import Settings
 from beam_pipeline.text import counted, some
 
 _MANY_SHRUNK = 0.02

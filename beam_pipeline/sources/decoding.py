@@ -8,7 +8,7 @@ import codecs
 import io
 from collections.abc import Iterable, Iterator
 
-from beam_pipeline.settings import UTF8
+from beam_pipeline.options.settings import UTF8
 
 LONGEST_LINE = 16 << 20  # characters. A column that is not used may hold a mask, as text
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 
 from beam_pipeline.format.samples import IMAGE_SUFFIXES
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.text import stable_hash
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")

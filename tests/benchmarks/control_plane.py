@@ -13,6 +13,7 @@ import synthetic
 
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline.elements import Listed
 from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
 from beam_pipeline.pipeline.flow.steps import Sender
@@ -25,7 +26,6 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import ShardCounts, plan_shards
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.planning.summary import Summary
-from beam_pipeline.settings import Settings
 
 TOTALS = (35_000, 10**6, 10**8)
 SENT = 400_000

@@ -14,7 +14,7 @@ from beam_pipeline.imaging.decoding.bitfields import read_bitfields
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
 from beam_pipeline.imaging.decoding.profiles import to_srgb
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 HEAD_BYTES = 16 << 10
 # Most camera raw files are TIFF by content, and their first page is a thumbnail.

@@ -11,7 +11,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.reasons import IGNORED, OFFLINE
 from beam_pipeline.format.samples import Digests, Sample
 from beam_pipeline.imaging.decoding import formats, headers
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.archives import is_archive, look_into
 from beam_pipeline.sources.labels.captions import is_caption, read_caption
 

@@ -10,7 +10,7 @@ from PIL import Image
 from beam_pipeline.format.samples import Header
 from beam_pipeline.imaging.decoding import formats, headers
 from beam_pipeline.imaging.decoding.formats import BadImage
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.objects import size_mismatch
 from beam_pipeline.targets.kind import View
 from beam_pipeline.text import quoted

@@ -13,7 +13,7 @@ from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
 from beam_pipeline.imaging.decoding.profiles import to_srgb
 from beam_pipeline.imaging.geometry import coarsening, pillow_repairs
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 _END_OF_JPEG = b"\xff\xd9"
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from beam_pipeline.imaging import geometry
 from beam_pipeline.imaging.decoding import formats
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 
 Pixels = NDArray[Any]  # [h, w, C], from 0 to 255
 

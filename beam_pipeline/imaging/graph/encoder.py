@@ -20,7 +20,7 @@ from beam_pipeline.imaging.encodings import SOURCE, encoding_of
 from beam_pipeline.imaging.geometry import kept_shares
 from beam_pipeline.imaging.graph import pixels
 from beam_pipeline.imaging.graph.graph_bytes import bare_bytes
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.text import quoted
 
 _CODES = (SOURCE, "jpeg", "png", "raw", "float16")

@@ -6,7 +6,7 @@ import tensorflow as tf
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.geometry import coarsening
 from beam_pipeline.imaging.graph.graph_bytes import Bytes, bare_bytes
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DEPTH_AT = 24  # the colour type follows

@@ -11,7 +11,7 @@ import tensorflow as tf
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.graph import graph_metadata, graph_png
 from beam_pipeline.imaging.graph.graph_bytes import MOST_LINKS, Bytes, from_first, is_among
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 _ADVICE = "Save it as an sRGB JPEG or PNG, or give it to data.preprocess outside a graph."
 _ONLY = ", and a TensorFlow graph takes only JPEG and PNG. " + _ADVICE
@@ -39,12 +39,12 @@ class _Header(NamedTuple):
     has_frames: tf.Tensor  # an MPO, as many cameras write
 
 
-class Repaired(NamedTuple):
+class RepairedBytes(NamedTuple):
     data: tf.Tensor
     is_plain: tf.Tensor  # a build would note no repair of this file, if it is a JPEG
 
 
-def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> Repaired:
+def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> RepairedBytes:
     """Takes a scalar string. `name` starts an error's message.
 
     A first byte of 1 to 8 is the orientation, and stands for all metadata: EXIF and colour profile then do not count.
@@ -71,7 +71,7 @@ def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> Repa
         checked, orientation = tf.identity_n([file.data, orientation])
     data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(checked, settings), lambda: checked)
     start = tf.gather([envelope.oriented(b"", number) for number in range(1, 9)], orientation - 1)
-    return Repaired(start + data, tf.equal(orientation, 1) & ~header.has_frames)
+    return RepairedBytes(start + data, tf.equal(orientation, 1) & ~header.has_frames)
 
 
 def _first(fault: Any, *others: tuple[tf.Tensor, str]) -> tf.Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from beam_pipeline.format.samples import Geometry
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.geometry import JPEG_RATIOS, candidates, crop_window, jpeg_halvings, kept_shares
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 
 # TensorFlow's default method is 0.7 levels too dark. This one equals Pillow.
 DCT_METHOD = "INTEGER_ACCURATE"

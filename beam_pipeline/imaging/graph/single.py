@@ -11,7 +11,8 @@ from beam_pipeline.format.reasons import REASONS
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.repair import repair
 from beam_pipeline.imaging.graph import pixels
-from beam_pipeline.settings import Settings, Shape
+from beam_pipeline.options.limits import Shape
+from beam_pipeline.options.settings import Settings
 
 
 def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:

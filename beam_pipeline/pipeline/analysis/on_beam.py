@@ -10,6 +10,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from beam_pipeline.format import names
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.analysis import preprocessing
 from beam_pipeline.pipeline.analysis.tf_transform import metadata_io, tft, tft_beam, tfxio
@@ -18,7 +19,6 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import PixelSums
-from beam_pipeline.settings import Settings
 
 
 @stage

@@ -15,10 +15,11 @@ import tensorflow as tf
 
 from beam_pipeline.format.records import ENCODED
 from beam_pipeline.imaging.graph import graph_repair, pixels
+from beam_pipeline.options.limits import MAX_BUCKETS, MAX_MEGAPIXELS, Shape
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline.analysis.tf_transform import tft
 from beam_pipeline.planning.statistics import Moments, divisors, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums
-from beam_pipeline.settings import MAX_BUCKETS, MAX_MEGAPIXELS, Settings, Shape
 
 TRAIN_SUMS, OTHER_SUMS, BUCKETS = "train_sums", "other_sums", "buckets"
 _HALF = 2**32  # a sum is split into a high and a low half, so that adding is exact and int64 cannot overflow

@@ -13,7 +13,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True)
 class Many(Generic[T_co]):
-    """A collection. RawLabels to an operation as an argument, it is a side input, and must be a `One`."""
+    """A collection. Given to an operation as an argument, it is a side input, and must be a `One`."""
 
     engine: "Engine"
     data: Any  # a PCollection, or a list

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.local.workers import Workers, current
@@ -17,7 +18,6 @@ from beam_pipeline.pipeline.stages.analyze_pixels import Analysis
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import PixelSums
-from beam_pipeline.settings import Settings
 
 # In the writer's process, which lives for one build.
 _given: Future[tuple[Run, DatasetPlan, list[PixelSums]]] = Future()

@@ -15,6 +15,7 @@ from beam_pipeline import process
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import locks, names
+from beam_pipeline.options.resolving import check_options
 from beam_pipeline.pipeline import flags
 from beam_pipeline.pipeline.beam_options import BeamClients, is_template
 from beam_pipeline.pipeline.flow import One
@@ -22,7 +23,6 @@ from beam_pipeline.pipeline.flow.on_beam import OnBeam
 from beam_pipeline.pipeline.graph import Build
 from beam_pipeline.pipeline.remote import dataflow, same_release
 from beam_pipeline.pipeline.request import Location, Request
-from beam_pipeline.settings import check_options
 
 
 class BuildDataset(beam.PTransform):

@@ -6,7 +6,7 @@ from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.groups import by_group, united
-from beam_pipeline.planning.input_counts import InputCounts, Occasion
+from beam_pipeline.planning.input_counts import InputCounts, RunContext
 from beam_pipeline.sources.annotations.source import AnnotationSources
 from beam_pipeline.sources.labels.folders import Layout
 from beam_pipeline.sources.tables.table import Tables
@@ -42,7 +42,7 @@ def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
 
 def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: AnnotationSources | None) -> Layout:
     request, has_label = run.request, run.request.options.get("label") is not None
-    occasion = Occasion(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
+    occasion = RunContext(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
     with run.may_refuse():
         layout = counts.layout(occasion, tables or (), annotations or ())
     run.advance("Planning")

@@ -5,12 +5,12 @@ import dataclasses
 from beam_pipeline.errors import BeamPipelineError
 from beam_pipeline.format import upgrade, versions
 from beam_pipeline.format.locks import Lease
+from beam_pipeline.options.resolving import check_unchanged
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.flow import One, stage
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
-from beam_pipeline.settings import check_unchanged
 from beam_pipeline.sources.inputs.listing import check_input
 
 

@@ -1,11 +1,11 @@
 """Fixing the classes and buckets."""
 
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, NewAndRest, Placed
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning.dataset import DatasetPlan, ImageCounts, placed
-from beam_pipeline.settings import Settings
 from beam_pipeline.sources.labels.folders import Layout
 
 

@@ -18,6 +18,7 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
 from beam_pipeline.imaging.decoding import masks
 from beam_pipeline.imaging.graph import encoder, examples
+from beam_pipeline.options.settings import OPTIONS
 from beam_pipeline.pipeline.elements import ShardTask
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.writing import threads
@@ -25,7 +26,6 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import record_order
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.target_counts import stored_image
-from beam_pipeline.settings import ADJUSTABLE
 from beam_pipeline.targets import KINDS, TABLE_KINDS
 from beam_pipeline.targets.features import Features
 from beam_pipeline.targets.segmentation import Segmentation
@@ -60,8 +60,8 @@ class ShardWriter:
 
     def _digest(self) -> str:
         """Of everything that decides the shard's bytes."""
-        settings = {k: v for k, v in self.run.settings.to_json().items() if k not in ADJUSTABLE or k == "shard_mb"}
-        settings["is_annotated"] = self.run.settings.is_annotated
+        settings = {name: it for name, it in self.run.settings.to_json().items() if not OPTIONS[name].is_adjustable}
+        settings |= {"shard_mb": self.run.settings.shard_mb, "is_annotated": self.run.settings.is_annotated}
         libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
         images: list[Any] = [
             [(*it.source, it.geometry.size, it.targets.group, it.targets.unlisted) for it in self.samples]

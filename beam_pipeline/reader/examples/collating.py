@@ -11,11 +11,11 @@ from torch.utils.data import default_collate, get_worker_info
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.imaging.decoding.stored import Pixels
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.examples.items import Item, size_of
 from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.reading import Batch
-from beam_pipeline.settings import Shape
 
 
 def collate(items: Sequence[Mapping[str, Any]], dataset: Overview, keys: BatchKeys) -> Batch:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 
 
 class Repeat(int):

@@ -10,11 +10,11 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.reader.examples.items import Repeat
 from beam_pipeline.reader.loader import trainers
-from beam_pipeline.reader.loader.balance import Quotas, counts_of
+from beam_pipeline.reader.loader.balance import ClassQuotas, counts_of
 from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
 from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.pytorch import distributed_rank
-from beam_pipeline.reader.request import Keywords, Request
+from beam_pipeline.reader.request import BatchRequest, Keywords
 
 
 class _Pass(Iterator[list[int]]):
@@ -43,7 +43,7 @@ class BatchSampler:
     """
 
     def __init__(
-        self, manifest: Manifest, given: Keywords, quotas: Sequence[Quotas] | None, passes: Counter[Any]
+        self, manifest: Manifest, given: Keywords, quotas: Sequence[ClassQuotas] | None, passes: Counter[Any]
     ) -> None:
         """`passes` counts those of each rank that had no epoch set."""
         self._manifest, self._given, self._quotas, self._passes = manifest, given, quotas, passes
@@ -73,13 +73,13 @@ class BatchSampler:
         request, workers = self._plan()
 
         def count() -> None:
-            if request.is_free and self._epoch is None:
+            if request.reshuffles_each_pass and self._epoch is None:
                 self._passes[request.schedule.num_workers, request.worker] += 1
 
         return _Pass(self._batches(request, workers), count, allows_a_look=request.schedule.num_workers > 1)
 
-    def _batches(self, request: Request, workers: Sequence[int]) -> Iterator[list[int]]:
-        trainer = request.is_free and trainers.calling_lightning()
+    def _batches(self, request: BatchRequest, workers: Sequence[int]) -> Iterator[list[int]]:
+        trainer = request.reshuffles_each_pass and trainers.calling_lightning()
         start = trainers.lightning_position(trainer, self, request.steps, 1) if trainer else self._start(request)
         epoch = Epoch.of(request, self._quotas, epoch_key(request.seed, start.series, start.epoch))
         counts = self._groups.counts
@@ -90,20 +90,20 @@ class BatchSampler:
                 positions = (firsts[group] + draws % counts[group]).tolist()
                 yield [*positions[:real], *map(Repeat, positions[real:])]
 
-    def _start(self, request: Request) -> Position:
+    def _start(self, request: BatchRequest) -> Position:
         """`start_step` holds for the epoch that it was given with."""
         epoch = self._epoch
         if epoch is None:
-            epoch = self._passes[request.schedule.num_workers, request.worker] if request.is_free else 0
+            epoch = self._passes[request.schedule.num_workers, request.worker] if request.reshuffles_each_pass else 0
         return Position(epoch, request.start_step if epoch == (request.epoch or 0) else 0, 0)
 
-    def _plan(self) -> tuple[Request, Sequence[int]]:
+    def _plan(self) -> tuple[BatchRequest, Sequence[int]]:
         """Also gives the ranks whose batches it yields. Accelerate wants those of all in turn, and deals them out."""
         given, processes = self._given, trainers.accelerate_processes()
         if not given.has_rank:
             count, index = (processes, 0) if processes else distributed_rank()
             given = given._replace(num_workers=count, worker_index=index)
-        request = Request(self._manifest, given, self._groups, counts_of(self._groups, self._quotas))
+        request = BatchRequest(self._manifest, given, self._groups, counts_of(self._groups, self._quotas))
         if not self._given.has_rank:
             return request, range(processes) if processes else [request.worker]
         if min(request.schedule.num_workers, processes or 1) > 1 and trainers.is_called_by_accelerate():

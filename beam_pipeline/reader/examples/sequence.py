@@ -25,7 +25,7 @@ from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.augmenting import naming_the_image, seed_pair
 from beam_pipeline.reader.loader.balance import read_quotas
 from beam_pipeline.reader.loader.index import Index
-from beam_pipeline.reader.loader.reading import Batch, Encoded, RecordReader
+from beam_pipeline.reader.loader.reading import Batch, EncodedImage, RecordReader
 from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Keywords
 from beam_pipeline.targets.label import Label
@@ -141,7 +141,7 @@ class Examples(Sequence[Any]):
             raise IndexError(f"The split {self._split!r} has {len(self):,} images, and so none at {number:,}.")
         return number % len(self)
 
-    def _item(self, encoded: Encoded, columns: Batch, row: int) -> Item:
+    def _item(self, encoded: EncodedImage, columns: Batch, row: int) -> Item:
         pixels = self._reader.decoded(encoded)
         image, targets = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), encoded.targets
         if self._call:

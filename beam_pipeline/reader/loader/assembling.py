@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 
 from beam_pipeline.imaging.decoding import stored
 from beam_pipeline.imaging.decoding.stored import Pixels
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader import darkening
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.index import Place
-from beam_pipeline.reader.loader.reading import Batch, Encoded, RecordReader
+from beam_pipeline.reader.loader.reading import Batch, EncodedImage, RecordReader
 from beam_pipeline.reader.moving import SpatialTargets
-from beam_pipeline.reader.request import Request
-from beam_pipeline.settings import Shape
+from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.text import stable_hash
 
 
-class Task(NamedTuple):
+class BatchTask(NamedTuple):
     """One batch to make."""
 
     shape: Shape | None  # None for a ragged one
@@ -40,8 +40,8 @@ class Task(NamedTuple):
 class Undecoded(NamedTuple):
     """A batch's `image`, where a device is to decode the JPEGs."""
 
-    task: Task
-    images: Sequence[tuple[Encoded, Pixels | None]]  # with the pixels of those that are not JPEGs
+    task: BatchTask
+    images: Sequence[tuple[EncodedImage, Pixels | None]]  # with the pixels of those that are not JPEGs
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Assembler:
     leaves_jpegs: bool = False
 
     @classmethod
-    def of(cls, files: Files, request: Request, kind: type[Augmenter]) -> "Assembler":
+    def of(cls, files: Files, request: BatchRequest, kind: type[Augmenter]) -> "Assembler":
         dataset, size, is_ragged = request.manifest.overview(), request.output_size, request.groups.shapes is None
         augmenter = None
         if request.augment is not None:
@@ -73,7 +73,7 @@ class Assembler:
 
     def batch(
         self,
-        task: Task,
+        task: BatchTask,
         allocate: Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]] = np.empty,
         working_on: Callable[[str], None] = lambda path: None,
     ) -> Batch:

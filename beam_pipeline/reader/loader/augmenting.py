@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
 from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.moving import SpatialTargets
-from beam_pipeline.settings import Shape
 from beam_pipeline.text import quoted
 
 

@@ -17,14 +17,14 @@ from beam_pipeline.reader.request import Groups
 
 
 @dataclass(frozen=True)
-class Quotas:
+class ClassQuotas:
     """Of one group. Classes count from 1 here, and 0 stands for unlabelled."""
 
     classes: NDArray[np.int32]  # of each image
     by_class: NDArray[np.int64]  # draws in an epoch
 
     def draws(self, random: np.random.RandomState) -> NDArray[np.int64]:
-        """As `Step.draws`, shuffled. No image is drawn again before all others of its class have been."""
+        """As `EpochStep.draws`, shuffled. No image is drawn again before all others of its class have been."""
         count = len(self.classes)
         keys = self.classes.astype(np.int64) * count + random.permutation(count)
         by_class = np.argsort(keys)
@@ -35,8 +35,8 @@ class Quotas:
         return random.permutation(by_class[(np.cumsum(sizes) - sizes)[classes] + places] + repeats * count)
 
 
-def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[Quotas]:
-    """Takes each group's `Quotas.classes`. Unlabelled images are drawn once, and the epoch is about as long as ever.
+def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[ClassQuotas]:
+    """Takes each group's `ClassQuotas.classes`. Unlabelled images are drawn once, and an epoch keeps its length.
 
     A class's draws are divided among the groups as its images are, but with one at least wherever it has any:
     those images would otherwise be left out of every epoch.
@@ -50,10 +50,10 @@ def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[Quotas]:
     wishes = np.cumsum(np.maximum(each * labelled / np.maximum(labelled.sum(0), 1) - 1, 0), 0)
     running = np.rint(wishes / np.maximum(wishes[-1], 1e-9) * spare).astype(np.int64)  # its last row is `spare`
     quotas = np.column_stack([images[:, 0], least + np.diff(running, axis=0, prepend=0)])
-    return list(map(Quotas, classes, quotas))
+    return list(map(ClassQuotas, classes, quotas))
 
 
-def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[Quotas]:
+def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[ClassQuotas]:
     """The files table has the labels in the order of the records, so no shard is read."""
     from beam_pipeline.format.table import class_ids  # it needs pyarrow
 
@@ -66,6 +66,6 @@ def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[Quotas
     return quotas_of(np.split(ids + 1, np.cumsum(groups.counts)[:-1]))
 
 
-def counts_of(groups: Groups, quotas: Sequence[Quotas] | None) -> tuple[int, ...]:
+def counts_of(groups: Groups, quotas: Sequence[ClassQuotas] | None) -> tuple[int, ...]:
     """The images that an epoch takes from each group."""
     return tuple(int(group.by_class.sum()) for group in quotas) if quotas else groups.counts

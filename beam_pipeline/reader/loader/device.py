@@ -11,14 +11,14 @@ import torch
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.decoding.stored import central_slices
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.assembling import Assembler, Undecoded
-from beam_pipeline.reader.loader.reading import Batch, Encoded
+from beam_pipeline.reader.loader.reading import Batch, EncodedImage
 from beam_pipeline.reader.moving import SpatialTargets
-from beam_pipeline.settings import Shape
 
 
-class Sender:
+class DeviceCopier:
     def __init__(self, assembler: Assembler, device: Any, decodes: bool, mask: bool) -> None:
         """`assembler` says what the images are to become."""
         self._assembler, self._mask = assembler, mask
@@ -115,7 +115,7 @@ class Sender:
             dense[row, :, : image.shape[1], : image.shape[2]] = image
         return dense, columns
 
-    def _decoded(self, jpegs: list[Encoded]) -> list[torch.Tensor]:
+    def _decoded(self, jpegs: list[EncodedImage]) -> list[torch.Tensor]:
         from torchvision.io import ImageReadMode, decode_jpeg
 
         mode = ImageReadMode.RGB if len(self._assembler.reader.dataset.mean) == 3 else ImageReadMode.GRAY

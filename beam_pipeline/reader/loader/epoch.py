@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.reader.loader.balance import Quotas
-from beam_pipeline.reader.request import Request
+from beam_pipeline.reader.loader.balance import ClassQuotas
+from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.reader.schedule import Schedule
 from beam_pipeline.text import stable_hash
 
 
-class Step(NamedTuple):
+class EpochStep(NamedTuple):
     group: int
     # For each row, the image's position in the group. Each further draw of one image adds the group's count.
     draws: NDArray[np.int64]
@@ -22,7 +22,7 @@ class Step(NamedTuple):
 class Epoch:
     """All workers line each group's images up in the same order, and each takes its stretch of that line."""
 
-    def __init__(self, schedule: Schedule, key: str | None, quotas: Sequence[Quotas] | None) -> None:
+    def __init__(self, schedule: Schedule, key: str | None, quotas: Sequence[ClassQuotas] | None) -> None:
         """The order follows from `key`. With None, a group's images come as they are stored."""
         self._schedule, self._lines = schedule, []
         for group, count in enumerate(schedule.counts):
@@ -32,15 +32,15 @@ class Epoch:
         self._groups, self._turns = _mixed(np.array(schedule.steps), _random(f"{key}/steps"))
 
     @classmethod
-    def of(cls, request: Request, quotas: Sequence[Quotas] | None, key: str) -> "Epoch":
+    def of(cls, request: BatchRequest, quotas: Sequence[ClassQuotas] | None, key: str) -> "Epoch":
         """`key` is what `epoch_key` gives."""
         return cls(request.schedule, f"{request.manifest.version}/{key}" if request.shuffle else None, quotas)
 
-    def step(self, number: int, worker: int) -> Step:
+    def step(self, number: int, worker: int) -> EpochStep:
         schedule = self._schedule
         if number >= len(self._groups):
             group, position, is_real = schedule.leftovers(worker)[number - len(self._groups)]
-            return Step(group, self._lines[group][[position]], int(is_real))
+            return EpochStep(group, self._lines[group][[position]], int(is_real))
         group = int(self._groups[number])
         (start, stop), size = schedule.share(group, worker), schedule.sizes[group]
         line = self._lines[group][start : max(stop, start + 1)]  # with no image, it still needs a filler
@@ -48,7 +48,7 @@ class Epoch:
         real = min(size, stop - start - done)
         draws = line[done : done + real] if real else line[-size:]
         # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
-        return Step(group, np.resize(draws, min(size, schedule.rows[group] - done)), real)
+        return EpochStep(group, np.resize(draws, min(size, schedule.rows[group] - done)), real)
 
 
 def epoch_key(seed: int, series: int, epoch: int) -> str:

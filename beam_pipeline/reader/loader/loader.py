@@ -15,8 +15,8 @@ from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
 from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
 from beam_pipeline.reader.loader.reading import Batch
-from beam_pipeline.reader.loader.source import Source
-from beam_pipeline.reader.request import Keywords, Request
+from beam_pipeline.reader.loader.source import BatchSource
+from beam_pipeline.reader.request import BatchRequest, Keywords
 
 # Of a dataset's shuffled loaders with no epoch given, the latest for each split, number of workers and worker.
 Latest = dict[tuple[str, int, int], Passes]
@@ -39,19 +39,21 @@ class Loader:
         if options.balance and given.class_weight == "balanced":
             raise UsageError("balance=True and class_weight='balanced' each even the classes out. Give only one.")
         quotas = read_quotas(files, manifest, groups) if options.balance else None
-        self._request = request = Request(manifest, given, groups, counts_of(groups, quotas))
+        self._request = request = BatchRequest(manifest, given, groups, counts_of(groups, quotas))
         if request.start_step:
             request.check_epoch_is_known()
-        self._source = Source(files, request, quotas, self._assembler(files, options), options.processes)
+        self._source = BatchSource(files, request, quotas, self._assembler(files, options), options.processes)
         with files.noticing_pruning(manifest.version):
             files.provide_shards(groups.all_shards)
 
-        key, is_fixed = (request.split, request.schedule.num_workers, request.worker), not request.is_free
+        key, is_fixed = (request.split, request.schedule.num_workers, request.worker), not request.reshuffles_each_pass
         series = 0
-        if request.is_free and key in latest:  # among several workers, one may have made a loader just to look at it
+        if (
+            request.reshuffles_each_pass and key in latest
+        ):  # among several workers, one may have made a loader just to look at it
             series = latest[key].series + max(latest[key].count, request.schedule.num_workers == 1)
         self._passes = Passes(self._cells(), Position(request.epoch or 0, 0, series), is_fixed, request.epochs)
-        if request.is_free:
+        if request.reshuffles_each_pass:
             latest[key] = self._passes
         self._reached: Position | None = None  # by the latest pass
         self._order = {  # all else that the steps of an epoch follow from

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.errors import BeamPipelineError
-from beam_pipeline.reader.loader.assembling import Assembler, Task
+from beam_pipeline.reader.loader.assembling import Assembler, BatchTask
 from beam_pipeline.reader.loader.slots import PATH_BYTES
 
 
@@ -58,7 +58,7 @@ def _receive(parent: int, pipe: Connection, inbox: queue.SimpleQueue[bytes]) -> 
         os._exit(0)
 
 
-def _reply(assembler: Assembler, task: Task, memory: mmap.mmap, offset: int, room: int) -> Any:
+def _reply(assembler: Assembler, task: BatchTask, memory: mmap.mmap, offset: int, room: int) -> Any:
     """The batch. For an `image` that is in the slot it has None if that is an array, and else its pickle's length."""
 
     def in_slot(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -20,7 +20,7 @@ import cloudpickle
 
 from beam_pipeline.errors import BeamPipelineError, UsageError
 from beam_pipeline.process import interpreter_environment
-from beam_pipeline.reader.loader.assembling import Assembler, Task
+from beam_pipeline.reader.loader.assembling import Assembler, BatchTask
 from beam_pipeline.reader.loader.process_main import serve
 from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.loader.slots import PATH_BYTES, Slots
@@ -39,7 +39,7 @@ _ONE_CORE_AND_NO_GPU = {
 
 
 def in_processes(
-    assembler: Assembler, tasks: Iterable[Task], count: int, slot_bytes: int, after_fork: Callable[[], None] | None
+    assembler: Assembler, tasks: Iterable[BatchTask], count: int, slot_bytes: int, after_fork: Callable[[], None] | None
 ) -> Generator[Batch, None, None]:
     """The tasks' batches, in order. The processes end as the iterator does, or as it is closed.
 
@@ -74,7 +74,7 @@ class _Process:
     def __init__(self, assembler: Assembler, slot_bytes: int, after_fork: Callable[[], None] | None) -> None:
         self._assembler, self._parent = assembler, os.getpid()
         self._slots = Slots(SLOTS, slot_bytes)
-        self._submitted: collections.deque[tuple[Task, int]] = collections.deque()
+        self._submitted: collections.deque[tuple[BatchTask, int]] = collections.deque()
         self._pipe, theirs = Pipe()
         with theirs:
             try:
@@ -88,7 +88,7 @@ class _Process:
         with contextlib.suppress(OSError):  # it has died, as `result` will say
             self._pipe.send_bytes(message)
 
-    def submit(self, task: Task) -> None:
+    def submit(self, task: BatchTask) -> None:
         self._submitted.append((task, self._slots.free.pop()))
         self.send(pickle.dumps((*self._submitted[-1], self._slots.slot_bytes)))
 

@@ -18,7 +18,7 @@ from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader import trainers
 from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
-from beam_pipeline.reader.loader.device import Sender
+from beam_pipeline.reader.loader.device import DeviceCopier
 from beam_pipeline.reader.loader.loader import Latest, Loader, Options
 from beam_pipeline.reader.loader.passes import CELLS, Position
 from beam_pipeline.reader.loader.reading import Batch
@@ -108,7 +108,7 @@ class TorchLoader(Loader, IterableDataset):
         self._check_ranks()
         if (worker := get_worker_info()) is None:
             return super().__iter__()
-        if self._sender.device.type != "cpu":
+        if self._copier.device.type != "cpu":
             raise UsageError("A DataLoader's workers cannot use a GPU. Use the loader by itself, or leave device= out.")
         self._passes_as_copy += 1
         token = stable_hash(f"{worker.seed - worker.id}/{worker.num_workers}/{self._passes_as_copy}")
@@ -159,8 +159,8 @@ class TorchLoader(Loader, IterableDataset):
 
     def _assembler(self, files: Files, options: Options) -> Assembler:
         assembler = Assembler.of(files, self._request, TorchAugmenter)
-        self._sender = Sender(assembler, options.device, options.decode_on_device, self._request.mask)
-        if self._sender.takes_stored_pixels:
+        self._copier = DeviceCopier(assembler, options.device, options.decode_on_device, self._request.mask)
+        if self._copier.takes_stored_pixels:
             return dataclasses.replace(assembler, normalize=False, leaves_jpegs=options.decode_on_device)
         return dataclasses.replace(assembler, channels_first=True)
 
@@ -171,4 +171,4 @@ class TorchLoader(Loader, IterableDataset):
         return self._source.batches(start, after_fork=functools.partial(torch.set_num_threads, 1))
 
     def _converted(self, batch: Batch) -> Batch:
-        return self._sender.sent(batch)
+        return self._copier.sent(batch)

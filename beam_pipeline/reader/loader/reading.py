@@ -16,19 +16,19 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.imaging.decoding import stored
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.stored import Pixels
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, missing, read_parts
 from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.moving import SpatialTargets
-from beam_pipeline.settings import Shape
 from beam_pipeline.targets.batch_keys import Fixed, MultiHot, Scalar, Vector
 from beam_pipeline.text import quoted
 
 Batch = dict[str, Any]
 
 
-class Encoded(NamedTuple):
+class EncodedImage(NamedTuple):
     """A record's image."""
 
     data: bytes
@@ -46,13 +46,13 @@ class RecordReader:
     dataset: Overview
     keys: BatchKeys
 
-    def read(self, places: Sequence[Place]) -> tuple[Batch, list[Encoded]]:
+    def read(self, places: Sequence[Place]) -> tuple[Batch, list[EncodedImage]]:
         """The keys of a batch that do not depend on its pixels, and its images. `size` is the stored one."""
         framed, columns = self._records(places), self._columns(len(places))
         examples = (self._example(framed[place], place) for place in places)
         return columns, [self._row(example, row, places[row][0], columns) for row, example in enumerate(examples)]
 
-    def decoded(self, image: Encoded) -> Pixels:
+    def decoded(self, image: EncodedImage) -> Pixels:
         try:
             return stored.decode(image.data, image.format, image.size, self.dataset.mean, self.dataset.std)
         except BadImage as error:
@@ -64,7 +64,7 @@ class RecordReader:
         targets = {key.name: _empty_column(key, rows) for key in self.keys.fixed}
         return {**targets, "size": np.empty((rows, 2), np.int32), "path": [""] * rows}
 
-    def _row(self, example: Example, row: int, shard: str, columns: Batch) -> Encoded:
+    def _row(self, example: Example, row: int, shard: str, columns: Batch) -> EncodedImage:
         """Fills in that row of the columns, and returns its image."""
         columns["path"][row] = path = example.value(records.FILENAME).decode()
         for key in self.keys.fixed:
@@ -72,7 +72,7 @@ class RecordReader:
                 _fill(key, columns[key.name], row, values)
         columns["size"][row] = size = example.value(records.HEIGHT), example.value(records.WIDTH)
         data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
-        return Encoded(data, format_name, size, path, shard, spatial.read(self.keys, example, size))
+        return EncodedImage(data, format_name, size, path, shard, spatial.read(self.keys, example, size))
 
     def _records(self, places: Sequence[Place]) -> dict[Place, bytes]:
         """Opens each shard once, and reads it forwards."""

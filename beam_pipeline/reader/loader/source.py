@@ -13,14 +13,14 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.reader import darkening
 from beam_pipeline.reader.arguments import whole_number
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader.assembling import Assembler, Task
-from beam_pipeline.reader.loader.balance import Quotas
+from beam_pipeline.reader.loader.assembling import Assembler, BatchTask
+from beam_pipeline.reader.loader.balance import ClassQuotas
 from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
 from beam_pipeline.reader.loader.index import Index
 from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.processes import SLOTS, in_processes
 from beam_pipeline.reader.loader.reading import Batch
-from beam_pipeline.reader.request import Request
+from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.text import some
 
 _MOST_BY_DEFAULT = 32
@@ -28,12 +28,12 @@ _PIXELS_TO_REPAY_A_PROCESS = 16_000_000  # about 0.1 s of decoding
 _RECORD_AS_PIXELS = 10_000  # reading and parsing one takes as long as decoding these
 
 
-class Source:
+class BatchSource:
     def __init__(
         self,
         files: Files,
-        request: Request,
-        quotas: Sequence[Quotas] | None,
+        request: BatchRequest,
+        quotas: Sequence[ClassQuotas] | None,
         assembler: Assembler,
         processes: int | None,
     ) -> None:
@@ -74,7 +74,7 @@ class Source:
             raise UsageError(f"{darkening.MESSAGE} It did that to {some(list(self._darkened))}.")
         return batch
 
-    def _tasks(self, start: Position, numbers: range) -> Iterator[Task]:
+    def _tasks(self, start: Position, numbers: range) -> Iterator[BatchTask]:
         request, planned = self._request, None
         for number in numbers:
             later, step = divmod(number, request.steps)
@@ -84,7 +84,9 @@ class Source:
             group, draws, real = epoch.step(step, request.worker)
             repeats, positions = np.divmod(draws, self._indexes[group].count)
             shape = request.groups.shapes[group] if request.groups.shapes else None
-            yield Task(shape, self._indexes[group].places(positions), repeats.tolist(), real, key, self._unwatched > 0)
+            yield BatchTask(
+                shape, self._indexes[group].places(positions), repeats.tolist(), real, key, self._unwatched > 0
+            )
 
     @property
     def _batch_bytes(self) -> int:

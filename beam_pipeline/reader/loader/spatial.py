@@ -11,11 +11,11 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.format.example import Example
 from beam_pipeline.imaging.decoding import formats
 from beam_pipeline.imaging.decoding.stored import central_slices
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.annotated import too_many_boxes
 from beam_pipeline.reader.augment_rules import TARGETS_RULE
 from beam_pipeline.reader.keys import WINDOW, BatchKeys
 from beam_pipeline.reader.moving import Arrays, Mover, SpatialTargets
-from beam_pipeline.settings import Shape
 from beam_pipeline.targets.batch_keys import NO_OBJECT
 
 _NUMPY = Arrays(

@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.geometry import central_window
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader import darkening
 from beam_pipeline.reader.augment_rules import AugmentCall, shape_rule
 from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.moving import Mover, SpatialTargets
 from beam_pipeline.reader.tfdata import spatial
-from beam_pipeline.settings import Shape
 
 
 def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
@@ -64,7 +64,7 @@ def watched(batches: tf.data.Dataset) -> tf.data.Dataset:
     return batches.scan((darkening.WATCHED_IMAGES, 0), counted)
 
 
-class Augmenter:
+class GraphAugmenter:
     """Traces `augment` once, and holds it to the shape that the batch needs."""
 
     def __init__(

@@ -9,16 +9,16 @@ import tensorflow as tf
 from beam_pipeline.errors import UsageError
 from beam_pipeline.reader.augment_rules import AugmentCall
 from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.request import Request
+from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.reader.schedule import MOST_EPOCHS
-from beam_pipeline.reader.tfdata.augmenting import Augmenter, centre, centred_targets
+from beam_pipeline.reader.tfdata.augmenting import GraphAugmenter, centre, centred_targets
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
 from beam_pipeline.reader.tfdata.shards import ShardReader
 from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
 
 
-def batches(files: Files, request: Request, device: str | None) -> tf.data.Dataset:
+def batches(files: Files, request: BatchRequest, device: str | None) -> tf.data.Dataset:
     manifest, groups, schedule = request.manifest, request.groups, request.schedule
     if schedule.num_workers > 1 or request.start_step:
         request.check_epoch_is_known()
@@ -61,7 +61,7 @@ def batches(files: Files, request: Request, device: str | None) -> tf.data.Datas
     return dataset
 
 
-def _change(request: Request) -> Change | None:
+def _change(request: BatchRequest) -> Change | None:
     manifest, keys, size = request.manifest, request.keys, request.output_size
     if request.augment is None:
         return (lambda image, own, _: (centre(image, size), centred_targets(keys, own, image, size))) if size else None
@@ -69,10 +69,10 @@ def _change(request: Request) -> Change | None:
     own_size, *others = {manifest.only_size(bucket) for bucket in buckets}
     is_ragged = request.groups.shapes is None
     call = AugmentCall(request.augment, keys)
-    return Augmenter(call, len(manifest.mean), None if others else own_size, size, is_ragged)
+    return GraphAugmenter(call, len(manifest.mean), None if others else own_size, size, is_ragged)
 
 
-def _finisher(request: Request) -> Callable[[dict[str, Any]], Any]:
+def _finisher(request: BatchRequest) -> Callable[[dict[str, Any]], Any]:
     def finish(batch: dict[str, Any]) -> Any:
         if request.weights_by_label:
             batch["weight"] *= tf.gather(request.weights_by_label, batch["label"] + 1)
@@ -81,8 +81,8 @@ def _finisher(request: Request) -> Callable[[dict[str, Any]], Any]:
     return finish
 
 
-def _epoch_numbers(request: Request) -> tf.data.Dataset:
-    if request.is_free:
+def _epoch_numbers(request: BatchRequest) -> tf.data.Dataset:
+    if request.reshuffles_each_pass:
         numbers = tf.data.Dataset.random(secrets.randbits(30), rerandomize_each_iteration=True)
         return numbers.take(request.epochs).map(lambda number: number % MOST_EPOCHS)
     first = request.epoch or 0

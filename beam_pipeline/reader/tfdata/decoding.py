@@ -15,14 +15,14 @@ from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.tfdata import spatial
 from beam_pipeline.reader.tfdata.augmenting import darkening_points, image_seeds, watched
 from beam_pipeline.reader.tfdata.parsing import parse
-from beam_pipeline.reader.tfdata.streams import Step
+from beam_pipeline.reader.tfdata.streams import StepRecords
 
 T = TypeVar("T")
 # From a float32 image, its targets and its seed, to the image and targets for the batch.
 Change = Callable[[tf.Tensor, SpatialTargets, tf.Tensor], tuple[tf.Tensor, SpatialTargets]]
 
 
-class _Image(NamedTuple):
+class _StoredImage(NamedTuple):
     """One record's image, or each of a batch's."""
 
     data: tf.Tensor
@@ -62,12 +62,12 @@ class Decoder:
         """
 
         @tf.function(autograph=False)
-        def decode(step: Step, epoch: tf.Tensor) -> Any:
+        def decode(step: StepRecords, epoch: tf.Tensor) -> Any:
             batch, points = self._batch(step, epoch)
             return (finish(batch), points[: step.real]) if self.watches else finish(batch)
 
         @tf.autograph.experimental.do_not_convert
-        def attempts(step: Step, epoch: tf.Tensor) -> tf.data.Dataset:
+        def attempts(step: StepRecords, epoch: tf.Tensor) -> tf.data.Dataset:
             attempt = tf.autograph.experimental.do_not_convert(lambda same: decode(same, epoch))
             first = tf.data.Dataset.from_tensors(step).map(attempt).ignore_errors()
             return first.concatenate(self._failing_by_name(step).map(attempt)).take(1)
@@ -78,7 +78,7 @@ class Decoder:
         batches = steps.interleave(attempts, cycle_length=parallel, num_parallel_calls=parallel)
         return watched(batches) if self.watches else batches
 
-    def _batch(self, step: Step, epoch: tf.Tensor) -> tuple[dict[str, Any], tf.Tensor]:
+    def _batch(self, step: StepRecords, epoch: tf.Tensor) -> tuple[dict[str, Any], tf.Tensor]:
         """Also gives each row's points of darkening.py."""
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
         rows = tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32))
@@ -87,7 +87,9 @@ class Decoder:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             columns = tf.nest.map_structure(lambda column: tf.gather(column, rows % tf.size(encoded)), columns)
         targets = {name: columns.pop(name) for name in self.keys.moving_names}
-        stored = _Image(columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), targets)
+        stored = _StoredImage(
+            columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), targets
+        )
         decoded = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
         image, size, targets, points = decoded
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
@@ -96,19 +98,19 @@ class Decoder:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch, points
 
-    def _failing_by_name(self, step: Step) -> tf.data.Dataset:
+    def _failing_by_name(self, step: StepRecords) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
         columns = parse(step.records, self.keys)
 
         def decoded(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return row, self._stored(columns["data"][row], columns["size"][row])
 
-        def check(rows: tf.Tensor) -> Step:
+        def check(rows: tf.Tensor) -> StepRecords:
             bad = tf.reduce_sum(tf.cast(tf.equal(rows, tf.range(tf.size(rows, tf.int64))), tf.int32))
             path, shard = (tf.strings.reduce_join(each[bad : bad + 1]) for each in (columns["path"], step.shards))
             words = ["The image", path, "in the shard", shard, UNDECODABLE]
             with tf.control_dependencies([tf.Assert(tf.equal(bad, tf.size(step.records)), words)]):
-                return Step(*map(tf.identity, step))
+                return StepRecords(*map(tf.identity, step))
 
         count = tf.size(step.records, tf.int64)
         rows = tf.data.Dataset.range(count).map(decoded).ignore_errors().map(lambda row, _: row)
@@ -118,11 +120,11 @@ class Decoder:
     def _dtype(self) -> tf.DType:
         return tf.float32 if self.normalize else tf.uint8
 
-    def _padded(self, stored: _Image, shapes: Sequence[tuple[int, int]], group: tf.Tensor) -> _Decoded:
+    def _padded(self, stored: _StoredImage, shapes: Sequence[tuple[int, int]], group: tf.Tensor) -> _Decoded:
         channels = self.manifest.settings.channels
         height, width = tf.unstack(tf.gather(tf.constant(shapes), group))
 
-        def one(image: _Image) -> _Decoded:
+        def one(image: _StoredImage) -> _Decoded:
             rows, size, targets, points = self._rows(image)
             if self.manifest.settings.pads:
                 rows = tf.pad(rows, [[0, height - size[0]], [0, (width - size[1]) * channels]])
@@ -132,8 +134,8 @@ class Decoder:
         static = [_only(self.batch_sizes or ()), *(_only(shapes) or (None, None)), channels]
         return each._replace(pixels=tf.ensure_shape(tf.reshape(each.pixels, [-1, height, width, channels]), static))
 
-    def _ragged(self, stored: _Image) -> _Decoded:
-        def one(image: _Image) -> _Decoded:
+    def _ragged(self, stored: _StoredImage) -> _Decoded:
+        def one(image: _StoredImage) -> _Decoded:
             rows, size, targets, points = self._rows(image)
             return _Decoded(tf.reshape(rows, [-1]), size, spatial.flat(self.keys, targets, None), points)
 
@@ -143,7 +145,7 @@ class Decoder:
         lengths = [heights, tf.repeat(widths, heights)]
         return each._replace(pixels=tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False))
 
-    def _rows(self, image: _Image) -> _Decoded:
+    def _rows(self, image: _StoredImage) -> _Decoded:
         """One image as [h, w x C], the layout in which padding and normalizing are fast."""
         settings, size, targets = (
             self.manifest.settings,
@@ -174,7 +176,9 @@ class Decoder:
         return tf.reshape(values, [size[0], size[1] * settings.channels])
 
 
-def _mapped(one: Callable[[_Image], _Decoded], stored: _Image, keys: BatchKeys, pixels_signature: Any) -> _Decoded:
+def _mapped(
+    one: Callable[[_StoredImage], _Decoded], stored: _StoredImage, keys: BatchKeys, pixels_signature: Any
+) -> _Decoded:
     signature = _Decoded(pixels_signature, tf.int32, spatial.flat_signature(keys), tf.int32)
     return _Decoded(*tf.map_fn(one, stored, fn_output_signature=signature, parallel_iterations=1))
 

@@ -10,10 +10,10 @@ import tensorflow as tf
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging.graph import graph_repair, pixels
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.arguments import checked_size
 from beam_pipeline.reader.tfdata.augmenting import centre
 from beam_pipeline.reader.tfdata.decoding import real_pixels
-from beam_pipeline.settings import Shape
 from beam_pipeline.text import counted
 
 
@@ -37,7 +37,7 @@ class Inputs:
         """Before any lossy encoding."""
         return self.of_stored(*self._rendered(graph_repair.repair(data, self.manifest.settings).data))[0]
 
-    def through_shard(self, repaired: graph_repair.Repaired) -> tuple[tf.Tensor, tf.Tensor]:
+    def through_shard(self, repaired: graph_repair.RepairedBytes) -> tuple[tf.Tensor, tf.Tensor]:
         """After the JPEG encoding that a build would store it in, if any. Also gives the unpadded size."""
         settings, (image, bucket) = self.manifest.settings, self._rendered(repaired.data)
 
@@ -149,7 +149,7 @@ def _traced_model(model: Any, inputs: Inputs, mask: bool) -> Any:
 def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
     settings, buckets = inputs.manifest.settings, inputs.manifest.buckets
 
-    def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[graph_repair.Repaired, tf.Tensor]:
+    def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[graph_repair.RepairedBytes, tf.Tensor]:
         file = graph_repair.repair(item[0], settings, "The image at position " + tf.as_string(item[1]))
         if None not in inputs.sides:
             return file, tf.constant(0, tf.int64)
@@ -158,13 +158,13 @@ def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         """The model runs once for each bucket among the images, so no answer depends on the others in its request."""
         count = tf.size(image)
-        signature = graph_repair.Repaired(tf.string, tf.bool), tf.int64
+        signature = graph_repair.RepairedBytes(tf.string, tf.bool), tf.int64
         files, groups = tf.map_fn(repaired, (image, tf.range(count)), fn_output_signature=signature)
         present = tf.unique(groups).y
 
         def add_group(turn: tf.Tensor, answers: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
             rows = tf.where(tf.equal(groups, present[turn]))
-            own = graph_repair.Repaired(*(tf.gather_nd(column, rows) for column in files))
+            own = graph_repair.RepairedBytes(*(tf.gather_nd(column, rows) for column in files))
             found = model(*tf.map_fn(inputs.through_shard, own, fn_output_signature=(model.inputs[0].dtype, tf.int32)))
             return turn + 1, {name: tf.tensor_scatter_nd_update(answers[name], rows, found[name]) for name in answers}
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from beam_pipeline.format import names
 from beam_pipeline.reader.files import DAMAGED, Files, pruned_message
-from beam_pipeline.reader.tfdata.shares import Share
+from beam_pipeline.reader.tfdata.shares import ShardShare
 
 _READ_BUFFER = 64 << 10
 
@@ -15,7 +15,7 @@ class ShardReader:
         self._own, self._current = (f"{files.root}/{name}" for name in (names.version(version), names.MANIFEST))
 
     def read(
-        self, share: Share, path: tf.Tensor, start: tf.Tensor, count: tf.Tensor, take: tf.Tensor
+        self, share: ShardShare, path: tf.Tensor, start: tf.Tensor, count: tf.Tensor, take: tf.Tensor
     ) -> tf.data.Dataset:
         """The worker's records of one shard, each with the shard's path, in one pass over the file.
 

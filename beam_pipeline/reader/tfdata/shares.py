@@ -12,7 +12,7 @@ import tensorflow as tf
 _POOL_BYTES = 128_000_000  # a full shard of the default size
 
 
-class Share(NamedTuple):
+class ShardShare(NamedTuple):
     """Vectors with an entry for each shard in the line, and `skipped`."""
 
     shards: tf.Tensor  # positions in the arguments of `share_of`
@@ -26,7 +26,7 @@ class Share(NamedTuple):
         return ~tf.scatter_nd(self.skipped[first:last, None] - start, tf.fill([last - first], True), [count])
 
 
-def share_of(counts: tf.Tensor, sizes: tf.Tensor, stretch: tf.Tensor, seed: tf.Tensor) -> Share:
+def share_of(counts: tf.Tensor, sizes: tf.Tensor, stretch: tf.Tensor, seed: tf.Tensor) -> ShardShare:
     """`counts` and `sizes` have each shard's records and bytes. `stretch` is a start and a greater stop."""
     shards = _permutation(tf.size(counts, tf.int64), seed)
     counts, pools = tf.gather(counts, shards), tf.cumsum(tf.gather(sizes, shards), exclusive=True) // _POOL_BYTES
@@ -44,7 +44,7 @@ def share_of(counts: tf.Tensor, sizes: tf.Tensor, stretch: tf.Tensor, seed: tf.T
     (low, _, before), (_, high, after) = pool_at(stretch[0]), pool_at(stretch[1] - 1)
     skipped = tf.unique(tf.concat([before, after], 0)).y  # both ends may be in one pool
     others = tf.searchsorted(skipped, ends, out_type=tf.int64) - tf.searchsorted(skipped, starts, out_type=tf.int64)
-    return Share(shards, starts, (counts - others) * tf.cast((starts >= low) & (ends <= high), tf.int64), skipped)
+    return ShardShare(shards, starts, (counts - others) * tf.cast((starts >= low) & (ends <= high), tf.int64), skipped)
 
 
 def _permutation(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

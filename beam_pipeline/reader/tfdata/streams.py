@@ -22,7 +22,7 @@ _MOST_LANES = 32
 _GCS_BUFFERS_MIB = 1024
 
 
-class Step(NamedTuple):
+class StepRecords(NamedTuple):
     records: tf.Tensor  # serialized Examples
     shards: tf.Tensor  # the path of each one's shard
     real: tf.Tensor  # how many are not filler
@@ -73,7 +73,7 @@ class Streams:
 
         def leftover(group: tf.Tensor, position: tf.Tensor, real: tf.Tensor) -> tf.data.Dataset:
             record = self._records(group, tf.stack([position, position + 1]), seeds).batch(1)
-            return record.map(lambda records, shards: Step(records, shards, real, _ints(1), group))
+            return record.map(lambda records, shards: StepRecords(records, shards, real, _ints(1), group))
 
         mixed = _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
         if not (leftovers := self._schedule.leftovers(self._worker)):
@@ -99,7 +99,7 @@ class Streams:
             return tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices((reals, rows)), repeated)
 
         batches = records.batch(size).enumerate().flat_map(with_filler).take(steps)
-        return batches.map(lambda counts, batch: Step(batch[0], batch[1], counts[0], counts[1], batch[2]))
+        return batches.map(lambda counts, batch: StepRecords(batch[0], batch[1], counts[0], counts[1], batch[2]))
 
     def _records(self, group: tf.Tensor, stretch: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
         own = tf.where(tf.equal(self._group_of, group))[:, 0]

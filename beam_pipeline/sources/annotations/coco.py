@@ -15,7 +15,7 @@ import msgspec
 
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.samples import ListingHashes, Source
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.objects import Drawing, distinct_names, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey
 from beam_pipeline.sources.inputs.locations import is_outside
@@ -33,7 +33,7 @@ class _Category(msgspec.Struct):
     name: str | int
 
 
-class _Image(msgspec.Struct, gc=False):
+class _ImageEntry(msgspec.Struct, gc=False):
     id: _Id
     file_name: str | None = None
     coco_url: str | None = None  # LVIS has only this
@@ -89,7 +89,7 @@ class Coco(AnnotationSource):
         contents, split = self._contents(), self._split
         gives = self._gives(contents)
         has_boxes, gathered = "boxes" in gives, self._gather(contents, gives)
-        images = list(self._decoded(contents.images, "images", _Image))
+        images = list(self._decoded(contents.images, "images", _ImageEntry))
         del contents  # and with it the file's bytes
         names: dict[str, str] = {}
         for at, image in enumerate(images):

@@ -10,7 +10,7 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format.reasons import NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import Header, LeftOut, RawLabels, Sample, Source
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation, checked_boxes
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
@@ -69,13 +69,13 @@ def _targets(annotation: Annotation, source: AnnotationSource, image: Header) ->
 
 def with_folder_split(sample: Sample) -> Sample:
     """As in images/val/1.jpg, val2017/1.jpg or masks/val/1.png. Any other split of the image counts more."""
-    given, folders = sample.raw or RawLabels(), sample.path.split("/")[:-1]
-    if mask := given.targets.segmentation:
+    raw, folders = sample.raw or RawLabels(), sample.path.split("/")[:-1]
+    if mask := raw.targets.segmentation:
         folders += os.fsdecode(mask.path).split("/")[-2:-1]
     found = (_SPLIT_FOLDER.fullmatch(folder.lower()) for folder in folders)
     if not sample.header or len(splits := {SPLIT_SPELLINGS[match[1]] for match in found if match}) != 1:
         return sample
-    return sample._replace(raw=given._replace(table_split=given.table_split or splits.pop()))
+    return sample._replace(raw=raw._replace(table_split=raw.table_split or splits.pop()))
 
 
 def without_image(annotation: Annotation, source: AnnotationSource) -> Sample:

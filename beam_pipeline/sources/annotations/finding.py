@@ -4,7 +4,7 @@ from beam_pipeline.errors import BuildError, UsageError
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format.samples import suffix
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation
 from beam_pipeline.sources.annotations.source import AnnotationSource

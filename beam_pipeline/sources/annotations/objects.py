@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from beam_pipeline.format.samples import Header
-from beam_pipeline.settings import Shape
+from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets.boxes import Boxes
 from beam_pipeline.text import quoted
 

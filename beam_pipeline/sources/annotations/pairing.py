@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.samples import Sample, suffix
-from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
 from beam_pipeline.sources.inputs.locations import is_outside
 from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations

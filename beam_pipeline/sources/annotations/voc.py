@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from beam_pipeline.format.samples import Header, Source, suffix
-from beam_pipeline.settings import SPLIT_SPELLINGS, split_order
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS, split_order
 from beam_pipeline.sources.annotations.objects import BadAnnotation, Drawing, class_name, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
 from beam_pipeline.sources.annotations.texts import Overlaps, listed_images, number_in, small_file
@@ -48,7 +48,7 @@ class Voc(AnnotationSource):
         if self.location.name.lower() == "annotations" and (beside := self.location.parent / "ImageSets").is_folder():
             files = [file._replace(path=f"../ImageSets/{file.path}") for file in files_in(beside)]
         overlaps, annotations, unlisted = Overlaps(), [], []
-        by_root = {root: _Lines(self._splits(lists, overlaps)) for root, lists in self._lists(files).items()}
+        by_root = {root: _ImageSetLines(self._splits(lists, overlaps)) for root, lists in self._lists(files).items()}
         if not xml_files and not (by_root and self.has_masks):
             raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
         # A folder that has them all, whatever its name, says nothing of where their images are.
@@ -98,7 +98,7 @@ class Voc(AnnotationSource):
         return splits
 
 
-class _Lines:
+class _ImageSetLines:
     """Those of one ImageSets, with their splits. A line is usually a stem, but may be a path."""
 
     def __init__(self, splits: dict[str, str]) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from beam_pipeline.settings import SPLIT_SPELLINGS, split_order
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS, split_order
 from beam_pipeline.sources.annotations.objects import BadAnnotation, distinct_names
 from beam_pipeline.text import printable, quoted
 

@@ -10,7 +10,7 @@ from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.text import quoted
 

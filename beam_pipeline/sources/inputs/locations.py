@@ -10,8 +10,8 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder, Stamp
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
-from beam_pipeline.label_options import PATH_OPTIONS
-from beam_pipeline.settings import check_options
+from beam_pipeline.options.resolving import check_options
+from beam_pipeline.options.settings import PATH_OPTIONS
 
 THE_INPUT = "."  # the stored name of the input itself
 

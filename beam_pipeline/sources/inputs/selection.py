@@ -6,7 +6,7 @@ import unicodedata
 from typing import TYPE_CHECKING, NamedTuple
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.labels.captions import is_caption
 
 if TYPE_CHECKING:

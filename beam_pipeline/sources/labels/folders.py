@@ -15,7 +15,7 @@ from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import RawLabels, Sample
 from beam_pipeline.format.upgrade import has_old_rules
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.companions import without_lone_masks
 from beam_pipeline.sources.inputs.selection import Selection
@@ -39,17 +39,17 @@ from beam_pipeline.targets import Targets
 from beam_pipeline.text import counted, quoted, some, stored_name, valid_utf8
 
 TABLE, PATTERN, FOLDER = "table", "pattern", "folder"  # where a class comes from
-_NOTHING = RawLabels()
+_NO_LABELS = RawLabels()
 _PATTERN_SECONDS = 1.0  # for one path. A sound pattern takes a millionth of that
 _FromFolder = tuple[str | None, str | None, str | None]  # a folder's split and label, and the reason if it is left out
 
 
 def label_source(sample: Sample, settings: Settings) -> str | None:
     if settings.lists_images:
-        given, has_column = sample.raw or _NOTHING, "label" in settings.roles
-        if given.tables and has_column:
+        raw, has_column = sample.raw or _NO_LABELS, "label" in settings.roles
+        if raw.tables and has_column:
             return TABLE
-        if (has_column or not (given.tables or given.annotations)) and settings.unlisted != "folder":
+        if (has_column or not (raw.tables or raw.annotations)) and settings.unlisted != "folder":
             return None
     return PATTERN if settings.label_pattern else None if settings.label == "none" else FOLDER
 
@@ -68,15 +68,15 @@ class FolderCounts(Tally):
         for sample in samples:
             if not sample.is_image:
                 continue
-            given, source = sample.raw or _NOTHING, label_source(sample, settings)
+            raw, source = sample.raw or _NO_LABELS, label_source(sample, settings)
             parts = outline(sample.path.rpartition("/")[0])
-            table_split = None if parts and exact_split(parts[0]) else given.table_split
-            if split := given.split or table_split:
+            table_split = None if parts and exact_split(parts[0]) else raw.table_split
+            if split := raw.split or table_split:
                 self.given_splits.add(split)
             if source == PATTERN and not _in_path(sample.path, settings):
                 self.without_match[None] += 1
                 self.examples.add(None, sample.path)
-            if source == FOLDER or not given.split:
+            if source == FOLDER or not raw.split:
                 parts = parts[:1] if table_split and source != FOLDER else parts
                 self.images[parts] += 1
                 self.labelled[parts] += source == FOLDER
@@ -120,31 +120,31 @@ class Layout:
     def _labelled(
         self, sample: Sample, read: Callable[[str, bool], _FromFolder], class_of: Callable[[str], str | None]
     ) -> Sample:
-        settings, given, source = self.settings, sample.raw or _NOTHING, label_source(sample, self.settings)
+        settings, raw, source = self.settings, sample.raw or _NO_LABELS, label_source(sample, self.settings)
         split, label, omission = None, None, None
-        if source == FOLDER or not given.split:
+        if source == FOLDER or not raw.split:
             split, label, omission = read(sample.path.rpartition("/")[0], source == FOLDER)
-        if given.table_split and not exact_split(sample.path.partition("/")[0]):  # val.csv may list train_images/
+        if raw.table_split and not exact_split(sample.path.partition("/")[0]):  # val.csv may list train_images/
             split = None
         if source == TABLE and not omission:
-            label = class_of(given.targets.label or "")
+            label = class_of(raw.targets.label or "")
         elif source == PATTERN and not omission and not sample.is_folder:
             label = class_of(_in_path(sample.path, settings))
             omission = "loose_image" if not label and settings.loose_images == "ignore" else None
         if sample.raw:
             sample = sample._replace(raw=None)
         if not omission:
-            sample = self._in_split(sample, given.split or split or given.table_split or "train")
+            sample = self._in_split(sample, raw.split or split or raw.table_split or "train")
         elif not sample.is_folder:
             remembered = sample.split if sample.split in settings.generated_splits else None
             sample, label = sample.leave_out(IGNORED, omission).with_split(remembered), None
-        is_unlisted = settings.lists_images and not (given.tables or given.annotations)
-        tags = tuple(map(sys.intern, given.targets.tags))  # so that a packed block holds each name once
+        is_unlisted = settings.lists_images and not (raw.tables or raw.annotations)
+        tags = tuple(map(sys.intern, raw.targets.tags))  # so that a packed block holds each name once
         if self.tag_spellings:
             tags = tuple(sorted(self.tag_spellings.get(tag, tag) for tag in tags))
-        if given is _NOTHING:
+        if raw is _NO_LABELS:
             return sample.with_targets(Targets(label, unlisted=is_unlisted))
-        return sample.with_targets(given.targets._replace(label=label, tags=tags, unlisted=is_unlisted))
+        return sample.with_targets(raw.targets._replace(label=label, tags=tags, unlisted=is_unlisted))
 
     def _read(self, folder: str, gives_class: bool) -> _FromFolder:
         kind = self.reading.folders.kind

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, ends_as_a_mask
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample, suffix
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.labels.split_folders import SplitFolders, exact_split, split_name
 from beam_pipeline.sources.names import words_in
 from beam_pipeline.tally import Smallest, Tally

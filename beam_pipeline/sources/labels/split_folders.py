@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.names import words_in
 from beam_pipeline.text import quoted, some
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.settings import SPLIT_SPELLINGS
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.names import plain_label, words_in
 from beam_pipeline.sources.tables import tags
 from beam_pipeline.sources.tables.grid import Cell

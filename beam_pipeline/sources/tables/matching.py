@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import LeftOut, RawLabels, Sample, Source
-from beam_pipeline.settings import Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, pattern_like
 from beam_pipeline.sources.labels.not_classes import in_folder_of_masks
 from beam_pipeline.sources.labels.split_folders import split_of
@@ -28,7 +28,7 @@ def with_rows(
 
     `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
-    files, named, given, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, RawLabels](), []
+    files, named, raw, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, RawLabels](), []
     elsewhere: list[tuple[Row, Sample]] = []
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
@@ -47,9 +47,9 @@ def with_rows(
         if chosen[0].reason != "excluded":
             _check(row, chosen, earlier, tables)
         if earlier:
-            given[path] = given[path]._replace(tables=given[path].tables | row.raw.tables)
+            raw[path] = raw[path]._replace(tables=raw[path].tables | row.raw.tables)
         else:
-            named[path], given[path] = row, row.raw
+            named[path], raw[path] = row, row.raw
     for row, sample in elsewhere:
         if sample.is_image and sample.path not in named and split_of(sample.path) != "test":
             raise tables[row.table].refusal(
@@ -57,7 +57,7 @@ def with_rows(
                 f"{quoted(row.name)} fits only {quoted(sample.path)}, in another split's folder. If its own image is "
                 "gone, delete the row. If it means that one, give the path, or the table a name without a split",
             )
-    return [_with_row(sample, given.get(sample.path), settings) for sample in samples] + unmatched
+    return [_with_row(sample, raw.get(sample.path), settings) for sample in samples] + unmatched
 
 
 def _is_mask(sample: Sample) -> bool:
@@ -159,9 +159,9 @@ def _compared(first: RawLabels, second: RawLabels) -> Iterator[tuple[str, object
     yield "split", first.table_split, second.table_split
 
 
-def _with_row(sample: Sample, given: RawLabels | None, settings: Settings) -> Sample:
-    if given:
-        return sample._replace(raw=given)
+def _with_row(sample: Sample, raw: RawLabels | None, settings: Settings) -> Sample:
+    if raw:
+        return sample._replace(raw=raw)
     return sample if settings.is_annotated else as_unlisted(sample, settings)  # an annotation may yet name it
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.settings import SPLIT_SPELLINGS, Settings
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.inputs.companions import is_named_as_a_mask
 from beam_pipeline.sources.inputs.locations import is_outside
 from beam_pipeline.sources.labels.not_classes import in_folder_of_masks

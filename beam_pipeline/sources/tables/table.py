@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.samples import RawLabels, suffix
-from beam_pipeline.settings import SPLIT_NAME, SPLIT_SPELLINGS, Settings
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.options.split_names import SPLIT_NAME, SPLIT_SPELLINGS
 from beam_pipeline.sources.names import comparable, plain_label, splits_in
 from beam_pipeline.sources.tables import tags, workbook
 from beam_pipeline.sources.tables.delimited import open_delimited

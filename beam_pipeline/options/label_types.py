@@ -1,34 +1,38 @@
-"""Checking the options that choose files and say where their labels are. Each check returns the stored form."""
+"""The types of the options that choose files and say where their labels are."""
 
 import csv
-import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.options.declaration import ValueType, flag
+from beam_pipeline.targets import TABLE_KINDS
 
 Columns = tuple[tuple[str, tuple[str, ...]], ...]  # each role, with the names of its columns
 
-ROLES = ("path", "label", "tags", "values", "text", "split", "group")
-PATH_OPTIONS = ("table", "annotations", "masks")  # a relative path that is stored is below the input
-_SEVERAL_COLUMNS = ("tags", "values")
+ROLES = ("path", *(kind.name for kind in TABLE_KINDS), "split", "group")
+_SEVERAL_COLUMNS = [kind.name for kind in TABLE_KINDS if kind.cells in ("names", "numbers")]
 
 
-def _texts(flag: str, value: Any) -> list[str]:
+def paths(metavar: str) -> ValueType:
+    return ValueType(_paths, metavar, list, unset="none", is_repeatable=True)
+
+
+def _texts(name: str, value: Any) -> tuple[str, ...] | None:
     """One or several. An empty one is dropped, so that `--exclude ""` clears a stored list."""
     items = list(value) if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | os.PathLike) for item in items):
-        raise UsageError(f"{flag} takes a string or a list of strings; found {value!r}.")
-    return list(filter(None, map(os.fspath, items)))
+        raise UsageError(f"{flag(name)} takes a string or a list of strings; found {value!r}.")
+    return tuple(filter(None, map(os.fspath, items))) or None
 
 
-def _paths(flag: str, value: Any) -> tuple[str, ...] | None:
-    return tuple(dict.fromkeys(_texts(flag, value))) or None
+def _paths(name: str, value: Any) -> tuple[str, ...] | None:
+    return tuple(dict.fromkeys(_texts(name, value) or ())) or None
 
 
-def _label_pattern(value: Any) -> str | None:
+def _label_pattern(name: str, value: Any) -> str | None:
     rule = r"--label-pattern takes a regular expression with the class in parentheses, such as '([^/]+)_\d+\.jpg$'"
     if not isinstance(text := value.pattern if isinstance(value, re.Pattern) else value, str):
         raise UsageError(f"{rule}; found {value!r}.")
@@ -43,7 +47,7 @@ def _label_pattern(value: Any) -> str | None:
     return text or None
 
 
-def _columns(value: Any) -> Columns | None:
+def _columns(name: str, value: Any) -> Columns | None:
     """A role without a name stays, since it clears a stored one."""
     rule = f"--column takes ROLE=NAME, such as label=species. The roles are {', '.join(ROLES)}"
     given: Iterable[Any] = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str) else value
@@ -57,7 +61,7 @@ def _columns(value: Any) -> Columns | None:
     for role, names in found.items():
         if len(names) > 1 and role not in _SEVERAL_COLUMNS:
             raise UsageError(f"--column {role} takes one column; found {names!r}.")
-        if len({name.casefold() for name in names}) < len(names):
+        if len(set(map(str.casefold, names))) < len(names):
             raise UsageError(f"--column {role} names a column twice: {names!r}.")
     return tuple((role, tuple(found[role])) for role in ROLES if role in found) or None
 
@@ -74,16 +78,12 @@ def merged_columns(stored: Columns | None, given: Columns | None) -> Columns | N
     return tuple((role, names) for role, names in roles.items() if names) or None
 
 
-def naming_noun(settings: Mapping[str, Any]) -> str:
-    """What names the images of a dataset with these options, in words."""
-    nouns = zip(PATH_OPTIONS, ("row", "annotation", "mask"), strict=True)
-    return " or ".join(noun for option, noun in nouns if settings.get(option))
-
-
-CHECKS: dict[str, Callable[[Any], Any]] = {
-    "include": lambda value: tuple(_texts("--include", value)) or None,
-    "exclude": lambda value: tuple(_texts("--exclude", value)) or None,
-    "label_pattern": _label_pattern,
-    **{name: functools.partial(_paths, f"--{name}") for name in PATH_OPTIONS},
-    "column": _columns,
-}
+GLOBS = ValueType(_texts, "GLOB", list, unset="none", is_repeatable=True)
+LABEL_PATTERN = ValueType(_label_pattern, "REGEX", spell=repr, unset="none")
+COLUMNS = ValueType(
+    _columns,
+    "ROLE=NAME[,NAME...]",
+    lambda it: {role: list(names) for role, names in it},
+    unset="none",
+    is_repeatable=True,
+)
