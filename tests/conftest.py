@@ -13,8 +13,9 @@ pytest.register_assert_rewrite("kit", "annotated")
 
 import annotated  # noqa: E402
 import kit  # noqa: E402
+from in_memory import build  # noqa: E402
 
-from beam_pipeline import build  # noqa: E402
+import beam_pipeline  # noqa: E402
 from beam_pipeline.cli.demo import draw_demo  # noqa: E402
 
 collect_ignore = ["frameworks"]  # they have an environment of their own: see frameworks/run.sh
@@ -54,3 +55,16 @@ def marked(tmp_path_factory):
 def small(small_original, tmp_path):
     """A private copy of a small built dataset and its input."""
     return kit.Built(small_original / "images", small_original / "dataset").copied_to(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def small_original_on_beam(small_original, tmp_path_factory):
+    built = kit.Built(small_original / "images", tmp_path_factory.mktemp("on-beam") / "dataset")
+    beam_pipeline.build(built.input, built.output, **kit.SMALL_OPTIONS)
+    return built
+
+
+@pytest.fixture
+def small_on_beam(small_original_on_beam, tmp_path):
+    """As `small`, with an exported TF Transform graph."""
+    return small_original_on_beam.copied_to(tmp_path)

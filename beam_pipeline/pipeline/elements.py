@@ -35,11 +35,11 @@ class Samples(Block[Sample]):
         plain = {name: _bare(column) for name, column in columns.items()}
         plain["placement"] = [placement["split"], placement["bucket"], _bare(placement["geometry"])]
         plain["raw"] = [part and tuple(part._replace(targets=tuple(part.targets))) for part in raw]
-        return [plain]
+        return [plain[name] for name in PARTS]  # a block may be small, so without the names
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Iterator[Sample]:
-        (columns,) = plain
+        columns = dict(zip(PARTS, plain, strict=True))
         split, bucket, geometry = columns.pop("placement")
         columns["placement"] = zip(split, bucket, _named(geometry, Geometry), strict=True)
         parts = {name: _named(columns[name], kind) for name, kind in PARTS.items()}

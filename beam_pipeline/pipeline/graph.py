@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from beam_pipeline.pipeline.elements import Labelled, OldShards, Placed
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.pipeline.stages.analyze_pixels import Analysis, AnalyzePixels
 from beam_pipeline.pipeline.stages.assign_labels import AssignLabels
 from beam_pipeline.pipeline.stages.assign_shards import AssignShards

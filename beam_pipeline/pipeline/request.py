@@ -16,7 +16,7 @@ from beam_pipeline.format import upgrade, versions
 from beam_pipeline.options.resolving import resolve
 from beam_pipeline.options.settings import PATH_OPTIONS, Settings
 from beam_pipeline.options.value_types import checked_switch
-from beam_pipeline.pipeline.flow.sizes import BlockSizes
+from beam_pipeline.pipeline.sizes import BlockSizes
 from beam_pipeline.sources.annotations.finding import find_sources
 from beam_pipeline.sources.annotations.source import AnnotationSource
 from beam_pipeline.sources.inputs.locations import Address, with_stored_paths

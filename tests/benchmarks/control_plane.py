@@ -7,7 +7,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 
 import synthetic
 
@@ -15,10 +15,10 @@ from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline.elements import Listed
-from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
 from beam_pipeline.pipeline.flow.steps import Sender
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import BlockSizes, Partitions
 from beam_pipeline.pipeline.stages.read_headers import _by_path
 from beam_pipeline.pipeline.writing.manifests import make_manifest
 from beam_pipeline.planning.changes import PREVIOUS, compare

@@ -54,7 +54,7 @@ def test_the_sampler_takes_the_loaders_keywords(data, split, keywords):
 
 
 def test_every_kind_of_dataset_gives_the_loaders_batches(grey):
-    for folder in (grey, *(ROOT / f"tests/{name}/dataset" for name in ("format1", "format2_labels"))):
+    for folder in (grey, *(ROOT / f"tests/fixtures/{name}/dataset" for name in ("format1", "format2_labels"))):
         assert_the_loaders_batches(open_dataset(folder), "train", batch_size=8)
 
 
@@ -73,7 +73,7 @@ def test_it_is_a_sequence_of_unpadded_images_that_finds_a_path(data, grey):
         examples[len(stored)]
     with pytest.raises(UsageError, match=r"'val' has no image 'nowhere\.jpg'"):
         examples.index("nowhere.jpg")
-    odd = open_dataset(ROOT / "tests/format1/names").examples()
+    odd = open_dataset(ROOT / "tests/fixtures/format1/names").examples()
     assert all(odd[odd.index(item["path"])]["path"] == item["path"] for item in odd)
 
 

@@ -63,7 +63,7 @@ def test_tensors_equal_the_numpy_batches(data, grey, route, keywords):
 
 
 def test_every_target_is_a_tensor_or_a_list_of_text():
-    data = open_dataset(Path(__file__).parents[1] / "format2_labels/dataset")
+    data = open_dataset(Path(__file__).parents[1] / "fixtures/format2_labels/dataset")
     for batch, expected in zip(data.loader("val", framework="torch"), data.loader("val"), strict=True):
         assert batch["text"] == expected["text"]
         for key in ("label", "tags", "values"):

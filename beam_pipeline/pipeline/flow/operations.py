@@ -14,8 +14,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from beam_pipeline.pipeline.flow.blocks import Block
 from beam_pipeline.pipeline.flow.engine import Engine, Many, One
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.flow.steps import Mapper, Passer, Receiver, Sender, Step, Tallier, Totaller
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.tally import Tally
 
 P = ParamSpec("P")

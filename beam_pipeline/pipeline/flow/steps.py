@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from beam_pipeline.pipeline.flow.blocks import Block, PackedBlock, is_packable, kind_of, unpacked
-from beam_pipeline.pipeline.flow.sizes import Partitions
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.tally import Tally
 
 _PACKED_BYTES = 40  # about, for a sample

@@ -3,8 +3,8 @@
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Labelled, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.input_counts import InputCounts, RunContext
 from beam_pipeline.sources.annotations.source import AnnotationSources

@@ -7,9 +7,9 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, OldShards, Placed, ShardEntries, ShardNotes, ShardTask
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import shards
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import grouped

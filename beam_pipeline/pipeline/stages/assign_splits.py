@@ -6,7 +6,7 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, NewAndRest
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import splits
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.splits import Cell, CellCounts, Quotas, SplitCounts

@@ -7,8 +7,8 @@ from beam_pipeline.imaging.decoding.inspection import read_whole
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled, NewAndRest
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import BlockSizes, Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import BlockSizes, Partitions
 from beam_pipeline.planning.duplicates import Fingerprints, settle, shared_fingerprints
 
 

@@ -13,8 +13,8 @@ from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Annotations, Inspected, SamplesAndAnnotations, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.sources.annotations.combining import annotated, with_folder_split, without_image
 from beam_pipeline.sources.annotations.pairing import ImageFolders, pair
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSources, Surveyed

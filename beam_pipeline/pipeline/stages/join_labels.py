@@ -9,8 +9,8 @@ from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Rows, SamplesAndRows, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.sources.labels.captions import image_stem, with_captions
 from beam_pipeline.sources.names import bare_stem, name_hash
 from beam_pipeline.sources.tables import checks

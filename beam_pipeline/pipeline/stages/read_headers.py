@@ -12,8 +12,8 @@ from beam_pipeline.imaging.decoding.inspection import read_headers, read_whole
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Listed
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning.changes import compare, needs_opening
 from beam_pipeline.sources.inputs.companions import family, with_companions
 from beam_pipeline.sources.inputs.selection import Selection

@@ -8,8 +8,8 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Placed, ShardEntries
 from beam_pipeline.pipeline.flow import Many, One, stage
-from beam_pipeline.pipeline.flow.sizes import Partitions
 from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import changes
 from beam_pipeline.planning.duplicates import Copy, copies, group_members
 from beam_pipeline.planning.summary import Summary

@@ -1,0 +1,133 @@
+"""Images of more than 8 bits a channel, with and without --value-range."""
+
+import struct
+import zlib
+
+import kit
+import numpy as np
+import oddities
+import pillow_heif
+import pytest
+from in_memory import build
+
+from beam_pipeline import BuildError, UsageError
+from beam_pipeline.imaging.decoding.formats import BadImage
+from beam_pipeline.imaging.decoding.repair import repair
+from beam_pipeline.options.settings import Settings
+
+COLOUR = np.random.default_rng(0).integers(0, 4096, (20, 30, 3)).astype(np.uint16)
+COLOUR[0, :2] = [[0] * 3, [4095] * 3]
+GREY, OPAQUE = COLOUR[..., :1], np.full((20, 30, 1), 65535, np.uint16)
+
+
+def tiff(values, order="<", compressed=False, planes=False, white_is_zero=False):
+    """Pillow writes no deep colour, and no planes."""
+    height, width, channels = values.shape
+    stored = values.astype(values.dtype.newbyteorder(order))
+    strips = [stored[..., band].tobytes() for band in range(channels)] if planes else [stored.tobytes()]
+    strips = list(map(zlib.compress, strips)) if compressed else strips
+    tags = {
+        256: [width],
+        257: [height],
+        258: [8 * values.itemsize] * channels,
+        259: [8 if compressed else 1],
+        262: [2 if channels == 3 else int(not white_is_zero)],
+        273: [8 + sum(map(len, strips[:number])) for number in range(len(strips))],
+        277: [channels],
+        278: [height],
+        279: list(map(len, strips)),
+        284: [1 + planes],
+        339: [1 + "uif".index(values.dtype.kind)] * channels,
+    }
+    body, entries = b"".join(strips), b""
+    for tag, numbers in tags.items():
+        packed = struct.pack(f"{order}{len(numbers)}H", *numbers)
+        place = packed.ljust(4, b"\0") if len(packed) <= 4 else struct.pack(f"{order}I", 8 + len(body))
+        body, entries = body + packed, entries + struct.pack(f"{order}HHI", tag, 3, len(numbers)) + place
+    start = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, 8 + len(body))
+    return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+UNSIGNED = {
+    "grey.png": (oddities.deep_png(GREY), GREY),
+    "grey_alpha.png": (oddities.deep_png(np.dstack([GREY, OPAQUE])), GREY),
+    "colour.png": (oddities.deep_png(COLOUR), COLOUR),
+    "colour_alpha.png": (oddities.deep_png(np.dstack([COLOUR, OPAQUE])), COLOUR),
+    "grey.pgm": (oddities.netpbm(5, GREY, 65535), GREY),
+    "colour.ppm": (oddities.netpbm(6, COLOUR, 65535), COLOUR),
+    "white_is_zero.tif": (tiff(4095 - GREY, white_is_zero=True), GREY),
+}
+OTHERS = {}
+for order, ending in (("<", "little"), (">", "big")):
+    UNSIGNED[f"planes-{ending}.tif"] = (tiff(COLOUR, order, planes=True), COLOUR)
+    for compressed in (False, True):
+        for kind, values in (("grey", GREY), ("colour", COLOUR)):
+            UNSIGNED[f"{kind}-{ending}-{compressed}.tif"] = (tiff(values, order, compressed), values)
+        for kind in ("int16", "int32", "float32"):
+            OTHERS[f"{kind}-{ending}-{compressed}.tif"] = (tiff(GREY.astype(kind), order, compressed), GREY)
+
+
+def repaired(data, value_range=None):
+    found = repair(data, Settings(value_range=value_range))
+    return np.frombuffer(found.data[64:], np.uint8).reshape(20, 30, 3), found.levels
+
+
+@pytest.mark.parametrize("name", UNSIGNED | OTHERS)
+def test_the_value_range_becomes_0_to_255(name):
+    data, values = (UNSIGNED | OTHERS)[name]
+    pixels, levels = repaired(data, (-105, 4200))
+    assert np.abs(pixels - (values + 105.0) * 255 / 4305).max() <= 0.501
+    assert levels == pytest.approx((0, 4095, 4095 / 4305))
+    assert np.abs(repaired(data, (1000, 3095))[0] - np.clip((values - 1000.0) * 255 / 2095, 0, 255)).max() <= 0.501
+
+
+@pytest.mark.parametrize("name", sorted(UNSIGNED.keys() - {"white_is_zero.tif"}))
+def test_without_it_the_formats_range_is_taken(name):
+    pixels, levels = repaired(UNSIGNED[name][0])
+    assert np.abs(pixels - UNSIGNED[name][1] / 257).max() < 1
+    assert levels == pytest.approx((0, 4095, 1 / 16), abs=0.004)
+
+
+def test_heic_counts_in_its_own_bits(tmp_path):
+    grey = np.full((20, 30, 3), 256 << 6, np.uint16)
+    pillow_heif.from_bytes("RGB;16", (30, 20), grey.tobytes()).save(tmp_path / "ten.heic", quality=-1)
+    data = (tmp_path / "ten.heic").read_bytes()
+    assert (repaired(data)[0].mean(), repaired(data, (0, 512))[0].mean()) == pytest.approx((64, 128), abs=2)
+
+
+def test_what_cannot_be_read_in_full_is_refused():
+    data = tiff(COLOUR, compressed=True, planes=True)
+    assert np.abs(repaired(data)[0] - COLOUR / 257).max() < 1
+    with pytest.raises(BadImage, match="compressed planes"):
+        repaired(data, (0, 4095))
+
+
+def test_dark_scans_get_a_warning_whose_advice_works(tmp_path, capsys):
+    built = kit.Built(kit.make_classes(tmp_path / "in", {"photo": 2}), tmp_path / "out")
+    for name in ("grey.png", "colour.png"):
+        kit.put(built.input, f"scan/{name}", UNSIGNED[name][0])
+    _, printed, _ = kit.cli(capsys, "build", built.input, built.output, "--shapes=48x48")
+    assert "2 of 2 images deeper than 8 bits" in printed and "--value-range 0:4095" in printed
+    photos = {path: image for path, image in built.images(normalize=False).items() if path.startswith("photo")}
+
+    with pytest.raises(UsageError, match="--value-range is 0:4095, but was auto"):
+        build(built.input, built.output, value_range=(0, 4095))
+    _, printed, _ = kit.cli(capsys, "build", built.input, built.output, "--value-range", "0:4095", "--rebuild")
+    assert "--value-range" not in printed
+    kit.put(built.input, "scan/later.tif", OTHERS["float32-big-True.tif"][0])
+    build(built.input, built.output)
+    images, data = built.images(normalize=False), built.open()
+    assert all(np.array_equal(images[path], image) for path, image in photos.items())
+    for path, values in (("grey.png", GREY), ("colour.png", COLOUR), ("later.tif", GREY)):
+        assert np.abs(images[f"scan/{path}"] - values / 4095 * 255).max() <= 0.501
+    served = data.preprocess(UNSIGNED["colour.png"][0]) * data.std + data.mean
+    np.testing.assert_allclose(served, images["scan/colour.png"], atol=1e-3)
+
+
+def test_values_with_no_agreed_brightness_point_to_the_option(tmp_path, capsys):
+    built = kit.Built(tmp_path / "in", tmp_path / "out")
+    kit.put(built.input, "hounsfield.tif", tiff(GREY.astype(np.int16) - 1000))
+    with pytest.raises(BuildError, match=r"from -1000 to 3095 .* give --value-range"):
+        build(built.input, built.output)
+    assert kit.cli(capsys, "build", built.input, built.output, "--value-range", "-1000:3095")[0] == 0
+    assert np.abs(built.images(normalize=False)["hounsfield.tif"] - GREY / 4095 * 255).max() <= 0.501

@@ -1,0 +1,68 @@
+"""What only the Beam engine does: the types of the graph's edges, and TF Transform's analysis."""
+
+import functools
+
+import apache_beam as beam
+import kit
+import pytest
+
+from beam_pipeline import BuildDataset
+from beam_pipeline.build import make_request
+from beam_pipeline.format.samples import Stored
+from beam_pipeline.pipeline import flow
+from beam_pipeline.pipeline.analysis.on_beam import AnalyzeWithTransform
+from beam_pipeline.pipeline.elements import Finished
+from beam_pipeline.pipeline.flow.on_beam import OnBeam
+from beam_pipeline.pipeline.local.direct import direct_pipeline
+from beam_pipeline.pipeline.run import Run
+from beam_pipeline.pipeline.stages.analyze_pixels import AnalyzePixels
+from beam_pipeline.pipeline.stages.assign_labels import AssignLabels
+from beam_pipeline.pipeline.stages.list_files import ListFiles
+from beam_pipeline.planning.dataset import DatasetPlan
+
+GRAPHS = []
+
+
+def test_every_edge_between_stages_has_the_type_that_the_docs_give(small):
+    pipeline, edges = beam.Pipeline("FnApiRunner"), {}
+    _ = pipeline | BuildDataset(small.input, small.output)
+
+    class Visitor(beam.pipeline.PipelineVisitor):
+        def leave_composite_transform(self, node):
+            if node.full_label.rpartition("/")[0] == "BuildDataset/Build":
+                edges[node.full_label.rpartition("/")[2]] = {output.element_type for output in node.outputs.values()}
+
+    pipeline.visit(Visitor())
+    assert all(isinstance(kind, type) for kinds in edges.values() for kind in kinds), edges
+    drawn = (kit.ROOT / "docs/development.md").read_text()
+    assert len(edges) == 13
+    for stage, kinds in edges.items():
+        (line,) = (line for line in drawn.splitlines() if line.startswith(f"| `{stage}`"))
+        assert all(f"`{kind.__name__}`" in line.split("|")[3] for kind in kinds), (line, kinds)
+
+
+def test_beam_refuses_stages_in_the_wrong_order(small):
+    run = OnBeam(beam.Pipeline("FnApiRunner")).just("Run", Run(make_request(small.input, small.output, {}), ""))
+    with pytest.raises(beam.typehints.TypeCheckError, match="Inspected"):
+        _ = run | ListFiles() | AssignLabels(run)
+
+
+def keep(graph) -> int:
+    GRAPHS.append(graph)
+    return 0
+
+
+def test_the_analysis_adds_sums_that_would_overflow_and_divides_a_flat_channel_by_1(tmp_path):
+    """In train, two channels are half 200 and half 100. Their squares add up to more than 2**63."""
+    pixels, request = 10**14, make_request(tmp_path / "in", tmp_path / "out", {}, locked=True)
+    sums = Stored(tuple(pixels * mean for mean in (150, 150, 7, 25_000, 25_000, 49)))
+    train = kit.sample("", (10**7, 10**7), split="train", bucket=0, stored=sums)
+    blocks = [Finished([train])] * 5 + [Finished([train.with_split("val")._replace(stored=Stored((0,) * 6))])]
+    analysis = functools.partial(AnalyzeWithTransform, settings=request.settings, temp_dir=str(tmp_path / "temp"))
+    with direct_pipeline() as pipeline:
+        engine = OnBeam(pipeline)
+        samples = flow.Many(engine, pipeline | beam.Create(blocks, reshuffle=False))
+        run, dataset = engine.just("Run", Run(request, "")), engine.just("Plan", DatasetPlan([], [(48, 48)]))
+        _ = samples | AnalyzePixels(run, dataset, analysis) | flow.Map(keep)
+    assert (graph := GRAPHS.pop()).constants == ([150, 150, 7], [50, 50, 1])
+    assert {name for name, _ in request.output.walk("transforms/")} == graph.digests.keys()

@@ -1,0 +1,137 @@
+"""The manual's examples run, and its lists are complete."""
+
+import inspect
+import re
+import runpy
+import shutil
+import sys
+
+import keras
+import kit
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from beam_pipeline.cli import arguments
+from beam_pipeline.format.reasons import REASONS, REPAIRS
+from beam_pipeline.options.declaration import flag
+from beam_pipeline.options.settings import OPTIONS
+from beam_pipeline.reader import ImageDataset, open_dataset
+
+RECIPES = re.compile(r"\n## Recipes\n.*?(?=\n## )", re.DOTALL)
+
+
+def page(name):
+    return (kit.ROOT / name).read_text()
+
+
+def examples_in(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/training.md", "docs/serving.md", "docs/building.md"])
+def test_python_examples_run(name, small_on_beam, tmp_path, monkeypatch):
+    small = small_on_beam
+    monkeypatch.chdir(tmp_path)
+    if name != "docs/building.md":  # which builds it
+        shutil.copytree(small.output, "out")
+    names = {
+        "data": small.open(),
+        "tf": tf,
+        "device": "/cpu:0",
+        "encoded_bytes": (small.input / "cat/001.jpg").read_bytes(),
+    }
+    examples = [text for text in examples_in(re.sub(RECIPES, "", page(name))) if "torch" not in text]  # see frameworks/
+    for example in examples:
+        exec(example, names)
+    assert examples and {"batch", "image", "result"} & names.keys()
+
+
+def test_the_tf_transform_example_gives_the_padded_image_of_training(small_on_beam, tmp_path, monkeypatch):
+    small = small_on_beam
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(small.output, "out")
+    names = {"encoded_bytes": kit.encoded(kit.picture(20, 30), "JPEG")}
+    exec(examples_in(page("docs/serving.md"))[-1], names)
+    assert tuple(names["image"].shape[:2]) in small.open().buckets
+    np.testing.assert_allclose(names["image"], small.open().preprocess(names["encoded_bytes"], pad=True), atol=1e-5)
+
+
+def test_the_training_script_learns_the_demo_and_the_recipes_go_on_from_its_trunk(demo, tmp_path, monkeypatch):
+    """One test, since the script's model stands in for a pretrained one, which would be a download."""
+    keras.utils.set_random_seed(0)
+    monkeypatch.setattr(sys, "argv", ["train.py", str(demo.output)])
+    model = runpy.run_path(str(kit.ROOT / "docs/train.py"))["model"]
+    assert model.history.history["val_accuracy"][-1] > 0.8
+
+    monkeypatch.chdir(tmp_path)
+    data, backbone = demo.open(), keras.Model(model.inputs[0], model.layers[-2].output)
+    names, before = {"data": data, "backbone": backbone}, backbone.get_weights()[0]
+    fine_tuning, predicting, serving, by_pixels = examples_in(RECIPES.search(page("docs/training.md"))[0])
+    exec(fine_tuning, names)
+    assert names["model"].history.history["val_accuracy"][-1] > 0.8 and (backbone.get_weights()[0] != before).any()
+
+    exec(predicting, names)
+    predictions = names["predictions"]
+    assert predictions.keys() == {path for path, row in demo.rows.items() if row["split"] == "val"}
+    assert np.mean([path.startswith(name) for path, name in predictions.items()]) > 0.8
+
+    names["encoded_bytes"] = (demo.input / min(predictions)).read_bytes()
+    exec(serving, names)
+    assert data.classes[np.argmax(names["scores"])] == predictions[min(predictions)]
+    served = names["served"].serve([(demo.input / path).read_bytes() for path in predictions])["output"]
+    assert [data.classes[label] for label in np.argmax(served, 1)] == list(predictions.values())
+
+    exec(by_pixels, names)
+    assert_every_image_weighs_the_same(names["model"], data, names["pixels"], names["mean_batch"])
+
+
+def assert_every_image_weighs_the_same(model, data, pixels, mean_batch):
+    sizes = set()
+    for image, label in data.batches("train", batch_pixels=pixels, as_supervised=True):
+        scores = model(image)
+        each = keras.losses.sparse_categorical_crossentropy(label, scores)
+        assert float(model.compute_loss(image, label, scores)) == pytest.approx(np.sum(each) / mean_batch, rel=1e-4)
+        sizes.add(len(label))
+    assert len(sizes) > 1
+
+
+def test_every_public_name_is_documented(small):
+    flags = {name for parser in arguments._parsers()[1].values() for name in parser.flags()}
+    flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc", "--no-captions"}
+    members = ImageDataset.export, ImageDataset.preprocess
+    of_batches = inspect.signature(ImageDataset.batches).parameters
+    expected = {
+        "docs/building.md": flags,
+        "docs/inputs.md": {*REASONS, *REPAIRS},
+        "docs/training.md": {*of_batches, *inspect.signature(open_dataset).parameters} - {"self"},
+        "docs/loader.md": {*inspect.signature(ImageDataset.loader).parameters} - {*of_batches},
+        "docs/serving.md": {name for member in members for name in inspect.signature(member).parameters} - {"self"},
+        "docs/format.md": {*small.manifest, *small.rows["cat/001.jpg"], *small.records["cat/001.jpg"]},
+    }
+    for name, words in expected.items():
+        assert not words - names_as_code(name), name
+
+
+def names_as_code(name):
+    """A word such as `label` or `size` is on any page by chance, so only those in backticks count, outside examples."""
+    prose = re.sub(r"```.*?```", "", page(name), flags=re.DOTALL)
+    return {word for span in re.findall(r"`([^`]+)`", prose) for word in re.findall(r"[-\w/]+", span)}
+
+
+def test_every_option_has_a_row_with_its_real_default():
+    rows = [line.split(" | ") for line in page("docs/building.md").splitlines() if line.startswith("| `--")]
+    for option in OPTIONS.values():
+        (stated,) = (row[1].strip("`") for row in rows if re.search(rf"`{flag(option.name)}[ `]", row[0]))
+        assert option.default is None or stated == option.spell(option.default), option.name
+
+
+def test_every_link_between_pages_leads_to_a_heading():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for path in (kit.ROOT / "README.md", *kit.ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", path.read_text()):
+            target = path.parent / file if file else path
+            assert target.exists() and (not anchor or anchor in anchors(target)), (path.name, file, anchor)
