@@ -64,18 +64,16 @@ print(cell.outputs[-1]["data"]["text/plain"])
     assert len(built.records) == 4
 
 
-def test_the_transform_in_a_pipeline_keeps_keras(tmp_path):
+def test_the_transform_in_a_global_pipeline_keeps_keras_and_lets_the_interpreter_exit(tmp_path):
     code = """
 import apache_beam as beam, tensorflow as tf
 from beam_pipeline import BuildDataset
 
-def main():  # TF Transform crashes the interpreter's exit if a pipeline is a global
-    pipeline = beam.Pipeline("FnApiRunner")
+with beam.Pipeline("FnApiRunner") as pipeline:
     before = state()
-    pipeline | BuildDataset(sys.argv[1], sys.argv[2])
+    version = pipeline | BuildDataset(sys.argv[1], sys.argv[2])
     assert "tensorflow_transform" in sys.modules and state() == before, (state(), before)
-
-main()
 assert tf.keras.version().startswith("3.")
 """
     run(code, kit.make_classes(tmp_path / "images", {"a": 1}), tmp_path / "out")
+    assert (tmp_path / "out/manifest.json").exists()

@@ -6,7 +6,6 @@ import time
 
 import kit
 import pytest
-import servers
 
 from beam_pipeline import machine
 from beam_pipeline.build import make_request
@@ -14,16 +13,13 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.imaging.decoding.inspection import read_headers
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.pipeline.flow.blocks import unpacked
-from beam_pipeline.pipeline.local import workers
-from beam_pipeline.pipeline.local.head_start import HeadStart
-from beam_pipeline.pipeline.local.workers import PoolSizes, pool_sizes
+from beam_pipeline.pipeline.local.workers import pool_sizes
 from beam_pipeline.pipeline.writing import threads
-from beam_pipeline.progress import Progress, Work
+from beam_pipeline.progress import Work
 from beam_pipeline.sources.inputs import listing
 
 GB = 1 << 30
-COMMAND, NOTEBOOK = PoolSizes(1, 1), PoolSizes(0, 0)  # nothing is loaded yet, or everything is
+COMMAND, NOTEBOOK = True, False  # whether TensorFlow is still to be loaded
 
 
 def images(count, kilobytes):
@@ -34,7 +30,7 @@ def images(count, kilobytes):
     ("work", "cores", "memory", "least", "size"),
     [
         (images(500, 60), 64, 256, NOTEBOOK, (0, 0)),
-        (images(500, 60), 64, 256, COMMAND, (1, 1)),
+        (images(500, 60), 64, 256, COMMAND, (0, 1)),
         (images(35_000, 60), 1, 24, COMMAND, (0, 0)),
         (images(35_000, 60), 2, 24, COMMAND, (2, 1)),
         (images(35_000, 60), 2, 24, NOTEBOOK, (2, 0)),
@@ -96,17 +92,6 @@ def test_the_memory_decides_how_many_photos_are_decoded_at_once(tmp_path, monkey
     request = make_request(tmp_path / "in", tmp_path / "out", {}, workers=16)
     threads.as_one_of(processes, list, threads.in_order(decode, [photo] * 4 * at_once, request))
     assert max(counts) == at_once
-
-
-def test_the_head_start_lists_and_reads_headers_without_the_graph(tmp_path):
-    request = make_request(kit.make_classes(tmp_path / "in", {"cat": 5, "dog": 3}), tmp_path / "out", {}, workers=2)
-    with workers.working(request, Progress(), str(tmp_path), True) as local:
-        local.metadata.grow(1)
-        ahead = HeadStart(local, is_first=True)
-        servers.wait_for(lambda: not ahead._thread.is_alive())
-        visits = [found for found in ahead.take(listing.start(request.input)) if isinstance(found, listing.Visit)]
-        samples = [sample for visit in visits for block in ahead.take(visit) for sample in unpacked(block)]
-    assert len(samples) == 8 and all(sample.size in kit.SIZES for sample in samples)
 
 
 @pytest.mark.parametrize("is_slow", [False, True])

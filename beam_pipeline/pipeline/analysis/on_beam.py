@@ -26,6 +26,8 @@ def AnalyzeWithTransform(
     sums: Many[PixelSums], run: One[Run], dataset: One[DatasetPlan], settings: Settings, temp_dir: str
 ) -> One[ExportedGraph]:
     """Only on Beam. `temp_dir` must be a folder that TensorFlow can open from every worker."""
+    # Arrow batches, not dicts. For those, TF Transform puts a coder into the pipeline that holds protobuf's repeated
+    # fields. A pipeline that is a global frees them after protobuf's module has gone, which crashes the exit.
     schema = tft.DatasetMetadata.from_feature_spec(preprocessing.input_spec(settings)).schema
     columns = tfxio.TFExampleBeamRecord("inmem", schema=schema, telemetry_descriptors=["beam_pipeline"])
     rows = sums | "AsRows" >> flow.Map(_row, dataset, settings, columns.ArrowSchema())

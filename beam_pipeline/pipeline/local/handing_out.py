@@ -52,9 +52,6 @@ class HandedOut(Step):
         self._waiting_items = self._all_items = 0
 
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:
-        if (results := self._workers.done_ahead(element)) is not None:
-            yield from results
-            return
         self._bound = self._bound or BoundStep(self._step, sides)
         self._waiting.append(element)
         if self._step.gathers:

@@ -12,7 +12,7 @@ from beam_pipeline.progress import Progress
 
 
 def run_graph(request: Request, listener: Progress, is_first: bool) -> None:
-    """`is_first` if there is no previous version. Work that can do without an import is started before it."""
+    """`is_first` if there is no previous version. The first shard writer starts before Beam loads here."""
     beam_args, clients = request.beam_args, request.clients if request.label_stores else None
     request = dataclasses.replace(request, beam_args=(), clients=clients)  # a worker that unpickles them loads Beam
     with (
@@ -23,14 +23,12 @@ def run_graph(request: Request, listener: Progress, is_first: bool) -> None:
             process.hide(unused_libraries(request, runs_transform=is_first and not workers.writers))
         with process.interrupt_deferred():
             from beam_pipeline.pipeline.graph import Build
-            from beam_pipeline.pipeline.local import head_start, side_analysis
+            from beam_pipeline.pipeline.local import side_analysis
             from beam_pipeline.pipeline.stages.analyze_pixels import Analysis
 
         analysis: Analysis | None = None
         if is_first and workers.writers:
             analysis = side_analysis.begin(workers, temp_dir)
-        if workers.metadata:
-            workers.done_ahead = head_start.HeadStart(workers, is_first).take
         with process.interrupt_deferred():
             from beam_pipeline.pipeline.local.direct import HandingOut, direct_pipeline
 

@@ -50,8 +50,8 @@ class PoolSizes(NamedTuple):
     writers: int
 
 
-def pool_sizes(work: Work, request: Request, memory: int, least: PoolSizes) -> PoolSizes:
-    """One process of a kind would do no more than the main one can, so there is none unless `least` asks for it."""
+def pool_sizes(work: Work, request: Request, memory: int, wants_a_writer: bool) -> PoolSizes:
+    """One process of a kind would do no more than the main one can, so a pool has none, or several."""
     cores, sizes = request.cores, request.sizes
     python = work.images * _PYTHON_SECONDS
     seconds = python + work.images * _PIXEL_SECONDS + work.bytes * _PIXEL_SECONDS_PER_BYTE
@@ -66,8 +66,8 @@ def pool_sizes(work: Work, request: Request, memory: int, least: PoolSizes) -> P
         return count if count > 1 else min(count, least)
 
     return PoolSizes(
-        allowed(metadata, least.metadata, room * _METADATA_SHARE / metadata_bytes),
-        allowed(writers, least.writers, room * (1 - _METADATA_SHARE) / _WRITER_BYTES),
+        allowed(metadata, 0, room * _METADATA_SHARE / metadata_bytes),
+        allowed(writers, int(wants_a_writer), room * (1 - _METADATA_SHARE) / _WRITER_BYTES),
     )
 
 
@@ -77,8 +77,7 @@ class Workers(Progress):
     def __init__(self, request: Request, listener: Progress, temp_dir: str, is_first: bool) -> None:
         self.request, self._listener, self._memory = request, listener, machine.memory()
         self._work, self._counting = Work(), threading.Lock()
-        # A library that is still to be loaded takes seconds, in which another process can work.
-        self._least = PoolSizes(int("apache_beam" not in sys.modules), int("tensorflow" not in sys.modules))
+        self._wants_a_writer = "tensorflow" not in sys.modules  # it takes seconds to load, while the graph can run here
         requests = max(request.input.parallel_requests, request.output.parallel_requests)
         variables = _ONE_THREAD | {"TMPDIR": temp_dir}  # so that a killed process leaves no file behind
         shards = min(_SHARDS_AT_A_TIME, request.threads or 1)
@@ -92,8 +91,6 @@ class Workers(Progress):
             shards,
             variables | _WRITER_VARIABLES,
         )
-        # The results of a step for an element, if head_start.py has them already.
-        self.done_ahead: Callable[[Any], list[Any] | None] = lambda element: None
 
     def advance(self, stage: str, done: int = 0, total: int | None = None) -> None:
         self._listener.advance(stage, done, total)
@@ -101,7 +98,7 @@ class Workers(Progress):
     def expect_work(self, work: Work) -> None:
         with self._counting:
             self._work = Work(*map(operator.add, self._work, work))
-            size = pool_sizes(self._work, self.request, self._memory, self._least)
+            size = pool_sizes(self._work, self.request, self._memory, self._wants_a_writer)
         self.writers.grow(size.writers)
         self.metadata.grow(size.metadata)
 

@@ -16,11 +16,11 @@ from beam_pipeline.sources.inputs.listing import Visit
 def ListFiles(run: One[Run]) -> Many[Listed]:
     """Returns a sample for each file, with its source. There is always a block, if only an empty one."""
     visits, found = run | "Root" >> flow.Map(_root), []
-    for depth, level in enumerate(LEVELS[:-1]):
+    for depth, level in enumerate(_LEVELS[:-1]):
         files, deeper = visits | f"ListLevel{depth}" >> flow.Fork(level, run)
         found.append(files)
         visits = deeper | f"SpreadLevel{depth + 1}" >> flow.Spread()
-    return (*found, visits | "ListTheRest" >> flow.FlatMap(LEVELS[-1], run)) | flow.Merge(Listed)
+    return (*found, visits | "ListTheRest" >> flow.FlatMap(_LEVELS[-1], run)) | flow.Merge(Listed)
 
 
 def _root(run: Run) -> Visit:
@@ -43,7 +43,7 @@ def _walk(visit: Visit, run: Run) -> Iterator[Listed]:
 
 # A graph cannot loop. Three levels of folders are spread over the workers. Below them each worker walks its own, and
 # hands on only the shares of large folders.
-LEVELS = (_scan, _scan, _scan, _descend, _walk)
+_LEVELS = (_scan, _scan, _scan, _descend, _walk)
 
 
 def _in_blocks(found: Iterable[Sample | Visit], run: Run) -> Iterator[Listed | Visit]:

@@ -53,7 +53,7 @@ def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
 def _inspect(pairs: Listed, run: Run, listed: _KindCounts) -> Inspected:
     run.advance("Reading headers", total=listed.kinds["file"])
     has_new_options = bool(run.previous and run.previous.settings != run.settings)
-    samples = with_headers(compare(pairs, has_new_options, functools.partial(_read_whole, run)), run)
+    samples = _with_headers(compare(pairs, has_new_options, functools.partial(_read_whole, run)), run)
     inspected = Inspected(with_companions(samples, Selection.of(run.settings), takes_all=has_old_rules(run.previous)))
     run.advance("Reading headers", sum(not (sample.is_folder or sample.is_removed) for sample in samples))
     return inspected
@@ -64,7 +64,7 @@ def _read_whole(run: Run, samples: list[Sample]) -> list[Sample]:
     return read_whole(run.request.input, samples)
 
 
-def with_headers(samples: list[Sample], run: Run) -> list[Sample]:
+def _with_headers(samples: list[Sample], run: Run) -> list[Sample]:
     """Opens each file that has no header yet and is not left out."""
     opened = read_headers(run.request.input, list(filter(needs_opening, samples)), run.settings)
     sizes = [sample.source.bytes for sample in opened if sample.is_image]
