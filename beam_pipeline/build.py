@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from beam_pipeline import machine, process, progress
 from beam_pipeline.errors import UsageError
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format import last_check, locks, versions
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.samples import ListingHashes, listing_digest
@@ -67,13 +68,9 @@ def make_request(
 ) -> Request:
     """`fields` are those of `Request`."""
     check_options(options)
-    is_local, clients = flags.check(beam_args), None
+    is_local = flags.check(beam_args)
     fields |= _parallelism(workers, is_local)
-    if "://" in f"{input}{output}":
-        with process.interrupt_deferred():
-            from beam_pipeline.pipeline.beam_options import BeamClients, beam_options
-
-        clients = BeamClients.of(beam_options(beam_args))
+    clients = _beam_clients(beam_args) if "://" in f"{input}{output}" else None
     return Request.of(input, output, options, clients, beam_args=beam_args, is_local=is_local, **fields)
 
 
@@ -97,7 +94,9 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
 
         listener.advance("Starting")
         if request.is_local:
-            if not request.label_stores:
+            if request.label_stores:
+                request = dataclasses.replace(request, clients=_beam_clients(request.beam_args))
+            else:
                 request.check_label_files()  # a wrong name is refused before Beam has loaded
             from beam_pipeline.pipeline import local
 
@@ -112,6 +111,14 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
                 return Outcome(None)
         after = versions.load(output)
         return Outcome(after, before is None or after.version != before.version, len(damaged))
+
+
+def _beam_clients(beam_args: Sequence[str]) -> Clients:
+    """Only for a build that uses an object store, since every process that is given them loads Beam."""
+    with process.interrupt_deferred():
+        from beam_pipeline.pipeline.beam_options import BeamClients, beam_options
+
+    return BeamClients.of(beam_options(beam_args))
 
 
 def _parallelism(workers: int | None, is_local: bool) -> dict[str, int | None]:

@@ -56,7 +56,7 @@ def left_as_found() -> Iterator[None]:
 
 @contextlib.contextmanager
 def interrupt_deferred() -> Iterator[None]:
-    """Ctrl-C takes effect as the block ends. A library that it strikes while loading may swallow it, or stay broken."""
+    """Ctrl-C takes effect as the block ends. A library interrupted as it loads may swallow it, or stay broken."""
     if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
         yield
         return

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -5,6 +6,9 @@ import signal
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# The tests run side by side, and their arrays are small, so threads within one operation would only spin.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import hypothesis
 import pytest
@@ -17,6 +21,7 @@ from in_memory import build  # noqa: E402
 
 import beam_pipeline  # noqa: E402
 from beam_pipeline.cli.demo import draw_demo  # noqa: E402
+from beam_pipeline.process import GC_THRESHOLDS  # noqa: E402
 
 collect_ignore = ["frameworks"]  # they have an environment of their own: see frameworks/run.sh
 
@@ -24,6 +29,11 @@ collect_ignore = ["frameworks"]  # they have an environment of their own: see fr
 signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(*GC_THRESHOLDS)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # TensorFlow and Beam are loaded now, and their million objects need not be searched again
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,15 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 CLASSES = {"circle": 0.0, "square": 0.33, "triangle": 0.62}  # each with its own range of hues
-IMAGES_A_CLASS = 120
+IMAGES_PER_CLASS = 120
 _USUAL_SIZES = ((96, 128), (128, 96), (64, 64), (64, 160))
 
 
-def draw_demo(folder: Path, images_a_class: int = IMAGES_A_CLASS) -> None:
+def draw_demo(folder: Path, images_per_class: int = IMAGES_PER_CLASS) -> None:
     """Draws the same images every time, and leaves those that exist alone."""
     for name, hue in CLASSES.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
-        for number in range(images_a_class):
+        for number in range(images_per_class):
             path = folder / name / f"{name}-{number:03d}.{'png' if number % 4 == 0 else 'jpg'}"
             if not path.exists():
                 _draw(name, hue, random.Random(path.name)).save(path)

@@ -25,7 +25,7 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(BrokenPipeError):
             stream.flush()
-    # Tearing TensorFlow down takes a second, and after an error would wait for threads whose work is void.
+    # Tearing TensorFlow down takes a second, and after an error would wait for threads that nobody needs.
     os._exit(status)
 
 

@@ -59,7 +59,7 @@ class Folder(abc.ABC):
 
     root: str
     parallel_requests: ClassVar[int] = 1
-    deletes_a_request: ClassVar[int] = 1
+    deletes_per_request: ClassVar[int] = 1
 
     def url(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -115,7 +115,7 @@ class Folder(abc.ABC):
 
     def discard(self, names: Sequence[str]) -> None:
         """Deletes files that nothing needs, many at a time. After a fault, the rest may stay."""
-        size = self.deletes_a_request
+        size = self.deletes_per_request
 
         def delete(start: int) -> None:
             with contextlib.suppress(Missing):

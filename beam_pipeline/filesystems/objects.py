@@ -16,7 +16,7 @@ from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
 from beam_pipeline.text import printable, quoted
 
-_SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which a folder of a few pages would not repay
+_SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which is not worth it for a folder of a few pages
 _MOST_RANGES = 48
 _CARRIES = 3
 # Ends each cut, so that none is a folder's name. Stores differ on which side of such a cut the folder lies.

@@ -35,7 +35,7 @@ def _listed_stamp(item: dict[str, Any]) -> Stamp:
 
 
 class S3Folder(ObjectFolder):
-    deletes_a_request = 1000  # S3's limit
+    deletes_per_request = 1000  # S3's limit
 
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         more = {"ContinuationToken": token} if token else {"StartAfter": after} if after else {}

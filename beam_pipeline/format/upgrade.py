@@ -30,7 +30,7 @@ def has_old_rules(previous: Overview | None) -> bool:
 
 
 def image_sizes(stored: Mapping[str, Any], settings: Settings) -> list[Shape | None]:
-    """Format 1 does not say which buckets have images of one size, but all do if nothing is padded."""
+    """An older manifest does not say which buckets have images of one size, but all do if nothing is padded."""
     if sizes := stored.get("image_sizes"):
         return [size and tuple(size) for size in sizes]
     is_filled = not settings.pads or stored.get("waste", 0) == stored["fitted"]["waste"] == 0

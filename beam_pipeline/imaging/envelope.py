@@ -16,5 +16,5 @@ def raw_rgb(source_size: tuple[int, int], height: int, width: int, pixels: bytes
 
 
 def oriented(data: bytes, orientation: int) -> bytes:
-    """A first byte of 2 to 8, with which no image format starts, is the EXIF orientation of what follows."""
+    """A first byte of 1 to 8, with which no image format starts, is the EXIF orientation of what follows."""
     return data if orientation == 1 else bytes([orientation]) + data

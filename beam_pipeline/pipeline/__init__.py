@@ -1,1 +1,1 @@
-"""The Beam graph. graph.py and preparing.py list the stages; each has a module, and none imports another."""
+"""The job. graph.py lists the stages, and stages/ has a module for each."""

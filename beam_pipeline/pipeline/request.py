@@ -43,7 +43,7 @@ class Request:
     clients: Clients | None = None  # for tables, annotations and masks in an object store
     beam_args: Sequence[str] = ()
     is_local: bool = False  # the graph runs in the caller's process
-    owns_process: bool = False  # that is the command's, and no code of a user's runs in it
+    owns_process: bool = False  # the process is the command's own, so libraries may be hidden
     threads: int | None = None  # for pixels. None gives one to each shard that is being written
     cores: int = 1  # that a local run may keep busy
     wait: bool = True

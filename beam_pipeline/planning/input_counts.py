@@ -73,7 +73,7 @@ class InputCounts(Tally):
                     self.paths.add(None, sample.path)
 
     def layout(self, run: RunContext, tables: Sequence[Table], annotations: Sequence[Surveyed]) -> Layout:
-        """The checks come in the order in which their remedies help: --allow-removals mends none before it."""
+        """The checks that --allow-removals cannot fix come first."""
         settings = run.settings
         self.findings.check_offline()
         self.files.check_missing(settings)
@@ -108,7 +108,7 @@ class InputCounts(Tally):
         return Reading(folders, has_masks, takes_masks, change_times, tuple(misreadings), tuple(warnings))
 
     def _other_split_folders(self, run: RunContext, folders: SplitFolders) -> Iterator[str]:
-        """Folders that only say what the images' own splits do are no matter."""
+        """Ignores folders that agree with the images' own splits."""
         counts = self.folders
         try:
             found = counts.split_folders(run.settings, None)

@@ -10,7 +10,6 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.targets import ANNOTATION_KINDS, KINDS, Targets
 from beam_pipeline.targets.kind import StoredImage, TargetCounts
-from beam_pipeline.text import stored_name
 
 C = TypeVar("C", bound=TargetCounts)
 _COUNTED = [kind for kind in KINDS if kind.is_optional]
@@ -26,20 +25,20 @@ class _ByKind(dict[str, TargetCounts]):
 class AllTargetCounts(Tally):
     kinds: _ByKind = field(default_factory=lambda: _ByKind({kind.name: kind.counts_class() for kind in _COUNTED}))
     # Annotated images that EXIF turns in a way that keeps their size, so that no size shows which way up they were.
-    turned_unseen: Counter[None] = field(default_factory=Counter)
+    turned_same_size: Counter[None] = field(default_factory=Counter)
     turned_examples: Smallest[str] = field(default_factory=Smallest)
 
     def add(self, images: list[Sample]) -> None:
         columns = dict(zip(Targets._fields, zip(*(image.targets for image in images), strict=True), strict=False))
         if not (kinds := [kind for kind in _COUNTED if any(columns.get(kind.name, ()))]):
             return
-        drawn = [kind for kind in kinds if kind in ANNOTATION_KINDS]
-        stored = [stored_image(image, with_view=bool(drawn)) for image in images]
+        spatial_kinds = [kind for kind in kinds if kind in ANNOTATION_KINDS]
+        stored = [stored_image(image, with_view=bool(spatial_kinds)) for image in images]
         for kind in kinds:
             self.kinds[kind.name].add(kind, [pair for pair in zip(columns[kind.name], stored, strict=True) if pair[0]])
-        for image in filter(_is_turned_unseen, images):
-            if any(kind.is_present(getattr(image.targets, kind.name)) for kind in drawn):
-                self.turned_unseen[None] += 1
+        for image in filter(_is_turned_same_size, images):
+            if any(kind.is_present(getattr(image.targets, kind.name)) for kind in spatial_kinds):
+                self.turned_same_size[None] += 1
                 self.turned_examples.add(None, image.path)
 
     def of(self, counts_class: type[C]) -> C:
@@ -61,9 +60,9 @@ class AllTargetCounts(Tally):
 
 def stored_image(sample: Sample, with_view: bool) -> StoredImage:
     view, mask_values = view_of(sample) if with_view else None, sample.stored.mask_values if sample.stored else ()
-    return StoredImage(stored_name(sample.path), sample.placement.split, view, mask_values)
+    return StoredImage(sample.path, sample.placement.split, view, mask_values)
 
 
-def _is_turned_unseen(image: Sample) -> bool:
+def _is_turned_same_size(image: Sample) -> bool:
     assert image.header
     return image.header.orientation > 1 and (image.header.orientation < 5 or image.size[0] == image.size[1])

@@ -34,13 +34,13 @@ class Mover:
         rows = self.arrays.where_true(rows, ~left_out)
         return rows * self._as_xy(size, key) if key.moves_as else rows - key.first_id
 
-    def cropped(self, targets: SpatialTargets, own: Any, begin: Any, window: Any, size: Any) -> SpatialTargets:
-        """For an image of size `own`, of which a window is scaled to `size`. `begin` and `window` are arrays."""
+    def cropped(self, targets: SpatialTargets, old_size: Any, begin: Any, window: Any, size: Any) -> SpatialTargets:
+        """For an image of size `old_size`, of which a window is scaled to `size`. `begin` and `window` are arrays."""
         targets, take = dict(targets), self.arrays.take
         if WINDOW.name in targets:
             first, last = (take(targets[WINDOW.name], corner, axis=0) for corner in ([0, 1, 0, 1], [2, 3, 2, 3]))
             corners = self._as_xy(begin) + self._as_xy(window) * self.arrays.floats([0, 0, 1, 1])
-            targets[WINDOW.name] = first + corners / self._as_xy(own) * (last - first)
+            targets[WINDOW.name] = first + corners / self._as_xy(old_size) * (last - first)
         for key in self.keys.per_object:
             if key.moves_as:
                 scale = self._as_xy(size, key) / self._as_xy(window, key)
@@ -57,8 +57,8 @@ class Mover:
             if key.moves_as == "boxes":
                 boxes = self.arrays.clip(targets[key.name], 0.0, self._as_xy(size))
                 has_extent = boxes[:, 2:] - boxes[:, :2] >= LEAST_SIDE / 2
-                is_left, targets = has_extent[:, 0] & has_extent[:, 1], targets | {key.name: boxes}
-                targets |= {it.name: self.arrays.where_true(targets[it.name], is_left) for it in self.keys.per_object}
+                is_kept, targets = has_extent[:, 0] & has_extent[:, 1], targets | {key.name: boxes}
+                targets |= {it.name: self.arrays.where_true(targets[it.name], is_kept) for it in self.keys.per_object}
         return targets
 
     def _as_xy(self, size: Any, key: PerObject | None = None) -> Any:

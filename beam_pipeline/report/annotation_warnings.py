@@ -18,7 +18,7 @@ def annotation_warnings(summary: Summary, dataset: DatasetPlan) -> Iterator[str]
         yield from _boxes(counts.of(BoxCounts), images, summary.splits(), dataset.object_classes)
     if "segmentation" in dataset.kinds:
         yield from _masks(counts.of(MaskCounts), images)
-    if count := counts.turned_unseen[None]:
+    if count := counts.turned_same_size[None]:
         yield (
             f"EXIF turns or mirrors {counted(count, 'image')} in a way that keeps the size, such as "
             f"{quoted(counts.turned_examples[None][0])}. Boxes and masks are taken to be of the upright image; "

@@ -25,7 +25,7 @@ from beam_pipeline.targets.segmentation import Segmentation
 
 _SIDE = 200
 _MOST = 128  # over all buckets; pure noise takes 30 kB of the page each
-_MOST_A_BUCKET = 6
+_MOST_PER_BUCKET = 6
 _ANNOTATED_SIDE = 360  # small objects must be seen
 _MOST_BOXES = 100  # of one image
 _MASK_ALPHA = bytes([0, *[130] * 254, 190])  # 0 is usually the background
@@ -49,7 +49,7 @@ class Thumbnail(NamedTuple):
 
 def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Thumbnail]]:
     most = _MOST // 2 if manifest.settings.is_annotated else _MOST
-    wanted = min(_MOST_A_BUCKET, most // len(manifest.buckets))
+    wanted = min(_MOST_PER_BUCKET, most // len(manifest.buckets))
     found: dict[Shape, list[Thumbnail]] = {shape: [] for shape in manifest.buckets}
     for shard in sorted(manifest.shards, key=lambda shard: -shard.count):
         if missing := wanted - len(found[shard.shape]):
@@ -72,8 +72,8 @@ def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
     pixels = _pixels(data, manifest).reshape(height, width, -1)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_ANNOTATED_SIDE if manifest.settings.is_annotated else _SIDE,) * 2)
-    uri, marks = _uri(image, "jpeg", quality=70), (_boxes(example), _mask_uri(example, image.size))
-    return Thumbnail(uri, path.decode(), label.decode(), (height, width), *marks)
+    uri, overlays = _uri(image, "jpeg", quality=70), (_boxes(example), _mask_uri(example, image.size))
+    return Thumbnail(uri, path.decode(), label.decode(), (height, width), *overlays)
 
 
 def _uri(image: Image.Image, format_name: str, **options: Any) -> str:

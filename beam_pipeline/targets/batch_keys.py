@@ -46,7 +46,7 @@ class PerObject:
     features: tuple[Feature, ...]
     left_out_if: Feature  # marks the objects that no batch has
     # Both are pairs of x and y: shares of the image in a record, and pixels in a batch. Boxes are also clipped to the
-    # image, and an object whose box leaves it is dropped from every key.
+    # image, and an object whose box leaves it is dropped from every key. No kind has points yet.
     moves_as: Literal["points", "boxes"] | None = None
     first_id: int = 0  # in a record, where a batch counts from 0
 

@@ -25,7 +25,7 @@ BOX_COUNTS = {
     "cut": "Clipped by the crop",
     "cropped_away": "Removed by the crop",
 }
-ANNOTATED = "annotated"  # images whose annotation speaks of boxes, if only to say that there are none
+ANNOTATED = "annotated"  # images with an annotation of boxes, even an empty one
 
 
 class Boxes(NamedTuple):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from beam_pipeline.targets.batch_keys import BatchKey, Scalar
 from beam_pipeline.targets.features import Feature, Features
 from beam_pipeline.targets.kind import StoredImage, TargetKind
+from beam_pipeline.text import stored_name
 
 if TYPE_CHECKING:
     from beam_pipeline.format.manifest import Overview
@@ -20,7 +21,7 @@ class ImageId(TargetKind):
     column_type, is_optional = "string", False
 
     def features(self, value: str | None, ids: Mapping[str, int], image: StoredImage) -> Features:
-        return {self.ID: (value or image.path).encode() if image.view else []}
+        return {self.ID: (value or stored_name(image.path)).encode() if image.view else []}
 
     def batch_keys(self, dataset: Overview) -> Sequence[BatchKey]:
         return [Scalar(self.name, self.ID, "")]

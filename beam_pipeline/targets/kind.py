@@ -1,4 +1,4 @@
-"""What a kind of target must say of itself."""
+"""The interface of a kind of target."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class View(NamedTuple):
 class StoredImage(NamedTuple):
     """What a kind is told of the image that a value belongs to."""
 
-    path: str  # as a record has it
+    path: str
     split: str | None
     view: View | None = None  # in a dataset with annotations or masks
     mask_values: tuple[int, ...] = ()  # those that its stored mask has

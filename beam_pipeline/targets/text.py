@@ -11,7 +11,7 @@ from beam_pipeline.tally import Smallest
 from beam_pipeline.targets.batch_keys import BatchKey, Scalar
 from beam_pipeline.targets.features import Feature, Features
 from beam_pipeline.targets.kind import ColumnType, StoredImage, TargetCounts, TargetKind
-from beam_pipeline.text import stable_hash
+from beam_pipeline.text import stable_hash, stored_name
 
 if TYPE_CHECKING:
     from beam_pipeline.format.manifest import Overview
@@ -34,7 +34,7 @@ class TextCounts(TargetCounts):
             )
 
     def describe(self, splits: list[str], dataset: DatasetPlan) -> dict[str, Any]:
-        return {"sample_texts": [{"path": path, "text": text} for _, path, text in self.examples[None]]}
+        return {"sample_texts": [{"path": stored_name(path), "text": text} for _, path, text in self.examples[None]]}
 
 
 class Text(TargetKind):

@@ -18,7 +18,6 @@ from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
 FLOWERS, CAMERA, COCO = 35_000, 1_800, 118_000
-FIRST_RELEASE = "e2acf26"
 
 
 def contender(*arguments):
@@ -35,8 +34,19 @@ def build(source, output, *options, fresh=True, code=None):
 class Suite:
     """Each public method is one benchmark."""
 
-    def __init__(self, data, work, rounds):
-        self._data, self._work, self._rounds = data, work, rounds
+    def __init__(self, data, work, rounds, against):
+        self._data, self._work, self._rounds, self._against = data, work, rounds, against
+
+    @cached_property
+    def _versions(self):
+        """The folder of each version of the package that is timed, by its name."""
+        if not self._against:
+            return {"beam-pipeline": None}
+        (other := self._fresh("other-version")).mkdir()
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", self._against, "beam_pipeline"])
+        subprocess.run(["tar", "-xC", other], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", other], check=True)
+        return {"beam-pipeline": None, self._against: other}
 
     def _input(self, name, sources, count, **options):
         return inputs.made(self._work / name, lambda folder: inputs.copies(sources, folder, count, **options))
@@ -76,20 +86,20 @@ class Suite:
         }
 
     def flowers(self):
-        output, added = self._work / "flowers-out", self._flowers / "roses" / "added"
+        added, ours = self._flowers / "roses" / "added", {}
 
-        def again_with_more():
+        def with_more(update):
             inputs.copies(self._originals, added, FLOWERS // 100, first=FLOWERS)
             try:
-                return build(self._flowers, output, fresh=False)
+                return update()
             finally:
                 shutil.rmtree(added)
 
-        ours = {
-            "beam-pipeline": partial(build, self._flowers, output, "--resolution", RESOLUTION),
-            "  again, nothing changed": partial(build, self._flowers, output, fresh=False),
-            "  again, 1% added": again_with_more,
-        }
+        for name, code in self._versions.items():
+            run = partial(build, self._flowers, self._work / ("other-out" if code else "flowers-out"), code=code)
+            ours[name] = partial(run, "--resolution", RESOLUTION)
+            ours[f"  {name}, nothing changed"] = partial(run, fresh=False)
+            ours[f"  {name}, 1% added"] = partial(with_more, partial(run, fresh=False))
         in_turn(f"Build {FLOWERS:,} flowers", ours | self._peers(self._flowers), self._rounds)
 
     def camera(self):
@@ -99,13 +109,8 @@ class Suite:
         in_turn(f"Build {CAMERA:,} camera photos", ours | self._peers(source) | draft, self._rounds)
 
     def start_up(self):
-        source, release = self._data / "flowers", self._fresh("release")
-        release.mkdir()
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE, "beam_pipeline"])
-        subprocess.run(["tar", "-xC", release], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", release], check=True)
-        ours = partial(build, source, self._work / "out", "--resolution", RESOLUTION)
-        contenders = {"beam-pipeline": ours, f"release {FIRST_RELEASE}": partial(ours, code=release)}
+        run = partial(build, self._data / "flowers", self._work / "out", "--resolution", RESOLUTION)
+        contenders = {name: partial(run, code=code) for name, code in self._versions.items()}
         in_turn("Build the 500 flowers", contenders, self._rounds)
 
     def reading(self):
@@ -207,6 +212,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", metavar="COMMIT", help="also time that commit, in flowers and start_up")
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds flowers/ and camera/")
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="15 GB"
@@ -215,7 +221,7 @@ def main():
     if not (args.data / "flowers").is_dir():
         parser.error(f"{args.data} has no flowers/ folder; give --data")
     args.work.mkdir(parents=True, exist_ok=True)
-    suite = Suite(args.data.resolve(), args.work.resolve(), args.rounds)
+    suite = Suite(args.data.resolve(), args.work.resolve(), args.rounds, args.against)
     for name in args.only:
         getattr(suite, name)()
 

@@ -1,13 +1,15 @@
 """What only the Beam engine does: the types of the graph's edges, and TF Transform's analysis."""
 
 import functools
+import threading
 
 import apache_beam as beam
 import kit
 import pytest
 
-from beam_pipeline import BuildDataset
+from beam_pipeline import BuildDataset, build
 from beam_pipeline.build import make_request
+from beam_pipeline.format import versions
 from beam_pipeline.format.samples import Stored
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.analysis.on_beam import AnalyzeWithTransform
@@ -66,3 +68,13 @@ def test_the_analysis_adds_sums_that_would_overflow_and_divides_a_flat_channel_b
         _ = samples | AnalyzePixels(run, dataset, analysis) | flow.Map(keep)
     assert (graph := GRAPHS.pop()).constants == ([150, 150, 7], [50, 50, 1])
     assert {name for name, _ in request.output.walk("transforms/")} == graph.digests.keys()
+
+
+def test_a_local_run_commits_in_the_thread_that_holds_the_lock(small, monkeypatch):
+    """Another thread would go on after Ctrl-C."""
+    threads, publish = [], versions.publish
+    monkeypatch.setattr(
+        versions, "publish", lambda *given: threads.append(threading.current_thread()) or publish(*given)
+    )
+    kit.put(small.input, "cat/new.jpg")
+    assert build(small.input, small.output).version == 2 and threads == [threading.current_thread()]

@@ -25,7 +25,7 @@ def test_a_first_build_and_an_update_give_the_same_dataset(shape, tmp_path):
     for version, size in ((1, 4), (2, 6)):
         options = graph_shapes.make(shape, on_beam.input, size)
         if version == 2:
-            (on_beam.input / min(path for path, row in on_beam.rows.items() if row["shard"])).unlink()
+            (on_beam.input / max(path for path, row in on_beam.rows.items() if row["shard"])).unlink()
         beam_pipeline.build(on_beam.input, on_beam.output, allow_removals=True, **options)
         in_memory.build(memory.input, memory.output, allow_removals=True, **options)
 

@@ -36,7 +36,7 @@ def side_input_bytes(built):
 
     class Measuring(InMemory):
         def process(self, name, source, step, sides):
-            if name != "Commit":
+            if name not in ("MakeManifest", "Report", "Commit"):
                 collections = [side.collection if isinstance(side, All) else side for side in sides]
                 sizes.extend(len(pickle.dumps(side.data)) for side in collections if isinstance(side, Many))
             return super().process(name, source, step, sides)

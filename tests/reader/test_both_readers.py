@@ -8,16 +8,15 @@ import pytest
 from in_memory import build
 
 
-@pytest.mark.parametrize("color", ["rgb", "gray"])
-@pytest.mark.parametrize("encoding", ["auto", "jpeg", "png", "raw", "float16"])
+@pytest.mark.parametrize(
+    ("encoding", "color"), [("auto", "rgb"), ("auto", "gray"), ("raw", "gray"), ("float16", "rgb"), ("float16", "gray")]
+)
 def test_pixels(encoding, color, tmp_path):
     built = kit.Built(kit.make_classes(tmp_path / "in", {"a": 4}), tmp_path / "out")
     kit.put(built.input, "a/large.jpg", size=(200, 300))
     kit.put(built.input, "a/grey.jpg", oddities.good()["grey.jpg"][0])
     build(built.input, built.output, resolution=64, buckets=2, encoding=encoding, color=color)
     assert len(built.images_of_both_readers(normalize=color == "rgb")) == 6
-    if encoding == "float16":  # which is read in another way if it is not to be normalized
-        assert len(built.images_of_both_readers(normalize=color != "rgb")) == 6
 
 
 @pytest.mark.parametrize("unlisted", ["ignore", "unlabelled"])

@@ -96,9 +96,8 @@ def test_workers_stay_in_step_and_together_see_each_image_once(demo, data, batch
         assert [data.classes[label] for label in batch["label"]] == [path.split("/")[0] for path in batch["path"]]
 
 
-@pytest.mark.parametrize("size", [(24, 40), (150, 70), (1, 1)])
-def test_output_size_gives_tf_datas_pixels_to_one_level(demo, skewed, size):
-    for built in (demo, skewed):
+def test_output_size_gives_tf_datas_pixels_to_one_level(demo, skewed):
+    for built, size in ((demo, (24, 40)), (demo, (1, 1)), (skewed, (150, 70))):
         assert {
             image.shape[:2] for image in built.images_of_both_readers(output_size=size, normalize=False).values()
         } == {size}

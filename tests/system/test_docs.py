@@ -25,6 +25,10 @@ def page(name):
     return (kit.ROOT / name).read_text()
 
 
+def prose(name):
+    return re.sub(r"```.*?```", "", page(name), flags=re.DOTALL)
+
+
 def examples_in(text):
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
@@ -115,14 +119,13 @@ def test_every_public_name_is_documented(small):
 
 def names_as_code(name):
     """A word such as `label` or `size` is on any page by chance, so only those in backticks count, outside examples."""
-    prose = re.sub(r"```.*?```", "", page(name), flags=re.DOTALL)
-    return {word for span in re.findall(r"`([^`]+)`", prose) for word in re.findall(r"[-\w/]+", span)}
+    return {word for span in re.findall(r"`([^`]+)`", prose(name)) for word in re.findall(r"[-\w/]+", span)}
 
 
 def test_every_option_has_a_row_with_its_real_default():
     rows = [line.split(" | ") for line in page("docs/building.md").splitlines() if line.startswith("| `--")]
     for option in OPTIONS.values():
-        (stated,) = (row[1].strip("`") for row in rows if re.search(rf"`{flag(option.name)}[ `]", row[0]))
+        stated = next(row[1].strip("`") for row in rows if re.search(rf"`{flag(option.name)}[ `]", row[0]))
         assert option.default is None or stated == option.spell(option.default), option.name
 
 
@@ -132,6 +135,6 @@ def test_every_link_between_pages_leads_to_a_heading():
         return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     for path in (kit.ROOT / "README.md", *kit.ROOT.glob("docs/*.md")):
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", path.read_text()):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(path)):
             target = path.parent / file if file else path
             assert target.exists() and (not anchor or anchor in anchors(target)), (path.name, file, anchor)

@@ -9,12 +9,14 @@ import venv
 import kit
 import pytest
 
+from beam_pipeline import release
+
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_demo_runs_after_installing(tmp_path, route):
+def test_an_install_has_every_file_and_runs_the_demo(tmp_path, route):
     source, home = tmp_path / "source", tmp_path / "my env"
     shutil.copytree(kit.ROOT / "beam_pipeline", source / "beam_pipeline", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.py", "pyproject.toml", "README.md", ".gitignore"):
@@ -36,5 +38,8 @@ def test_the_demo_runs_after_installing(tmp_path, route):
     )
     where = [home / "bin/python", "-c", "import beam_pipeline; print(beam_pipeline.__file__)"]
     assert subprocess.check_output(where, cwd=home, text=True).startswith(str(packages))
-    result = subprocess.run([home / "bin/beam-pipeline", "demo"], cwd=home, capture_output=True, text=True, timeout=240)
-    assert result.returncode == 0 and "image [32, 96, 128, 3]" in result.stdout, result.stderr
+    command = home / "bin/beam-pipeline"
+    assert release.identity() in subprocess.check_output([command, "--version"], cwd=home, text=True)
+    if route == "wheel":  # the other has the same files, by that digest
+        result = subprocess.run([command, "demo"], cwd=home, capture_output=True, text=True, timeout=240)
+        assert result.returncode == 0 and "image [32, 96, 128, 3]" in result.stdout, result.stderr

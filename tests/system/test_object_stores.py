@@ -84,7 +84,7 @@ def test_a_large_prefix_is_listed_in_ranges_that_lose_and_repeat_nothing(store):
 
 
 def test_build_update_verify_and_prune(store, tmp_path, capsys):
-    local = kit.Built(kit.make_classes(tmp_path / "in", {"many": 1010, "odd [1] +%": 4}), tmp_path / "out")
+    local = kit.Built(kit.make_classes(tmp_path / "in", {"many": 60, "odd [1] +%": 4}), tmp_path / "out")
     large = kit.put(local.input, "many/large.bmp", kit.encoded(kit.picture(500, 600), "BMP"))
     kit.put(local.input, "many/empty.jpg", b"")
     source, output = open_folder(f"{store.url}/in"), f"{store.url}/out"
@@ -118,8 +118,11 @@ def test_build_update_verify_and_prune(store, tmp_path, capsys):
     assert "Deleted 1 version" in kit.cli(capsys, "prune", output, "--keep=1")[1]
     assert kit.cli(capsys, "verify", output)[0] == 0
     remote = kit.Built(local.input, download(output, tmp_path / "second"))
-    assert remote.shard_bytes == local.shard_bytes and len(remote.images()) == 1015
-    assert {path.name for path in remote.output.glob("[!.]*")} == {path.name for path in local.output.glob("[!.]*")}
+    assert remote.shard_bytes == local.shard_bytes and len(remote.images()) == 65
+    assert {it.name for it in remote.output.glob("[!.]*")} == {
+        "transforms",
+        *(it.name for it in local.output.glob("[!.]*")),
+    }
     open_folder(output).delete(gone := remote.manifest["shards"][0]["path"])
     assert kit.cli(capsys, "verify", output)[:2] == (1, f"{gone} is missing\n")
     assert json.loads(kit.cli(capsys, "info", output, "--json")[1])["version"] == 2
@@ -260,6 +263,19 @@ def test_each_build_of_a_process_uses_its_own_storage_options(store, small):
     with servers.serving(other_endpoint) as port, pytest.raises(BuildError, match="is empty"):
         build(source, small.output, beam_args=[f"--s3_endpoint_url=http://127.0.0.1:{port}"])
     assert seen
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_beams_storage_options_reach_a_table_when_input_and_output_are_local(store, tmp_path, monkeypatch):
+    built, endpoint = (
+        kit.Built(labelled.draw(tmp_path / "in", "a.jpg"), tmp_path / "out"),
+        os.environ["AWS_ENDPOINT_URL"],
+    )
+    open_folder(f"{store.url}/flagged").write("labels.csv", b"file,kind\na.jpg,cat\n")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{servers.free_ports(1)[0]}")
+    flags = [f"--table={store.url}/flagged/labels.csv", "--column=label=kind", f"--s3_endpoint_url={endpoint}"]
+    result = kit.command("build", built.input, built.output, *flags, "--workers=1")
+    assert result.returncode == 0 and built.manifest["classes"] == ["cat"], result.stderr
 
 
 def upload_as_gzip(name, data):

@@ -89,12 +89,12 @@ def test_the_job_stops_before_it_writes(job, monkeypatch):
 
 def test_a_worker_that_has_no_check_of_its_own_refuses_too(job, copy):
     """It has other modules too. The job's first step needs none of them."""
-    (copy / "release.py").unlink()
     for folder in ("flow", "stages", "remote"):
         shutil.rmtree(copy / "pipeline" / folder)
     (copy / "build.py").write_text("build = BuildResult = None")
     program = """
 import sys, pytest
+sys.modules["beam_pipeline.release"] = None  # as if it were not there
 from apache_beam.internal import pickler
 from beam_pipeline import BuildError
 first, second = sys.stdin.read().split()

@@ -1,4 +1,4 @@
-"""Sparing a process of ours the optional libraries that Beam and TensorFlow load whenever they are installed.
+"""Optional libraries that our own processes need not load, though Beam and TensorFlow would.
 
 They are two thirds of the time that Beam takes to load. A caller's own process is left alone, since it may want them.
 """

@@ -1,7 +1,10 @@
 """Worker processes for a local run. pool_process.py is their end of the pipes.
 
-The standard library's pools would not do. A fork is unsafe once TensorFlow runs, and a spawn runs the caller's script
-again. These are new interpreters that load this package alone, and that end when this process does, however it ends.
+These are new interpreters that load this package alone, and that end when this process does, however it ends.
+
+No library's pool would do. In the standard library's, a fork is unsafe once TensorFlow runs, and a spawn runs the
+caller's script again. loky has neither fault, but its workers outlive a parent that is killed, and each runs one job
+at a time. A worker here must wait for many requests to an object store at once, and trace while it writes.
 """
 
 import contextlib

@@ -1,7 +1,7 @@
 """One local run, from starting its processes to ending them."""
 
-import dataclasses
 import functools
+import sys
 import tempfile
 
 from beam_pipeline import process
@@ -13,13 +13,11 @@ from beam_pipeline.progress import Progress
 
 def run_graph(request: Request, listener: Progress, is_first: bool) -> None:
     """`is_first` if there is no previous version. The first shard writer starts before Beam loads here."""
-    beam_args, clients = request.beam_args, request.clients if request.label_stores else None
-    request = dataclasses.replace(request, beam_args=(), clients=clients)  # a worker that unpickles them loads Beam
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temp_dir,
         working(request, listener, temp_dir, is_first) as workers,
     ):
-        if request.owns_process:
+        if request.owns_process and "apache_beam" not in sys.modules:  # else some are half loaded
             process.hide(unused_libraries(request, runs_transform=is_first and not workers.writers))
         with process.interrupt_deferred():
             from beam_pipeline.pipeline.graph import Build
@@ -37,5 +35,5 @@ def run_graph(request: Request, listener: Progress, is_first: bool) -> None:
 
                 analysis = functools.partial(AnalyzeWithTransform, settings=request.settings, temp_dir=temp_dir)
 
-        with direct_pipeline(beam_args) as pipeline:
+        with direct_pipeline(request.beam_args) as pipeline:
             _ = HandingOut(pipeline).just("Name", request.launch) | Build(request, analysis)

@@ -42,8 +42,8 @@ class ReleaseCheck:
         self._do_fn = do_fn
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Beam pickles a nested function with its code, so this runs on a worker that has no such module. It must use
-        # none of this module's own names but by importing them.
+        # Beam pickles a nested function with its code, so this runs on a worker of any release. Until the releases
+        # are known to match, it may use only modules that every release has.
         def load(do_fn: Any, job: str, unknown: str, template: str) -> Any:
             import importlib.util
             import logging

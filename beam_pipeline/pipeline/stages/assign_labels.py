@@ -42,9 +42,9 @@ def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
 
 def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: AnnotationSources | None) -> Layout:
     request, has_label = run.request, run.request.options.get("label") is not None
-    occasion = RunContext(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
+    context = RunContext(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
     with run.may_refuse():
-        layout = counts.layout(occasion, tables or (), annotations or ())
+        layout = counts.layout(context, tables or (), annotations or ())
     run.advance("Planning")
     return layout
 

@@ -26,7 +26,7 @@ _ROW_BYTES = 256  # a high guess: small groups slow every later step, and a larg
 def JoinLabels(
     samples: Many[Inspected], run: One[Run], partitions: One[Partitions], settings: Settings
 ) -> tuple[Many[Inspected], One[Tables]]:
-    """Adds what is given for each image, and a sample for each row that names none. Also returns the tables' headers.
+    """Adds each image's raw labels, and a sample for each row that names none. Also returns the tables' headers.
 
     Rows meet their files in a shuffle by name, so no worker holds a table.
     """
@@ -57,7 +57,7 @@ def _open(names: ImageNames, run: Run) -> Tables:
         if not before:
             checks.check_label_column(tables)
         tables = [with_path_column(table, names, columns.get(table.name)) for table in tables]
-        if has_old_rules(run.previous):  # by which a table's name does not confine it to a split's folder
+        if has_old_rules(run.previous):  # a table may then name images in any split's folder
             tables = [replace(table, foreign=()) for table in tables]
         tables = with_tag_divider(tables, before[0]["tag_divider"] if before else None)
         checks.check_last_rows(tables)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Iterator
 
 from beam_pipeline.format import last_check, names, versions
 from beam_pipeline.format.manifest import Manifest, Overview
@@ -21,6 +22,15 @@ from beam_pipeline.report.warnings import build_warnings
 _COMPARED = "listing", "classes", "tags", "object_classes", "reasons", "settings"
 
 
+@dataclasses.dataclass(frozen=True)
+class Draft:
+    """A version before its commit."""
+
+    manifest: Manifest | None  # None if the current version stays
+    summary: Summary
+    rechecked: list[str]  # the table parts of files that only have a new change time
+
+
 @stage
 def Publish(
     summary: One[Summary],
@@ -31,12 +41,16 @@ def Publish(
     written: Many[ShardEntries],
     parts: Many[Part],
 ) -> One[int]:
-    """Returns the number of the version that is current afterwards."""
-    everything = map(flow.All, (kept, written, parts))
-    return summary | "Commit" >> flow.Map(_publish, run, dataset, graph, *everything, needs_tensorflow=True)
+    """Returns the number of the version that is current afterwards.
+
+    The commit is a light step of its own, so a local run makes it in the thread that holds the lock and gets Ctrl-C.
+    """
+    draft = summary | "MakeManifest" >> flow.Map(_draft, run, dataset, graph, *map(flow.All, (kept, written, parts)))
+    pages = draft | "IfNew" >> flow.FlatMap(_if_new) | "Report" >> flow.Map(_report, run, needs_tensorflow=True)
+    return draft | "Commit" >> flow.Map(_publish, run, dataset, flow.All(pages))
 
 
-def _publish(
+def _draft(
     summary: Summary,
     run: Run,
     dataset: DatasetPlan,
@@ -44,20 +58,36 @@ def _publish(
     kept: list[ShardEntries],
     written: list[ShardEntries],
     parts: list[Part],
-) -> int:
+) -> Draft:
+    rechecked = sorted(part.path for part in parts if part.path.startswith(names.RECHECKED))
     with run.may_refuse():
-        if current := run.committed():
-            versions.point_at_newest(run.request.output)
-            return _finish(run, current)
+        if run.committed():
+            return Draft(None, summary, rechecked)
         summary.files.check(run.settings)
         run.advance("Publishing")
         entries = [entry for block in (*kept, *written) for entry in block]
         manifest = make_manifest(run, summary, dataset, graph, entries, parts)
-        is_current = run.previous and _same_content(manifest, run) and _has_warnings(run.previous, dataset)
-        standing = run.previous if run.previous and is_current else _commit(manifest, summary, dataset, run)
+        if run.previous and _same_content(manifest, run) and _has_warnings(run.previous, dataset):
+            return Draft(None, summary, rechecked)
+        warnings = build_warnings(summary, dataset, manifest)
+        return Draft(dataclasses.replace(manifest, warnings=warnings), summary, rechecked)
+
+
+def _if_new(draft: Draft) -> Iterator[Draft]:
+    if draft.manifest:
+        yield draft
+
+
+def _publish(draft: Draft, run: Run, dataset: DatasetPlan, pages: list[bytes]) -> int:
+    with run.may_refuse():
+        if current := run.committed():
+            versions.point_at_newest(run.request.output)
+            return _finish(run, current)
+        standing = _commit(draft.manifest, pages[0], run) if draft.manifest else run.previous
+        assert standing
         if change_times := dataset.reading.change_times + dataset.label_hashes.change_times:  # object stores have none
-            rechecked = sorted(part.path for part in parts if part.path.startswith(names.RECHECKED))
-            last_check.save(run.request.output, standing, last_check.LastCheck(listing_digest(change_times), rechecked))
+            check = last_check.LastCheck(listing_digest(change_times), draft.rechecked)
+            last_check.save(run.request.output, standing, check)
         return _finish(run, standing)
 
 
@@ -74,11 +104,8 @@ def _same_content(new: Manifest, run: Run) -> bool:
     return old is not None and [shard.path for shard in new.shards] == [shard.path for shard in old.shards]
 
 
-def _commit(manifest: Manifest, summary: Summary, dataset: DatasetPlan, run: Run) -> Manifest:
-    output = run.request.output
-    manifest = dataclasses.replace(manifest, warnings=build_warnings(summary, dataset, manifest))
-    page = _report(manifest, summary, run)
-    digest = hashlib.sha256(page).hexdigest()
+def _commit(manifest: Manifest, page: bytes, run: Run) -> Manifest:
+    output, digest = run.request.output, hashlib.sha256(page).hexdigest()
     report = names.report(run.version, digest)
     output.write(report, page)
     if run.lease:
@@ -87,11 +114,13 @@ def _commit(manifest: Manifest, summary: Summary, dataset: DatasetPlan, run: Run
     return versions.publish(output, manifest)
 
 
-def _report(manifest: Manifest, summary: Summary, run: Run) -> bytes:
+def _report(draft: Draft, run: Run) -> bytes:
     from beam_pipeline.report.page import render_report  # these need TensorFlow
     from beam_pipeline.report.thumbnails import sample_thumbnails
 
-    return render_report(manifest, summary, sample_thumbnails(run.request.output, manifest), run.previous).encode()
+    assert draft.manifest
+    thumbnails = sample_thumbnails(run.request.output, draft.manifest)
+    return render_report(draft.manifest, draft.summary, thumbnails, run.previous).encode()
 
 
 def _finish(run: Run, current: Overview) -> int:

@@ -46,7 +46,7 @@ def Summarize(
     summary = collections | "CountAll" >> flow.Count(Summary, adders)
     keyed = _left_out_by_path, _left_out_by_path, _rest_by_path
     by_part = flow.Regroup(Finished, keyed, partitions, blocks_per_key=_PART_BLOCKS)
-    write = flow.FlatMap(_write_parts, run, needs_tensorflow=True)  # they have loaded what Parquet needs
+    write = flow.FlatMap(_write_parts, run, needs_tensorflow=True)  # the shard writers have pyarrow loaded
     return summary, (written, new, rest) | "ByPart" >> by_part | "WriteTable" >> write
 
 

@@ -49,7 +49,7 @@ class ShardWriter:
 
     def complete(self) -> completions.Completion:
         digest = self._digest()
-        # A work record may be that of the very shard that is to be restored.
+        # When restoring, ignore the work record: it may point to the damaged shard.
         if not self.restores and (done := completions.load(self.output, digest, self.samples)):
             self.run.count("write", reused_shards=len(done.shards))
             self.run.advance("Writing shards", len(self.samples), self.total)

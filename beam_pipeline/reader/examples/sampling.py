@@ -23,8 +23,8 @@ class _Pass(Iterator[list[int]]):
     A DataLoader draws once for each batch that it gives out, also when its workers have drawn all that there is.
     """
 
-    def __init__(self, batches: Iterator[list[int]], count: Callable[[], None], allows_a_look: bool) -> None:
-        self._batches, self._count, self._uses_until_counted = batches, count, 1 + allows_a_look
+    def __init__(self, batches: Iterator[list[int]], count: Callable[[], None], ignores_first_peek: bool) -> None:
+        self._batches, self._count, self._uses_until_counted = batches, count, 1 + ignores_first_peek
 
     def __next__(self) -> list[int]:
         try:
@@ -76,7 +76,7 @@ class BatchSampler:
             if request.reshuffles_each_pass and self._epoch is None:
                 self._passes[request.schedule.num_workers, request.worker] += 1
 
-        return _Pass(self._batches(request, workers), count, allows_a_look=request.schedule.num_workers > 1)
+        return _Pass(self._batches(request, workers), count, ignores_first_peek=request.schedule.num_workers > 1)
 
     def _batches(self, request: BatchRequest, workers: Sequence[int]) -> Iterator[list[int]]:
         trainer = request.reshuffles_each_pass and trainers.calling_lightning()

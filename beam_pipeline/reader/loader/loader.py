@@ -48,9 +48,8 @@ class Loader:
 
         key, is_fixed = (request.split, request.schedule.num_workers, request.worker), not request.reshuffles_each_pass
         series = 0
-        if (
-            request.reshuffles_each_pass and key in latest
-        ):  # among several workers, one may have made a loader just to look at it
+        if request.reshuffles_each_pass and key in latest:
+            # Among several workers, one may have made a loader just to look at it.
             series = latest[key].series + max(latest[key].count, request.schedule.num_workers == 1)
         self._passes = Passes(self._cells(), Position(request.epoch or 0, 0, series), is_fixed, request.epochs)
         if request.reshuffles_each_pass:

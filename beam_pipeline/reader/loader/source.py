@@ -24,7 +24,7 @@ from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.text import some
 
 _MOST_BY_DEFAULT = 32
-_PIXELS_TO_REPAY_A_PROCESS = 16_000_000  # about 0.1 s of decoding
+_PIXELS_WORTH_A_PROCESS = 16_000_000  # about 0.1 s of decoding
 _RECORD_AS_PIXELS = 10_000  # reading and parsing one takes as long as decoding these
 
 
@@ -98,12 +98,12 @@ class BatchSource:
         return values * assembler.dtype.itemsize
 
     def _default_processes(self) -> int:
-        """One for each of this rank's cores, as far as the work repays them and a quarter of its memory holds them."""
+        """One for each of this rank's cores, if there is enough work for them and they fit in a quarter of its memory."""
         if sys.platform != "linux":
             return 0
         request, ranks = self._request, int(os.environ.get("LOCAL_WORLD_SIZE") or 1)  # torchrun sets it
         shards = request.groups.all_shards
         pixels = sum(shard.count * (shard.shape[0] * shard.shape[1] + _RECORD_AS_PIXELS) for shard in shards)
-        repaid = pixels * request.epochs // request.schedule.num_workers // _PIXELS_TO_REPAY_A_PROCESS
+        worthwhile = pixels * request.epochs // request.schedule.num_workers // _PIXELS_WORTH_A_PROCESS
         fitting = machine.memory() // 4 // ranks // (SLOTS * self._batch_bytes)
-        return min(max(machine.cores() // ranks, 1), repaid, fitting, _MOST_BY_DEFAULT)
+        return min(max(machine.cores() // ranks, 1), worthwhile, fitting, _MOST_BY_DEFAULT)

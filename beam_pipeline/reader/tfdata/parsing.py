@@ -39,7 +39,9 @@ def _features(key: BatchKey) -> dict[str, Any]:
             return {feature.name: tf.io.FixedLenFeature([], tf.string, "")}
         case PerObject(_, features, left_out_if):
             lists = {it.name: tf.io.FixedLenSequenceFeature([], tf.as_dtype(it.kind), True) for it in features}
-            return lists | {left_out_if.name: tf.io.FixedLenSequenceFeature([], tf.int64, True, 1)}  # so is padding
+            return lists | {
+                left_out_if.name: tf.io.FixedLenSequenceFeature([], tf.int64, True, 1)
+            }  # 1 leaves out padding
 
 
 def _column(key: BatchKey, parsed: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from beam_pipeline.tally import Smallest, Tally
 
 _IMAGES, _NAMED, _PAIRED, _IN_MASK_FOLDER, _IN_IMAGE_FOLDER = "images", "named", "paired", "in masks", "in images"
 _IMAGE_FOLDERS = frozenset("image images img imgs jpeg jpegimages input inputs".split())
-_MOST_HAVE_ONE = 0.1  # masks for each image, from which on this is a set for segmentation
+_MOST_HAVE_ONE = 0.1  # with this many masks for each image, it is a segmentation dataset
 _USUAL_SHARES = 0.3, 0.85  # of masks in a class, or in all. If all are so named, they show people in masks
 
 

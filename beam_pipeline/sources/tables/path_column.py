@@ -24,7 +24,7 @@ from beam_pipeline.text import quoted, some
 _MOST_NAMES = 50_000
 _ROWS_AT_A_TIME = 2000
 _ENOUGH = 1000  # images that one column has named
-_RIVAL = 0.5  # of the best column's images, from which on another could be the right one
+_RIVAL = 0.5  # a column that matches this share of the best column's images could be the right one too
 _FILE_HEADING = re.compile(r"file|path|image|img|(?<![a-z])id(?![a-z])", re.IGNORECASE)
 _MASK_WORDS = frozenset("mask masks seg segmentation gt trimap".split())
 _FILE_VALUE = re.compile(r"0[0-9]+|(?!\w+://).+\.[A-Za-z]\w{1,4}")

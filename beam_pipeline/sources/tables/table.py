@@ -126,6 +126,7 @@ class _RowReader:
         forms = {kind.name: kind.cells for kind in TABLE_KINDS} | {"group": "name"}
         readers = {"name": self._name, "text": self._text, "names": self._tags, "numbers": self._numbers}
         self._readers: list[Any] = [(role, readers[str(form)]) for role, form in forms.items() if role in self._spans]
+        self._readers.sort(key=lambda reader: reader[0] == "tags")  # last, so that a row of totals fails before them
         self._split = table.named_split if len(table.settings.table or ()) > 1 else None
         self._tag_names = table.tag_columns
         self.marks = list(map(MarkColumn, self._tag_names))
