@@ -98,7 +98,7 @@ class BatchSource:
         return values * assembler.dtype.itemsize
 
     def _default_processes(self) -> int:
-        """One for each of this rank's cores, if there is enough work for them and they fit in a quarter of its memory."""
+        """One for each of this rank's cores, if there is work for them and they fit in a quarter of its memory."""
         if sys.platform != "linux":
             return 0
         request, ranks = self._request, int(os.environ.get("LOCAL_WORLD_SIZE") or 1)  # torchrun sets it
