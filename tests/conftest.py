@@ -32,6 +32,11 @@ hypothesis.settings.load_profile("seeded")
 gc.set_threshold(*GC_THRESHOLDS)
 
 
+def pytest_itemcollected(item):
+    if (folder := item.path.parent.name) in ("system", "cluster"):
+        item.add_marker(folder)
+
+
 def pytest_collection_finish():
     gc.freeze()  # TensorFlow and Beam are loaded now, and their million objects need not be searched again
 

@@ -15,7 +15,7 @@ from in_memory import build
 import beam_pipeline
 from beam_pipeline import BuildResult, release
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import kit
 import pytest
 import servers
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.fixture

@@ -6,11 +6,8 @@ from subprocess import PIPE
 
 import kit
 import labelled
-import pytest
 import servers
 from in_memory import build
-
-pytestmark = pytest.mark.cluster
 
 
 def run_to_the_end(*words):

@@ -31,6 +31,10 @@ def public(name):
     return DATA / name
 
 
+def page(name):
+    return (ROOT / name).read_text()
+
+
 def installed(found, name):
     """CI installs every tool, so there a missing one is a failure."""
     if not found and os.environ.get("BEAM_PIPELINE_REQUIRE_TOOLS"):

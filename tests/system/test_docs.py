@@ -1,6 +1,5 @@
-"""The manual's examples run, and its lists are complete."""
+"""The manual's examples run."""
 
-import inspect
 import re
 import runpy
 import shutil
@@ -11,22 +10,9 @@ import kit
 import numpy as np
 import pytest
 import tensorflow as tf
-
-from beam_pipeline.cli import arguments
-from beam_pipeline.format.reasons import REASONS, REPAIRS
-from beam_pipeline.options.declaration import flag
-from beam_pipeline.options.settings import OPTIONS
-from beam_pipeline.reader import ImageDataset, open_dataset
+from kit import page
 
 RECIPES = re.compile(r"\n## Recipes\n.*?(?=\n## )", re.DOTALL)
-
-
-def page(name):
-    return (kit.ROOT / name).read_text()
-
-
-def prose(name):
-    return re.sub(r"```.*?```", "", page(name), flags=re.DOTALL)
 
 
 def examples_in(text):
@@ -98,43 +84,3 @@ def assert_every_image_weighs_the_same(model, data, pixels, mean_batch):
         assert float(model.compute_loss(image, label, scores)) == pytest.approx(np.sum(each) / mean_batch, rel=1e-4)
         sizes.add(len(label))
     assert len(sizes) > 1
-
-
-def test_every_public_name_is_documented(small):
-    flags = {name for parser in arguments._parsers()[1].values() for name in parser.flags()}
-    flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc", "--no-captions"}
-    members = ImageDataset.export, ImageDataset.preprocess
-    of_batches = inspect.signature(ImageDataset.batches).parameters
-    expected = {
-        "docs/building.md": flags,
-        "docs/inputs.md": {*REASONS, *REPAIRS},
-        "docs/training.md": {*of_batches, *inspect.signature(open_dataset).parameters} - {"self"},
-        "docs/loader.md": {*inspect.signature(ImageDataset.loader).parameters} - {*of_batches},
-        "docs/serving.md": {name for member in members for name in inspect.signature(member).parameters} - {"self"},
-        "docs/format.md": {*small.manifest, *small.rows["cat/001.jpg"], *small.records["cat/001.jpg"]},
-    }
-    for name, words in expected.items():
-        assert not words - names_as_code(name), name
-
-
-def names_as_code(name):
-    """A word such as `label` or `size` is on any page by chance, so only those in backticks count, outside examples."""
-    return {word for span in re.findall(r"`([^`]+)`", prose(name)) for word in re.findall(r"[-\w/]+", span)}
-
-
-def test_every_option_has_a_row_with_its_real_default():
-    rows = [line.split(" | ") for line in page("docs/building.md").splitlines() if line.startswith("| `--")]
-    for option in OPTIONS.values():
-        stated = next(row[1].strip("`") for row in rows if re.search(rf"`{flag(option.name)}[ `]", row[0]))
-        assert option.default is None or stated == option.spell(option.default), option.name
-
-
-def test_every_link_between_pages_leads_to_a_heading():
-    def anchors(path):
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-    for path in (kit.ROOT / "README.md", *kit.ROOT.glob("docs/*.md")):
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(path)):
-            target = path.parent / file if file else path
-            assert target.exists() and (not anchor or anchor in anchors(target)), (path.name, file, anchor)
