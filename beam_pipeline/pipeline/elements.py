@@ -7,13 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.samples import (
-    PARTS,
-    Geometry,
-    Placement,
-    RawLabels,
-    Sample,
-)
+from beam_pipeline.format.samples import PARTS, Geometry, Placement, RawLabels, Sample
 from beam_pipeline.pipeline.flow import Many
 from beam_pipeline.pipeline.flow.blocks import Block, Packable
 from beam_pipeline.planning.duplicates import Copy

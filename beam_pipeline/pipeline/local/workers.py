@@ -51,7 +51,7 @@ class PoolSizes(NamedTuple):
 
 
 def pool_sizes(work: Work, request: Request, memory: int, wants_a_writer: bool) -> PoolSizes:
-    """One process of a kind would do no more than the main one can, so a pool has none, or several."""
+    """One process of a kind would do no more than the main one can, so it takes `wants_a_writer` to get one."""
     cores, sizes = request.cores, request.sizes
     python = work.images * _PYTHON_SECONDS
     seconds = python + work.images * _PIXEL_SECONDS + work.bytes * _PIXEL_SECONDS_PER_BYTE
