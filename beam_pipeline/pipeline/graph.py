@@ -14,6 +14,8 @@ from beam_pipeline.pipeline.stages.assign_splits import AssignSplits
 from beam_pipeline.pipeline.stages.find_duplicates import FindDuplicates
 from beam_pipeline.pipeline.stages.join_annotations import JoinAnnotations
 from beam_pipeline.pipeline.stages.join_labels import JoinLabels
+from beam_pipeline.pipeline.stages.keep_new_images import KeepNewImages
+from beam_pipeline.pipeline.stages.keep_the_rest import KeepTheRest
 from beam_pipeline.pipeline.stages.list_files import ListFiles
 from beam_pipeline.pipeline.stages.measure_pixels import MeasurePixels
 from beam_pipeline.pipeline.stages.open_output import OpenOutput
@@ -28,7 +30,8 @@ from beam_pipeline.planning.dataset import DatasetPlan
 
 class Planned(NamedTuple):
     new: Many[Placed]  # the images that need a record, less any that turned out to be duplicates or to be gone
-    rest: Many[Labelled]  # every other sample. From AssignLabels on, these are counted but not moved
+    rest: Many[Labelled]  # every other sample. These are counted but not moved
+    labelled: Many[Labelled]  # both of those, as AssignLabels gave them
     old_shards: Many[OldShards]
     dataset: One[DatasetPlan]
     partitions: One[Partitions]
@@ -38,8 +41,8 @@ class Planned(NamedTuple):
 def Build(name: One[str], request: Request, analysis: Analysis | None) -> One[int]:
     """Takes the name of this execution. Returns the number of the version that is current afterwards."""
     run = name | OpenOutput(request)
-    new, rest, old_shards, dataset, partitions = plan(run, request)
-    tasks, kept_shards, shard_plan = (new, rest, old_shards) | AssignShards(run, dataset, request)
+    new, rest, labelled, old_shards, dataset, partitions = plan(run, request)
+    tasks, kept_shards, shard_plan = (new, labelled, old_shards) | AssignShards(run, dataset, request)
     if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
         graph = tasks | MeasurePixels(run, shard_plan) | AnalyzePixels(run, dataset, analysis)
         written, new_shards = tasks | WriteShards(run, dataset, shard_plan, graph)
@@ -61,10 +64,13 @@ def plan(run: One[Run], request: Request) -> Planned:
     if settings.is_annotated:
         inspected, annotations = inspected | JoinAnnotations(run, partitions, settings)
     keeps_groups = bool(settings.split) and "group" in settings.roles
-    new, rest, layout = inspected | AssignLabels(run, tables, partitions if keeps_groups else None, annotations)
+    labelled, layout = inspected | AssignLabels(run, tables, partitions if keeps_groups else None, annotations)
+    rest = labelled | KeepTheRest()
     if settings.compares_files:
-        new = (new, rest) | FindDuplicates(run, partitions, request.sizes)
+        new = labelled | FindDuplicates(run, partitions, request.sizes)
+    else:
+        new = labelled | KeepNewImages()
     if settings.split:
         new = (new, rest) | AssignSplits(partitions, settings.split, keeps_groups)
     new, dataset = (new, rest) | PlanBuckets(run, layout, settings)
-    return Planned(new, rest, old_shards, dataset, partitions)
+    return Planned(new, rest, labelled, old_shards, dataset, partitions)

@@ -1,9 +1,11 @@
 """What only the Beam engine does: the types of the graph's edges, and TF Transform's analysis."""
 
 import functools
+import graphlib
 import threading
 
 import apache_beam as beam
+import graph_shapes
 import kit
 import pytest
 
@@ -37,10 +39,25 @@ def test_every_edge_between_stages_has_the_type_that_the_docs_give(small):
     pipeline.visit(Visitor())
     assert all(isinstance(kind, type) for kinds in edges.values() for kind in kinds), edges
     drawn = (kit.ROOT / "docs/development.md").read_text()
-    assert len(edges) == 13
+    assert len(edges) == 14
     for stage, kinds in edges.items():
         (line,) = (line for line in drawn.splitlines() if line.startswith(f"| `{stage}`"))
         assert all(f"`{kind.__name__}`" in line.split("|")[3] for kind in kinds), (line, kinds)
+
+
+def test_flink_can_walk_every_path_of_the_largest_graph_in_half_a_minute(tmp_path):
+    """See "Add a stage" in docs/development.md."""
+    options = graph_shapes.make("everything", tmp_path / "in", 2) | {"encoding": "float16"}
+    pipeline = beam.Pipeline("FnApiRunner")
+    _ = pipeline | BuildDataset(tmp_path / "in", tmp_path / "out", **options)
+    transforms = pipeline.to_runner_api().components.transforms.values()
+    edges = [({*it.inputs.values()}, {*it.outputs.values()}) for it in transforms if not it.subtransforms]
+    made_from = {output: inputs for inputs, outputs in edges for output in outputs - inputs}
+    paths_to = {}
+    for collection in graphlib.TopologicalSorter(made_from).static_order():
+        paths_to[collection] = sum(paths_to[each] for each in made_from[collection]) or 1
+    ends = made_from.keys() - set().union(*made_from.values())
+    assert 1e6 < sum(paths_to[end] for end in ends) < 100e6
 
 
 def test_beam_refuses_stages_in_the_wrong_order(small):

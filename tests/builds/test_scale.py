@@ -119,7 +119,7 @@ def test_unchanged_images_cross_only_the_join_with_the_listing_and_the_count_of_
     assert built.manifest["changes"] == {"added": 1, "changed": 0, "removed": 1}
     assert {name: paths for name, paths in crossed.items() if paths} == {
         ("_by_path", "Listed"): dict.fromkeys(unchanged, 2),  # as listed, and as the table has it
-        ("_possible_twins", "Labelled"): {twin: 1},
+        ("_by_content", "Labelled"): {twin: 1},
         ("_rest_by_path", "Finished"): dict.fromkeys(unchanged, 1),  # a note of the change time, new in this copy
         ("_by_digest", "Copies"): dict.fromkeys(unchanged, 1),
     }

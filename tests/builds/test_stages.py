@@ -34,6 +34,8 @@ from beam_pipeline.pipeline.stages.assign_labels import AssignLabels
 from beam_pipeline.pipeline.stages.assign_shards import AssignShards
 from beam_pipeline.pipeline.stages.assign_splits import AssignSplits
 from beam_pipeline.pipeline.stages.find_duplicates import FindDuplicates
+from beam_pipeline.pipeline.stages.keep_new_images import KeepNewImages
+from beam_pipeline.pipeline.stages.keep_the_rest import KeepTheRest
 from beam_pipeline.pipeline.stages.list_files import ListFiles
 from beam_pipeline.pipeline.stages.measure_pixels import MeasurePixels
 from beam_pipeline.pipeline.stages.plan_buckets import PlanBuckets
@@ -146,7 +148,8 @@ def test_assign_labels(folder):
     samples = Inspected(
         [kit.sample("train/cat/1.jpg"), kit.sample("valid/dog/1.jpg"), old, stored("loose.jpg", "first")]
     )
-    new, rest, (layout,) = bench.results(*(bench.given(samples) | AssignLabels(bench.run)))
+    labelled, layout = bench.given(samples) | AssignLabels(bench.run)
+    new, rest, (layout,) = bench.results(labelled | KeepNewImages(), labelled | KeepTheRest(), layout)
     assert [(sample.split, sample.label) for sample in items(new)] == [("train", "cat"), ("val", "dog")]
     kept, loose = items(rest)
     assert layout.reading.folders.kind == "splits"
@@ -160,7 +163,7 @@ def test_find_duplicates(folder):
     samples = by_path([inspected(bench)])
     (old,) = inspection.read_whole(bench.request.input, [samples.pop("dog/000.png")])
     old = old.with_split("val")._replace(stored=Stored((), shard="first"), change=None)
-    inputs = bench.given(*Labelled.of(samples.values(), 2)), bench.given(Labelled([old]))
+    inputs = bench.given(*Labelled.of([*samples.values(), old], 2))
     found = by_path(*bench.results(inputs | FindDuplicates(bench.run, THREE_KEYS, BlockSizes())))
     assert found.keys() == samples.keys()
     assert {path for path, sample in found.items() if sample.reason == "duplicate"} == {"cat/copy.jpg", "dog/copy.png"}
@@ -217,7 +220,7 @@ def test_assign_shards(folder):
     new = Placed([stored("replaced", "shrunk").without_record(), kit.sample("val", split="val")])
     new = Placed(sample._replace(placement=kit.sample("", split=sample.split, bucket=0).placement) for sample in new)
     rest = Labelled([stored("same", "kept"), stored("hidden", "emptied").leave_out("ignored", "loose_image")])
-    inputs = bench.given(new), bench.given(rest), bench.given(shards)
+    inputs = bench.given(new), bench.given(new, rest), bench.given(shards)
     tasks, kept, (plan,) = bench.results(*(inputs | AssignShards(bench.run, bench.given(ONE_BUCKET), bench.request)))
     assert [entry.shard.path for entry in items(kept)] == ["kept"] and plan.images == 2 + 1 + 2
     assert {task.old.entry.shard.path: task.old.staying for task in tasks if task.old} == {"shrunk": 1, "damaged": 2}

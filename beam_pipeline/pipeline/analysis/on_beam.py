@@ -34,6 +34,7 @@ def AnalyzeWithTransform(
     with tft_beam.Context(temp_dir=temp_dir):
         analyze = tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn(settings))
         saved_model, metadata = (rows.data, columns.TensorAdapterConfig()) | analyze
+    # The export waits for the metadata, so that TF Transform has done with `temp_dir` before the commit clears it.
     export = flow.Map(_export, One(sums.engine, metadata.deferred_metadata), run)
     return One(sums.engine, saved_model) | "Export" >> export
 

@@ -1,7 +1,10 @@
 """The TF Transform `preprocessing_fn`, and the columns that it reads.
 
-Its outputs read `image/encoded` alone, so the exported graph needs only the bytes. Its analyzers read the other
-columns, which have a row for each shard: the writers have decoded every image already, and have summed its pixels.
+Its outputs read `image/encoded` alone, so the exported graph needs only the bytes. Its analyzer reads the other
+column, which has a row for each shard: the writers have decoded every image already, and have summed its pixels.
+
+One `tft.sum` adds up all that the graph needs. Each further analyzer would multiply the paths through the job, which
+Flink walks one by one: see "Add a stage" in docs/development.md.
 """
 
 import dataclasses
@@ -21,17 +24,20 @@ from beam_pipeline.pipeline.analysis.tf_transform import tft
 from beam_pipeline.planning.statistics import Moments, divisors, fixed_moments, moments
 from beam_pipeline.planning.summary import PixelSums
 
-TRAIN_SUMS, OTHER_SUMS, BUCKETS = "train_sums", "other_sums", "buckets"
+_SUMS = "sums"
 _HALF = 2**32  # a sum is split into a high and a low half, so that adding is exact and int64 cannot overflow
 
 
 def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dict[str, Any]]:
     @tf.autograph.experimental.do_not_convert
     def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
-        mean, std = _analyze_pixels(inputs, settings)
-        buckets, is_analyzed = _planned_buckets(inputs)
+        halves = tft.sum(inputs[_SUMS], reduce_instance_dims=False)
+        high, low = tf.unstack(tf.cast(halves, tf.float64))
+        train, others, rows, sides = tf.split(high * _HALF + low, _lengths(settings.channels))
+        mean, std = _normalization(train, others, settings)
+        buckets = _planned_buckets(sides, rows)
         path = _pixel_path(settings)  # traced at the first chance, while a local run still writes shards
-        if not is_analyzed:
+        if tf.get_static_value(halves) is None:  # it is a constant once the analysis has run
             path = _no_pixels
 
         def one(data: tf.Tensor) -> Any:
@@ -72,35 +78,30 @@ def _pixel_path(settings: Settings) -> Any:
 def _no_pixels(data: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """Has the path's output types, and fails if it is run.
 
-    It takes the path's place in the graph that TF Transform saves and loads only to feed its analyzers, which read no
+    It takes the path's place in the graph that TF Transform saves and loads only to feed its analyzer, which reads no
     output. That spares a second, and lets the path assert: TF Transform would run a stateful op even there.
     """
     never = tf.strings.to_number("The graph was traced before its analysis: " + data, tf.int64)
     return tf.zeros([never]), tf.fill([3], never), never
 
 
-def _analyze_pixels(inputs: dict[str, tf.Tensor], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+def _lengths(channels: int) -> list[int]:
+    """Of the parts of a row: the sums of train, those of the other splits, a 1, and the buckets' sides."""
+    return [1 + 2 * channels, 1 + 2 * channels, 1, 2 * MAX_BUCKETS]
+
+
+def _normalization(train: tf.Tensor, others: tf.Tensor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
     """The mean and deviation of train or, in a dataset that has none, of all images. --normalize may fix others."""
     if fixed := fixed_moments(settings):
         return tf.constant(fixed.mean, tf.float32), tf.constant(fixed.std, tf.float32)
-    train, others = _exact_sum(inputs[TRAIN_SUMS]), _exact_sum(inputs[OTHER_SUMS])
     mean, std = moments(tf, tf.where(train[0] > 0, train, others))
     return tf.cast(mean, tf.float32), tf.cast(divisors(tf, std), tf.float32)
 
 
-def _exact_sum(halves: tf.Tensor) -> tf.Tensor:
-    high, low = tf.unstack(tf.cast(tft.sum(halves, reduce_instance_dims=False), tf.float64))
-    return high * _HALF + low
-
-
-def _planned_buckets(inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, bool]:
-    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same.
-
-    Also tells whether this tracing has the analyzer's result, which is then a constant.
-    """
-    found = tft.max(inputs[BUCKETS], reduce_instance_dims=False)
-    shapes = tf.cast(found, tf.int32)
-    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)], tf.get_static_value(found) is not None
+def _planned_buckets(summed_sides: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """They are not known until the job runs, and only an analyzer can bring a value in then. Every row has the same."""
+    shapes = tf.reshape(tf.cast(tf.round(summed_sides / rows), tf.int32), [MAX_BUCKETS, 2])
+    return shapes[: tf.math.count_nonzero(shapes[:, 0], dtype=tf.int32)]  # those that are not used are 0 x 0
 
 
 def constants(exported: str) -> Moments:
@@ -110,16 +111,12 @@ def constants(exported: str) -> Moments:
 
 
 def input_spec(settings: Settings) -> dict[str, tf.io.FixedLenFeature]:
-    sums = tf.io.FixedLenFeature([2, 1 + 2 * settings.channels], tf.int64)
-    buckets = tf.io.FixedLenFeature([MAX_BUCKETS, 2], tf.int64)  # those that are not used are 0 x 0
-    return {ENCODED.name: tf.io.FixedLenFeature([], tf.string), TRAIN_SUMS: sums, OTHER_SUMS: sums, BUCKETS: buckets}
+    sums = tf.io.FixedLenFeature([2, sum(_lengths(settings.channels))], tf.int64)
+    return {ENCODED.name: tf.io.FixedLenFeature([], tf.string), _SUMS: sums}
 
 
 def analyzer_row(sums: PixelSums, buckets: Sequence[Shape], channels: int, schema: pa.Schema) -> pa.RecordBatch:
-    def halves(is_train: bool) -> list[int]:
-        exact = sums.vector(is_train, channels)
-        return [total // _HALF for total in exact] + [total % _HALF for total in exact]
-
-    shapes = np.pad(buckets, [(0, MAX_BUCKETS - len(buckets)), (0, 0)])
-    row = {ENCODED.name: [b""], TRAIN_SUMS: halves(True), OTHER_SUMS: halves(False), BUCKETS: shapes.ravel().tolist()}
-    return pa.RecordBatch.from_pylist([row], schema)
+    sides = np.pad(buckets, [(0, MAX_BUCKETS - len(buckets)), (0, 0)]).ravel().tolist()
+    exact = [*sums.vector(True, channels), *sums.vector(False, channels), 1, *sides]
+    halves = [total // _HALF for total in exact] + [total % _HALF for total in exact]
+    return pa.RecordBatch.from_pylist([{ENCODED.name: [b""], _SUMS: halves}], schema)

@@ -19,8 +19,8 @@ def AssignLabels(
     tables: One[Tables] | None = None,
     by_groups: One[Partitions] | None = None,
     annotations: One[AnnotationSources] | None = None,
-) -> tuple[Many[Labelled], Many[Labelled], One[Layout]]:
-    """Adds the targets, and a split where the input gives one. Returns the new images, the rest, and the layout.
+) -> tuple[Many[Labelled], One[Layout]]:
+    """Adds the targets, and a split where the input gives one. Also returns the layout.
 
     With `by_groups`, an image also takes the generated split that its group already has.
     """
@@ -32,7 +32,7 @@ def AssignLabels(
         labelled = (
             labelled | "ByGroup" >> flow.Regroup(Labelled, by_group, by_groups) | "Unite" >> flow.Map(_unite, run)
         )
-    return labelled | "NewImages" >> flow.Map(_new), labelled | "TheRest" >> flow.Map(_rest), layout
+    return labelled, layout
 
 
 def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
@@ -55,11 +55,3 @@ def _label(samples: Inspected, layout: Layout) -> Labelled:
 
 def _unite(samples: Labelled, run: Run) -> Labelled:
     return Labelled(united(samples, run.settings.generated_splits))
-
-
-def _new(samples: Labelled) -> Labelled:
-    return Labelled(sample for sample in samples if sample.is_new_image)
-
-
-def _rest(samples: Labelled) -> Labelled:
-    return Labelled(sample for sample in samples if not sample.is_new_image)

@@ -24,13 +24,13 @@ def AssignShards(
     dataset: One[DatasetPlan],
     request: Request,
 ) -> tuple[Many[ShardTask], Many[ShardEntries], One[ShardPlan]]:
-    """Takes the new images, the rest, and the previous version's shards.
+    """Takes the new images, all samples as they were labelled, and the previous version's shards.
 
     Returns the writers' tasks, the shards that stay as they are, and the plan. An unchanged image is shuffled only if
     its small shard is merged. The writer of an outdated shard finds its images in the files table.
     """
-    (new, rest, previous), settings, all_keys = inputs, request.settings, Partitions(request.sizes)
-    notes = (previous, new, rest) | "ByOldShard" >> flow.Regroup(ShardNotes, (_shards, _edits, _edits), all_keys)
+    (new, labelled, previous), settings, all_keys = inputs, request.settings, Partitions(request.sizes)
+    notes = (previous, labelled) | "ByOldShard" >> flow.Regroup(ShardNotes, (_shards, _edits), all_keys)
     old = notes | "AttachEdits" >> flow.Map(_with_edits)
 
     count = flow.Count(ShardCounts, (ShardCounts.add_images, ShardCounts.add_shards), settings)

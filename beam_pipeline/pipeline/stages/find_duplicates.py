@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.decoding.inspection import read_whole
 from beam_pipeline.pipeline import flow
-from beam_pipeline.pipeline.elements import Labelled, NewAndRest
+from beam_pipeline.pipeline.elements import Labelled
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import BlockSizes, Partitions
@@ -13,23 +13,22 @@ from beam_pipeline.planning.duplicates import Fingerprints, settle, shared_finge
 
 
 @stage
-def FindDuplicates(inputs: NewAndRest, run: One[Run], partitions: One[Partitions], sizes: BlockSizes) -> Many[Labelled]:
-    """Takes the new images and the rest. Returns the new ones, with identical files in one block.
+def FindDuplicates(
+    samples: Many[Labelled], run: One[Run], partitions: One[Partitions], sizes: BlockSizes
+) -> Many[Labelled]:
+    """Takes all samples. Returns the new images, with identical files in one block.
 
     Such files get their SHA-256, and inherit a split or are left out.
     """
-    fingerprints = inputs | "CountFingerprints" >> flow.Count(Fingerprints, Fingerprints.add, sizes.fingerprint_matches)
-    by_content = flow.Regroup(Labelled, (_new, _possible_twins), partitions, fingerprints, run)
-    return inputs | "ByContent" >> by_content | "Compare" >> flow.Map(_compare, run)
+    count = flow.Count(Fingerprints, Fingerprints.add, sizes.fingerprint_matches)
+    by_content = flow.Regroup(Labelled, _by_content, partitions, samples | "CountFingerprints" >> count, run)
+    return samples | "ByContent" >> by_content | "Compare" >> flow.Map(_compare, run)
 
 
-def _new(samples: Labelled, fingerprints: Fingerprints, run: Run) -> Iterator[tuple[int, Sample]]:
-    """Files with a common fingerprint are hashed here, while they are spread over all workers."""
-    return ((fingerprints.key(sample), sample) for sample in _hashed(samples, fingerprints.common, run))
-
-
-def _possible_twins(samples: Labelled, fingerprints: Fingerprints, run: Run) -> Iterator[tuple[int, Sample]]:
-    return ((fingerprints.key(sample), sample) for sample in samples if fingerprints.may_match_a_new_file(sample))
+def _by_content(samples: Labelled, fingerprints: Fingerprints, run: Run) -> Iterator[tuple[int, Sample]]:
+    """New files with a common fingerprint are hashed here, while they are spread over all workers."""
+    compared = [sample for sample in samples if sample.is_new_image or fingerprints.may_match_a_new_file(sample)]
+    return ((fingerprints.key(sample), sample) for sample in _hashed(compared, fingerprints.common, run))
 
 
 def _compare(samples: Labelled, run: Run) -> Labelled:

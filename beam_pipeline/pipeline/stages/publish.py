@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
 
 from beam_pipeline.format import last_check, names, versions
 from beam_pipeline.format.manifest import Manifest, Overview
@@ -29,6 +28,7 @@ class Draft:
     manifest: Manifest | None  # None if the current version stays
     summary: Summary
     rechecked: list[str]  # the table parts of files that only have a new change time
+    page: bytes = b""  # the report
 
 
 @stage
@@ -46,8 +46,8 @@ def Publish(
     The commit is a light step of its own, so a local run makes it in the thread that holds the lock and gets Ctrl-C.
     """
     draft = summary | "MakeManifest" >> flow.Map(_draft, run, dataset, graph, *map(flow.All, (kept, written, parts)))
-    pages = draft | "IfNew" >> flow.FlatMap(_if_new) | "Report" >> flow.Map(_report, run, needs_tensorflow=True)
-    return draft | "Commit" >> flow.Map(_publish, run, dataset, flow.All(pages))
+    reported = draft | "Report" >> flow.Map(_with_report, run, needs_tensorflow=True)
+    return reported | "Commit" >> flow.Map(_publish, run, dataset)
 
 
 def _draft(
@@ -73,17 +73,12 @@ def _draft(
         return Draft(dataclasses.replace(manifest, warnings=warnings), summary, rechecked)
 
 
-def _if_new(draft: Draft) -> Iterator[Draft]:
-    if draft.manifest:
-        yield draft
-
-
-def _publish(draft: Draft, run: Run, dataset: DatasetPlan, pages: list[bytes]) -> int:
+def _publish(draft: Draft, run: Run, dataset: DatasetPlan) -> int:
     with run.may_refuse():
         if current := run.committed():
             versions.point_at_newest(run.request.output)
             return _finish(run, current)
-        standing = _commit(draft.manifest, pages[0], run) if draft.manifest else run.previous
+        standing = _commit(draft.manifest, draft.page, run) if draft.manifest else run.previous
         assert standing
         if change_times := dataset.reading.change_times + dataset.label_hashes.change_times:  # object stores have none
             check = last_check.LastCheck(listing_digest(change_times), draft.rechecked)
@@ -114,13 +109,15 @@ def _commit(manifest: Manifest, page: bytes, run: Run) -> Manifest:
     return versions.publish(output, manifest)
 
 
-def _report(draft: Draft, run: Run) -> bytes:
+def _with_report(draft: Draft, run: Run) -> Draft:
+    if not draft.manifest:
+        return draft
     from beam_pipeline.report.page import render_report  # these need TensorFlow
     from beam_pipeline.report.thumbnails import sample_thumbnails
 
-    assert draft.manifest
     thumbnails = sample_thumbnails(run.request.output, draft.manifest)
-    return render_report(draft.manifest, draft.summary, thumbnails, run.previous).encode()
+    page = render_report(draft.manifest, draft.summary, thumbnails, run.previous)
+    return dataclasses.replace(draft, page=page.encode())
 
 
 def _finish(run: Run, current: Overview) -> int:

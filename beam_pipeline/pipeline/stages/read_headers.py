@@ -30,7 +30,7 @@ def ReadHeaders(inputs: tuple[Many[Listed], Many[Listed]], run: One[Run]) -> tup
     listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
     partitions = listed | "ChoosePartitions" >> flow.Map(_partitions, run)
     pairs = inputs | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
-    return pairs | "OpenNewFiles" >> flow.Map(_inspect, run, listed), partitions
+    return pairs | "OpenNewFiles" >> flow.Map(_inspect, run), partitions
 
 
 @dataclass
@@ -42,6 +42,7 @@ class _KindCounts(Tally):
 
 
 def _partitions(listed: _KindCounts, run: Run) -> Partitions:
+    run.advance("Reading headers", total=listed.kinds["file"])
     before = sum(run.previous.counts.values()) if run.previous else 0
     return Partitions(run.request.sizes, max(listed.kinds.total(), before))
 
@@ -50,8 +51,7 @@ def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
     return ((stable_hash(family(sample.path)), sample) for sample in samples)
 
 
-def _inspect(pairs: Listed, run: Run, listed: _KindCounts) -> Inspected:
-    run.advance("Reading headers", total=listed.kinds["file"])
+def _inspect(pairs: Listed, run: Run) -> Inspected:
     has_new_options = bool(run.previous and run.previous.settings != run.settings)
     samples = _with_headers(compare(pairs, has_new_options, functools.partial(_read_whole, run)), run)
     inspected = Inspected(with_companions(samples, Selection.of(run.settings), takes_all=has_old_rules(run.previous)))
