@@ -15,6 +15,8 @@ import yaml
 
 HOME = kit.ROOT / ".tools/flink/pyflink"
 SCRIPT = kit.ROOT / "launch/flink.sh"
+# Each job loads Beam's classes anew and is soon over, so optimizing them would be much of Java's work.
+SHORT_LIVED_JAVA = "-XX:TieredStopAtLevel=1"
 
 
 def shipped(kind, name):
@@ -37,9 +39,8 @@ class Cluster:
         self.master, self.task_managers = f"127.0.0.1:{self.port}", []
 
         config = yaml.safe_load(shipped("ConfigMap", "flink-properties")["data"]["FLINK_PROPERTIES"])
-        config["env.java.opts.all"] = yaml.safe_load((HOME / "conf/config.yaml").read_text())["env"]["java"]["opts"][
-            "all"
-        ]
+        flinks_own = yaml.safe_load((HOME / "conf/config.yaml").read_text())["env"]["java"]["opts"]["all"]
+        config["env.java.opts.all"] = f"{flinks_own} {SHORT_LIVED_JAVA}"
         hosts = "jobmanager.rpc.address jobmanager.bind-host taskmanager.host taskmanager.bind-host rest.address"
         config |= dict.fromkeys([*hosts.split(), "rest.bind-address"], "127.0.0.1")
         config |= {"rest.port": self.port, "jobmanager.rpc.port": rpc, "blob.server.port": blob}
