@@ -64,6 +64,17 @@ def test_waste_on_public_datasets(fit, multiple, limits):
         assert 100 * waste <= limit, name
 
 
+def test_more_sizes_than_the_planner_judges_by_all_fit_and_waste_about_as_much_as_a_tenth_of_them():
+    drawn = np.random.default_rng(0).lognormal(6, 0.4, (30_000, 2)).astype(int).tolist()
+    everything, part = (Histogram.of(Counter(map(tuple, sizes))) for sizes in (drawn, drawn[:3000]))
+    settings = Settings(buckets=8, multiple=4)
+    buckets = plan_buckets(everything, settings)
+    ours, for_the_part = measure(everything, buckets, settings), measure(part, plan_buckets(part, settings), settings)
+    positions, stored = place(everything.sizes, buckets, settings)
+    assert len(everything.sizes) > 20_000 and len(buckets) == 8 and (stored <= np.array(buckets)[positions]).all()
+    assert ours.waste == pytest.approx(for_the_part.waste, abs=0.02)
+
+
 def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
     histogram = Histogram.of(public_sizes("flowers-3670"))
 
