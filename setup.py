@@ -31,6 +31,7 @@ setup(
         "pathspec>=1,<2",
         "msgspec>=0.19,<1",
         "pyyaml>=6,<7",
+        "pycocotools>=2.0.8,<3",
         "python-calamine>=0.11,<1",  # it refuses a sheet whose cells lie so far apart that it would fill the memory
         "regex>=2024.4",
         "webencodings>=0.5,<1",

@@ -1,10 +1,11 @@
-"""What a first build would do, from headers alone: the build's own stages, in memory and without Beam."""
+"""What a first build would do, without writing: the build's own stages, in memory and without Beam."""
 
 import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any
 
+from beam_pipeline import machine
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.samples import Sample
@@ -32,7 +33,7 @@ def prepare_in_memory(source: Folder, options: Mapping[str, Any]) -> tuple[list[
     options = with_stored_paths(options, source)
     settings = resolve(options)
     listing.check_input(source)
-    request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True)
+    request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True, threads=machine.cores())
     request.check_label_files()  # a wrong name is refused before any header is read
     return *in_memory.plan(Run(request, "plan")), settings
 
@@ -53,6 +54,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "settings": settings.to_json(),
         "layout": dataset.reading.folders.kind,
+        "decided": dataset.reading.decided.to_json(),
         "classes": classes,
         "buckets": buckets,
         "waste": usage.waste,

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from beam_pipeline.build import Outcome
+from beam_pipeline.format.decisions import Decisions, named_value
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
 from beam_pipeline.options.settings import WASTE_KINDS, naming_noun
 from beam_pipeline.targets import KINDS
-from beam_pipeline.text import byte_size, counted, number, printable, quoted
+from beam_pipeline.targets.boxes import OUTLINED
+from beam_pipeline.text import byte_size, counted, number, printable, quoted, some
 
 _CLASSES_SHOWN, _TABLES_SHOWN = 30, 5
 _COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts"), ("object_classes", "object_counts")
@@ -69,9 +71,11 @@ def plan(found: Mapping[str, Any]) -> str:
         (f"{others['padded_batch']:.1%}", "padded_batch of 32, as padding"),
         (f"{others['square_crop']:.1%}", "square crop, as cut away"),
     ]
+    has_decoded = settings["masks"] or any(found["decided"].values())
+    read = "headers, and the pixels of masks and scans" if has_decoded else "headers alone"
     return "\n".join(
         [
-            "Plan, from headers alone; a build may still reject files that fail to decode.",
+            f"Plan, from {read}; a build may still reject files that fail to decode.",
             *_contents(found, found["split_counts"]),
             _buckets(len(buckets), found["waste"], found["shrunk_to_fit"], settings["fit"]),
             f"  Size      about {byte_size(found['estimated_bytes'])}",
@@ -100,7 +104,7 @@ def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) 
 
 def _overview(manifest: Manifest, output: str) -> list[str]:
     splits = {name: sum(shard.count for shard in manifest.shards if shard.split == name) for name in manifest.splits}
-    lines = _contents(vars(manifest) | {"settings": manifest.settings.to_json()}, splits)
+    lines = _contents(manifest.to_json(), splits)
     if manifest.fitted["version"] != manifest.version:
         lines.append("  Changes   " + ", ".join(f"{count:,} {kind}" for kind, count in manifest.changes.items()))
     if manifest.repairs:
@@ -135,13 +139,27 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
         lines.append(f"  Table     {printable(table['path'])}, matched by its column {quoted(table['path_column'])}")
     if len(found["tables"]) > _TABLES_SHOWN:
         lines.append(f"            and {len(found['tables']) - _TABLES_SHOWN:,} more")
-    if boxes := {key.replace("_", " "): count for key, count in found["box_counts"].items() if count}:
-        lines.append(f"  Boxes     {_listed(boxes)}")
+    lines += _annotations(found)
+    lines += [f"  {heading:<9} {words}" for heading, words in Decisions.from_json(found["decided"]).in_words()]
     if NO_FILE in reasons:
         lines.append(f"  Unmatched {counted(reasons[NO_FILE], naming_noun(found['settings']))} without a file")
     for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
         if counts[status]:
             lines.append(f"  {status.title():<9} {_listed({key: n for key, n in reasons.items() if key in known})}")
+    return lines
+
+
+def _annotations(found: Mapping[str, Any]) -> list[str]:
+    counts, lines = dict(found["box_counts"]), []
+    outlined = counts.pop(OUTLINED, 0)
+    if boxes := {key.replace("_", " "): count for key, count in counts.items() if count}:
+        lines.append(f"  Boxes     {_listed(boxes)}")
+    if in_shares := [source["path"] for source in found["annotations"] if source.get("unit") == "shares"]:
+        lines.append(f"  Units     boxes count from 0 to 1, and were scaled to pixels: {some(in_shares)}")
+    if outlined and not found["settings"]["segment"]:
+        lines.append(
+            f"  Polygons  for {counted(outlined, 'object')}, unused. --segment classes or instances draws them"
+        )
     return lines
 
 
@@ -160,7 +178,10 @@ def _targets(found: Mapping[str, Any]) -> list[str]:
         if len(rows) > _CLASSES_SHOWN:
             rows.sort(key=lambda row: -sum(row[1]))
     in_masks = zip(found["mask_values"], *found["mask_counts"].values(), strict=True)
-    masks = [(*map("{:,}".format, counts), str(value)) for value, *counts in in_masks]
+    masks = [
+        (*map("{:,}".format, counts), printable(named_value(value, found["mask_classes"])))
+        for value, *counts in in_masks
+    ]
     values = [
         (f"{each['images']:,}", *(number(each[end]) for end in ("least", "greatest")), printable(name))
         for name, each in zip(found["values"], found["value_ranges"], strict=True)

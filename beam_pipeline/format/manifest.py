@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DatasetError, UsageError
 from beam_pipeline.format import names, upgrade
+from beam_pipeline.format.decisions import UNDECIDED, Decisions
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import split_order
 from beam_pipeline.text import printable, quoted
 
 FORMAT = 3
-DUPLICATE_COUNTS = ("groups", "extra_copies", "across_splits", "across_classes")
+DUPLICATE_COUNTS = ("groups", "extra_copies", "across_splits", "across_classes", "across_annotations")
 CHANGE_COUNTS = ("added", "changed", "removed")
 
 
@@ -57,6 +58,7 @@ class Overview:
     layout_rules: int = 1
     split_folders: list[str] = field(default_factory=list)
     takes_masks_as_images: bool = False
+    decided: Decisions = UNDECIDED
     listing: str = ""
     classes: list[str]
     buckets: list[Shape]
@@ -83,6 +85,7 @@ class Overview:
     category_ids: dict[str, list[int | None]] = field(default_factory=dict)
     most_boxes: dict[str, int] = field(default_factory=dict)
     box_counts: dict[str, int] = field(default_factory=dict)
+    mask_classes: list[str] = field(default_factory=list)
     mask_values: list[int] = field(default_factory=list)
     mask_counts: dict[str, list[int]] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
@@ -124,7 +127,7 @@ class Manifest(Overview):
     def to_json(self) -> dict[str, Any]:
         shards = [vars(shard) for shard in self.shards]
         keys = {name: value for name, value in vars(self).items() if name != "unknown_settings"}
-        return {**keys, "settings": self.settings.to_json(), "shards": shards}
+        return {**keys, "settings": self.settings.to_json(), "decided": self.decided.to_json(), "shards": shards}
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.to_json(), indent=1).encode() + b"\n"
@@ -156,6 +159,7 @@ class Manifest(Overview):
         typed = {
             "settings": (settings := Settings.from_json(stored["settings"])),
             "unknown_settings": upgrade.unknown_settings(stored),
+            **upgrade.decisions(stored),
             "buckets": [tuple(shape) for shape in stored["buckets"]],
             "image_sizes": upgrade.image_sizes(stored, settings),
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],

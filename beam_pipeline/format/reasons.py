@@ -16,7 +16,7 @@ REJECTIONS = {
     "file_too_large": "Above --max-file-mb",
     "broken_link": "A link named like an image leads nowhere",
     "bad_annotation": "Its annotation is malformed, states another size, or has a box far outside it",
-    "bad_mask": "Its mask has colours in place of class indices, has another size, or cannot be decoded",
+    "bad_mask": "Its mask has another size, cannot be decoded, or holds no classes",
 }
 OMISSIONS = {
     "hidden": "Its name, or its folder's, starts with a dot",
@@ -41,6 +41,7 @@ REPAIRS = {
     "orientation": "Turned upright by its EXIF orientation",
     "bit_depth": "Scaled to 8 bits a channel",
     "transparency": "Put on white",
+    "dropped_band": "Its fourth band is data, such as near infrared, and was dropped; the colours were kept",
     "color_space": "Converted from CMYK or Lab",
     "color_profile": "Converted from its colour profile to sRGB",
     "first_frame": "Only its first frame or page was taken",

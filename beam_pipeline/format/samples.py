@@ -51,6 +51,26 @@ class Digests(NamedTuple):
     sha256: str | None = None  # known once the file has been read whole
 
 
+class PixelFacts(NamedTuple):
+    """What decoding has told before planning. Most images need none."""
+
+    used_bits: int | None = None  # of whole numbers in 16 bits or more, without hot pixels; 0 for any other image
+    opaque_share: float | None = None  # of a TIFF's fourth band, where that is not 0; None if it is 1 everywhere
+    mask_classes: tuple[int, ...] = ()  # those of a mask that this run has read. The files table does not keep them
+
+
+class MaskFacts(NamedTuple):
+    """What one mask file holds, before it is known what that means. A key is a grey level, an index or a colour."""
+
+    form: Literal["grey", "palette", "rgb"]
+    keys: tuple[int, ...]
+    colours: tuple[int | None, ...]  # of each key. A level outside 0 to 255 has none
+    pixels: tuple[int, ...]  # likewise
+    flat: tuple[int, ...]  # those of its pixels that equal their neighbours, as inside an area but not along an edge
+    is_noisy: bool = False  # it is lossy, or has more colours than are listed
+    is_packed: bool = False  # its palette has only the colours that it uses, and so may have been made for this file
+
+
 class RawLabels(NamedTuple):
     """What a row of a table, a caption file and annotations say of an image."""
 
@@ -59,6 +79,7 @@ class RawLabels(NamedTuple):
     table_split: str | None = None  # from the table's name or an inner folder's; a top folder's counts for more
     tables: int = 0  # those that have a row for it, as a bit for each
     annotations: int = 0  # likewise, the sources of annotations and masks that name it
+    mask: MaskFacts | None = None  # of one that its record does not have yet
 
     def with_targets(self, **values: Any) -> "RawLabels":
         return self._replace(targets=self.targets._replace(**values))
@@ -114,6 +135,7 @@ class Sample(NamedTuple):
     source: Source
     header: Header | None = None
     digests: Digests = Digests()
+    facts: PixelFacts = PixelFacts()
     targets: Targets = Targets()
     placement: Placement = Placement()
     stored: Stored | None = None
@@ -148,6 +170,11 @@ class Sample(NamedTuple):
     def geometry(self) -> Geometry:
         assert self.placement.geometry
         return self.placement.geometry
+
+    @property
+    def mask_classes(self) -> tuple[int, ...]:
+        """Those of its mask as this run has read it, or else as it is stored."""
+        return self.facts.mask_classes or (self.stored.mask_values if self.stored else ())
 
     @property
     def reason(self) -> str | None:

@@ -44,6 +44,8 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "repairs": (pa.list_(_TEXT), ()),
     "fingerprint": (_NUMBER, None),
     "sha256": (_TEXT, None),
+    "used_bits": (_NUMBER, None),
+    "opaque_share": (pa.float64(), None),
     **dict.fromkeys(("bucket", "stored_height", "stored_width"), (_NUMBER, None)),
     "crop": (pa.list_(pa.float64()), ()),
     "shard": (_TEXT, None),

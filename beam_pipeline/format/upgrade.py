@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from beam_pipeline.errors import DatasetError
+from beam_pipeline.format.decisions import FULL_WHITE, Decisions, MaskRule
 from beam_pipeline.format.samples import Geometry, Sample
 from beam_pipeline.options.declaration import flag
 from beam_pipeline.options.limits import Shape
@@ -35,6 +36,17 @@ def image_sizes(stored: Mapping[str, Any], settings: Settings) -> list[Shape | N
         return [size and tuple(size) for size in sizes]
     is_filled = not settings.pads or stored.get("waste", 0) == stored["fitted"]["waste"] == 0
     return [tuple(bucket) if is_filled else None for bucket in stored["buckets"]]
+
+
+def decisions(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys of a manifest. Formats 1 and 2 decided nothing, and their datasets keep what they did to each file."""
+    if "decided" in stored:
+        return {"decided": Decisions.from_json(stored["decided"])}
+    repairs, values = stored.get("repairs", {}), stored.get("mask_values")
+    has_full_range = "bit_depth" in repairs and not stored["settings"].get("value_range")
+    masks = MaskRule("unchecked") if values else None
+    decided = Decisions(FULL_WHITE if has_full_range else None, "white" if "transparency" in repairs else None, masks)
+    return {"decided": decided, "mask_classes": masks.class_names(values or []) if masks else []}
 
 
 def lacks_graph_repairs(dataset: Overview) -> bool:

@@ -12,6 +12,8 @@ from beam_pipeline.options.limits import MAX_BUCKETS
 from beam_pipeline.options.settings import Settings
 
 JPEG_RATIOS = (1, 2, 4, 8)
+# By EXIF orientation: whether the upright y, and the upright x, run against the file's.
+REVERSED_AXES = [(orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)) for orientation in range(9)]
 # Scaled JPEG decoding stops at twice the target's sides. Going all the way costs 5 dB.
 _JPEG_HEADROOM = 2.0
 _MARGIN = 1e-6
@@ -74,6 +76,18 @@ def central_window(xp: Any, size: Any, aspect: Any) -> tuple[Any, Any]:
     """Likewise for the largest part with the aspect of another size. All are a height and a width in float64."""
     scales = size / aspect
     return _centred(xp, size, xp.round(aspect * xp.minimum(scales[0], scales[1])))
+
+
+def source_window(xp: Any, size: Any, ratio: Any, shares: Any, is_reversed: Any) -> tuple[Any, Any]:
+    """`crop_window` in the upright source's pixels, for a file that is decoded at one of the JPEG_RATIOS."""
+    begin, length = crop_window(xp, -(-size // ratio), shares)
+    return xp.where(is_reversed, size - (begin + length) * ratio, begin * ratio), length * ratio
+
+
+def shown_positions(xp: Any, pixels: Any, start: Any, end: Any, count: Any) -> tuple[Any, Any]:
+    """Where the source's `pixels` of one axis lie among the `count` that show it from start to end, and if they do."""
+    shares = (pixels + 0.5 - start) / (end - start)
+    return xp.maximum(xp.minimum(xp.floor(shares * count), -(-count // 1) - 1), 0.0), (shares >= 0) & (shares < 1)
 
 
 def _centred(xp: Any, size: Any, wanted: Any) -> tuple[Any, Any]:

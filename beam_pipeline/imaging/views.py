@@ -5,11 +5,9 @@ import functools
 import numpy as np
 
 from beam_pipeline.format.samples import Geometry, Sample
-from beam_pipeline.imaging.geometry import JPEG_RATIOS, crop_window, is_decoded_scaled, jpeg_halvings
+from beam_pipeline.imaging.geometry import JPEG_RATIOS, REVERSED_AXES, is_decoded_scaled, jpeg_halvings, source_window
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets.kind import View
-
-_MIRRORED, _UPSIDE_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF orientations whose upright x, or y, runs against the file's
 
 
 def view_of(sample: Sample) -> View:
@@ -25,8 +23,7 @@ def view_of(sample: Sample) -> View:
 def _view(size: Shape, geometry: Geometry, is_scaled: bool) -> View:
     sides = np.array(size, np.float32)
     ratio = JPEG_RATIOS[jpeg_halvings(np, sides, np.array(geometry.size, np.float32))] if is_scaled else 1
-    begin, length = crop_window(np, np.ceil(sides / ratio), np.array(geometry.crop or (1, 1), np.float32))
-    is_reversed = geometry.orientation in _UPSIDE_DOWN, geometry.orientation in _MIRRORED
-    first = np.where(is_reversed, sides - (begin + length) * ratio, begin * ratio)
-    (top, left), (bottom, right) = first.tolist(), (first + length * ratio).tolist()
+    shares = np.array(geometry.crop or (1, 1), np.float32)
+    first, length = source_window(np, sides, ratio, shares, REVERSED_AXES[geometry.orientation])
+    (top, left), (bottom, right) = first.tolist(), (first + length).tolist()
     return View((left, top, right, bottom), geometry.size)

@@ -16,6 +16,7 @@ class ValueType:
     spell: Callable[[Any], str] = str  # in a message
     unset: str = "auto"  # how a message spells None
     is_repeatable: bool = False
+    is_choice: bool = False  # then `unset` is one more word that it takes
 
 
 class Option(NamedTuple):
@@ -26,7 +27,8 @@ class Option(NamedTuple):
     is_adjustable: bool  # it alters no stored pixel and no id, so it may change without a rebuild
 
     def parse(self, value: Any) -> Any:
-        is_unset = self.default is None and (value is None or (value == "auto" == self.type.unset))
+        is_word = value == self.type.unset and (value == "auto" or self.type.is_choice)
+        is_unset = self.default is None and (value is None or is_word)
         return None if is_unset else self.type.parse(self.name, value)
 
     def to_json(self, value: Any) -> Any:

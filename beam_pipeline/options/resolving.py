@@ -28,25 +28,33 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def resolve(options: Mapping[str, Any], stored: Settings | None = None, rebuild: bool = False) -> Settings:
+def resolve(
+    options: Mapping[str, Any],
+    stored: Settings | None = None,
+    rebuild: bool = False,
+    decided: Mapping[str, Any] | None = None,
+) -> Settings:
     """Fills the options left out from a dataset's stored settings, or else from the defaults."""
     given = check_options(options)
     if given.keys() & set(_PLANNED):
         given["shapes"] = None
     settings = dataclasses.replace(stored or Settings(), **given | _implied_by_labels(given, stored))
     _check_labels(settings, given)
+    _check_masks(settings, given)
     if stored and not rebuild:
-        check_unchanged(settings, stored)
+        check_unchanged(settings, stored, decided or {})
     if settings.shapes is None:
         _check_plannable(settings)
     return settings
 
 
-def check_unchanged(settings: Settings, stored: Settings) -> None:
+def check_unchanged(settings: Settings, stored: Settings, decided: Mapping[str, Any]) -> None:
+    """`decided` has the values that a build chose for options which it was not given. Those may now be stated."""
     differences = [
         f"{flag(name)} is {option.spell(getattr(settings, name))}, but was {option.spell(getattr(stored, name))}"
         for name, option in OPTIONS.items()
         if not option.is_adjustable and getattr(settings, name) != getattr(stored, name)
+        if not (getattr(stored, name) is None and getattr(settings, name) == decided.get(name))
     ]
     differences += [  # they fix what an id or a position means. Tags and values may still be added
         f"--column {role} is {','.join(now) or 'none'}, but was {','.join(before) or 'none'}"
@@ -86,6 +94,18 @@ def _check_labels(settings: Settings, given: Mapping[str, Any]) -> None:
             "--column label gives the classes, so --label-pattern would do nothing. "
             "Leave it out, or add --unlisted folder to use it for images without a row."
         )
+
+
+def _check_masks(settings: Settings, given: Mapping[str, Any]) -> None:
+    if given.get("segment") and not settings.is_annotated:
+        raise UsageError("--segment makes masks from --annotations or --masks, and there are none. Add one of them.")
+    if settings.segment and settings.annotations and settings.masks:
+        raise UsageError(
+            "--segment makes masks from --annotations or from --masks, and both are given. "
+            'Leave one out, or clear a stored one with --masks "" or --segment none.'
+        )
+    if given.get("mask_classes") and not settings.has_class_masks:
+        raise UsageError("--mask-classes names the classes of --masks. Give that too, without --segment instances.")
 
 
 def _check_plannable(settings: Settings) -> None:

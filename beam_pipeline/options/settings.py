@@ -17,6 +17,7 @@ UTF8 = "utf-8"
 WASTE_KINDS = {"pad": "padding", "crop": "cut away", "stretch": "distortion", "letterbox": "padding"}  # by fit
 # The options that say which images belong, and what each has for one. A relative path in them is below the input.
 PATH_OPTIONS = {"table": "row", "annotations": "annotation", "masks": "mask"}
+FILE_OPTIONS = (*PATH_OPTIONS, "mask_classes")  # all that hold such paths
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,25 @@ class Settings:
         adjustable=True,  # but see `check_unchanged`
     )
     annotations: tuple[str, ...] | None = option(
-        None, paths("PATH"), "boxes from a COCO JSON file, a Pascal VOC folder or a YOLO data.yaml", adjustable=True
+        None,
+        paths("PATH"),
+        "objects from COCO, Pascal VOC, YOLO, CVAT, LabelMe or a table of boxes: the file, or the export's folder",
+        adjustable=True,
     )
     masks: tuple[str, ...] | None = option(
-        None, paths("FOLDER"), "for each image, the mask of class indices with its stem", adjustable=True
+        None, paths("FOLDER|GLOB"), "a mask for each image, named as it is or with a common suffix", adjustable=True
+    )
+    mask_classes: tuple[str, ...] | None = option(
+        None,
+        paths("FILE"),
+        "a table that names, merges and ignores the masks' classes: name, and value or r, g, b",
+        adjustable=True,  # a build refuses a table that would change a stored value
+    )
+    segment: str | None = option(
+        None,
+        choice("classes", "instances", unset="none"),
+        "draw the polygons of --annotations into one mask of classes, or give each object a mask",
+        adjustable=True,
     )
     unlisted: str = option(
         "ignore",  # such as a competition's test images
@@ -100,7 +116,12 @@ class Settings:
     # Training code usually ignores profiles, and serving code with it.
     convert_icc: bool = option(False, SWITCH, "convert embedded colour profiles to sRGB")
     value_range: tuple[float, float] | None = option(
-        None, VALUE_RANGE, "in images deeper than 8 bits, the values that become 0 and 255 (default: all)"
+        None, VALUE_RANGE, "in images deeper than 8 bits, the values that become 0 and 255 (default: those in use)"
+    )
+    alpha: str | None = option(
+        None,
+        choice("white", "drop"),
+        "put a fourth band on white as transparency, or drop it (default: white, but a TIFF's data is dropped)",
     )
     layout: str = option(
         "auto",
@@ -154,6 +175,16 @@ class Settings:
     @property
     def is_annotated(self) -> bool:
         return bool(self.annotations or self.masks)
+
+    @property
+    def has_class_masks(self) -> bool:
+        """Whether --masks has a class for each pixel, and not an object."""
+        return bool(self.masks) and self.segment != "instances"
+
+    @property
+    def draws_classes(self) -> bool:
+        """Whether each image's mask of classes is drawn from its objects."""
+        return self.segment == "classes" and bool(self.annotations) and not self.masks
 
     @property
     def lists_images(self) -> bool:

@@ -12,13 +12,13 @@ from beam_pipeline.options.limits import MAX_BUCKETS, MAX_SIDE, Shape
 from beam_pipeline.options.split_names import SPLIT_NAME, SPLIT_SPELLINGS, split_order
 
 
-def choice(*words: str) -> ValueType:
+def choice(*words: str, unset: str = "auto") -> ValueType:
     def parse(name: str, value: Any) -> Any:
         if value not in words:
             raise UsageError(f"{flag(name)} must be one of {', '.join(words)}; found {value!r}.")
         return value
 
-    return ValueType(parse, "|".join(words))
+    return ValueType(parse, "|".join(words), unset=unset, is_choice=True)
 
 
 def number(metavar: str, kind: type[float], low: float, high: float) -> ValueType:

@@ -44,7 +44,7 @@ def Build(name: One[str], request: Request, analysis: Analysis | None) -> One[in
     new, rest, labelled, old_shards, dataset, partitions = plan(run, request)
     tasks, kept_shards, shard_plan = (new, labelled, old_shards) | AssignShards(run, dataset, request)
     if request.settings.encoding == "float16":  # its records are normalized, so the analysis comes first
-        graph = tasks | MeasurePixels(run, shard_plan) | AnalyzePixels(run, dataset, analysis)
+        graph = tasks | MeasurePixels(run, dataset, shard_plan) | AnalyzePixels(run, dataset, analysis)
         written, new_shards = tasks | WriteShards(run, dataset, shard_plan, graph)
     else:
         written, new_shards = tasks | WriteShards(run, dataset, shard_plan)
@@ -54,7 +54,7 @@ def Build(name: One[str], request: Request, analysis: Analysis | None) -> One[in
 
 
 def plan(run: One[Run], request: Request) -> Planned:
-    """The stages that decode and write nothing. The `plan` command runs only these."""
+    """The stages that write nothing. The `plan` command runs only these."""
     settings, tables, annotations = request.settings, None, None
     listed = run | ListFiles()
     previous, old_shards = run | ReadPreviousVersion()
@@ -71,6 +71,6 @@ def plan(run: One[Run], request: Request) -> Planned:
     else:
         new = labelled | KeepNewImages()
     if settings.split:
-        new = (new, rest) | AssignSplits(partitions, settings.split, keeps_groups)
+        new = (new, rest) | AssignSplits(partitions, settings.split, keeps_groups, layout if annotations else None)
     new, dataset = (new, rest) | PlanBuckets(run, layout, settings)
     return Planned(new, rest, labelled, old_shards, dataset, partitions)

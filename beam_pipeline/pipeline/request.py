@@ -14,7 +14,7 @@ from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients, ObjectFolder
 from beam_pipeline.format import upgrade, versions
 from beam_pipeline.options.resolving import resolve
-from beam_pipeline.options.settings import PATH_OPTIONS, Settings
+from beam_pipeline.options.settings import FILE_OPTIONS, Settings
 from beam_pipeline.options.value_types import checked_switch
 from beam_pipeline.pipeline.sizes import BlockSizes
 from beam_pipeline.sources.annotations.finding import find_sources
@@ -73,7 +73,7 @@ class Request:
     @property
     def label_stores(self) -> list[Folder]:
         """The tables, annotations and masks that lie in an object store and outside the input."""
-        names = (name for option in PATH_OPTIONS for name in getattr(self.settings, option) or ())
+        names = (name for option in FILE_OPTIONS for name in getattr(self.settings, option) or ())
         return [open_folder(name, self.clients) for name in names if "://" in name]
 
     @property
@@ -104,7 +104,7 @@ def settings_for(output: Folder, options: Mapping[str, Any], rebuild: bool) -> S
     latest = versions.newest(output)
     if latest and not rebuild:
         upgrade.check_updatable(latest, output.root)
-    return resolve(options, latest.settings if latest else None, rebuild)
+    return resolve(options, latest.settings, rebuild, latest.decided.as_options) if latest else resolve(options)
 
 
 def _check_apart(source: Folder, output: Folder) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from beam_pipeline import progress
 from beam_pipeline.errors import REFUSALS, BuildError, StorageError
 from beam_pipeline.format import versions
+from beam_pipeline.format.decisions import UNDECIDED, Decisions
 from beam_pipeline.format.locks import Lease
 from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.options.settings import Settings
@@ -37,6 +38,10 @@ class Run:
     def previous(self) -> Overview | None:
         """The version that this one builds on."""
         return None if self.request.rebuild else self.latest
+
+    @property
+    def decided_before(self) -> Decisions:
+        return self.previous.decided if self.previous else UNDECIDED
 
     @property
     def lease(self) -> Lease | None:

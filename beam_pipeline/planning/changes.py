@@ -48,7 +48,8 @@ def needs_opening(sample: Sample) -> bool:
 def remembered(removed: Sample) -> Sample:
     """The row that keeps a removed file's split: for itself, for its copies and for its group."""
     targets, absent = Targets(group=removed.targets.group), LeftOut(ABSENT, ABSENT)
-    return Sample(Source(removed.path), None, removed.digests, targets, Placement(removed.split), left_out=absent)
+    place = Placement(removed.split)
+    return Sample(Source(removed.path), digests=removed.digests, targets=targets, placement=place, left_out=absent)
 
 
 def noted(rechecked: Sample) -> Sample:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from beam_pipeline.errors import BuildError
+from beam_pipeline.format.decisions import IGNORE, MaskRule
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.samples import Geometry, ListingHashes, Placement, Sample
 from beam_pipeline.imaging.geometry import kept_shares
@@ -38,6 +40,12 @@ class DatasetPlan:
     annotations: Sequence[Surveyed] = ()
     values: list[str] = field(default_factory=list)
     kinds: list[str] = field(default_factory=list)  # the optional kinds of target that it has
+    draws_classes: bool = False  # its masks come from its objects
+
+    def mask_classes(self, stored_values: list[int]) -> list[str]:
+        if self.draws_classes:
+            return ["background", *self.object_classes]
+        return (self.reading.decided.masks or MaskRule()).class_names(stored_values)
 
     def category_ids(self, split: str) -> list[int | None]:
         """Files may number the same classes differently, so a split's own file counts first, and then that of train."""
@@ -49,6 +57,8 @@ class DatasetPlan:
 
 def kinds_given(settings: Settings, annotations: Sequence[Surveyed]) -> list[str]:
     given = {*settings.roles, *["text"] * settings.captions, *(it for _, survey in annotations for it in survey.gives)}
+    if settings.draws_classes and "boxes" in given:
+        given.add("segmentation")
     return [kind.name for kind in KINDS if kind.is_optional and kind.name in given]
 
 
@@ -70,7 +80,7 @@ class ImageCounts(Tally):
                 self.labels[label] += sample.is_image
         if "tags" in settings.roles:
             self.tags.update(tag for sample in samples if sample.is_image for tag in sample.targets.tags)
-        if settings.annotations:
+        if settings.is_annotated:
             self.object_classes.update(*(s.targets.boxes.names for s in samples if s.is_image and s.targets.boxes))
         if unused := set(Selection.of(settings).patterns) - self.used_patterns:
             paths = [sample.path for sample in samples if not sample.is_removed]
@@ -98,6 +108,12 @@ class ImageCounts(Tally):
         tags = tags or (tables[0].tag_columns if tables else [])
         declared = [name for _, survey in annotations for name in survey.categories.values()]
         objects = [*(previous.object_classes if previous else ()), *declared, *class_order(self.object_classes)]
+        objects = list(dict.fromkeys(objects))
+        if settings.draws_classes and len(objects) >= IGNORE:
+            raise BuildError(
+                f"A mask holds up to 254 classes beside the background, and the annotations have {len(objects):,}. "
+                "Give --segment instances."
+            )
         return DatasetPlan(
             classes + class_order(found - set(classes)),
             buckets,
@@ -106,10 +122,11 @@ class ImageCounts(Tally):
             [table.to_json() for table in tables],
             sum([*(it.grid.file.hashes for it in tables), *(it.survey.hashes for it in annotations)], ListingHashes()),
             [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
-            list(dict.fromkeys(objects)),
+            objects,
             annotations,
             list(settings.roles.get("values", ())),
             kinds_given(settings, annotations),
+            settings.draws_classes,
         )
 
 

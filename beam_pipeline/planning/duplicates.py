@@ -14,6 +14,7 @@ from beam_pipeline.tally import Tally
 from beam_pipeline.text import stable_hash
 
 K = TypeVar("K")
+OTHER_ANNOTATIONS = ", but with other boxes or another mask"  # ends the detail of a dropped copy
 _FILTER_BITS = 1 << 23  # after a million new files, one in nine of the old is still taken for a possible copy
 
 
@@ -24,10 +25,23 @@ class Copy(NamedTuple):
     path: str
     split: str | None
     label: str | None
+    annotations: int = 0  # a hash of its boxes and its mask
 
 
 def copies(samples: Iterable[Sample]) -> list[Copy]:
-    return [Copy(bytes.fromhex(s.sha256[:32]), s.path, s.split, s.label) for s in samples if s.is_image and s.sha256]
+    return [
+        Copy(bytes.fromhex(it.sha256[:32]), it.path, it.split, it.label, _annotations_hash(it))
+        for it in samples
+        if it.is_image and it.sha256
+    ]
+
+
+def _annotations_hash(sample: Sample) -> int:
+    """The order of the objects does not count."""
+    boxes, mask = sample.targets.boxes, sample.targets.segmentation
+    if not (boxes or mask):
+        return 0
+    return stable_hash(repr((sorted(boxes.objects()) if boxes else [], mask and mask.sha256)))
 
 
 def group_members(samples: Iterable[Sample]) -> list[Copy]:
@@ -111,7 +125,9 @@ def settle(samples: list[Sample], drop: bool, generated: Collection[str] = (), n
         present = [sample for sample in group if not sample.is_removed and sample.status != IGNORED]
         for sample in group:
             if sample.is_new_image and drop and sample is not present[0]:
-                sample = sample.leave_out(IGNORED, "duplicate", f"The same as {present[0].path!r}")
+                differs = _annotations_hash(sample) != _annotations_hash(present[0]) and not sample.targets.unlisted
+                detail = f"The same as {present[0].path!r}{OTHER_ANNOTATIONS * differs}"
+                sample = sample.leave_out(IGNORED, "duplicate", detail)
             elif sample.is_new_image and sample.split is None:
                 sample = sample.with_split(split)
             settled.append(sample)

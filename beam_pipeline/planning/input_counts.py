@@ -13,6 +13,7 @@ from beam_pipeline.format.samples import Sample, change_time_hash
 from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.dataset import kinds_given
+from beam_pipeline.planning.deciding import Evidence
 from beam_pipeline.planning.findings import REBUILD, Findings
 from beam_pipeline.planning.losses import Losses
 from beam_pipeline.planning.refusals import FileCounts
@@ -47,6 +48,7 @@ class InputCounts(Tally):
     masks: MaskClues = field(default_factory=MaskClues)
     files: FileCounts = field(default_factory=FileCounts)
     findings: Findings = field(default_factory=Findings)
+    evidence: Evidence = field(default_factory=Evidence)
     losses: Losses = field(default_factory=Losses)
     reasons: Counter[str | None] = field(default_factory=Counter)
     change_times: Counter[None] = field(default_factory=Counter)  # the sum of their hashes
@@ -59,6 +61,7 @@ class InputCounts(Tally):
         self.masks.add(samples, Selection.of(settings))
         self.files.add(samples)
         self.findings.add(samples, settings, latest)
+        self.evidence.add(samples, settings)
         if latest:
             self.losses.add(samples, settings)
         else:
@@ -88,7 +91,7 @@ class InputCounts(Tally):
         layout = read_layout(self.folders, settings, run.previous)
         if not run.latest and not run.has_label_option:
             self.clues.check(run.source, layout.reading.folders)
-        reading = self._reading(run, layout.reading.folders)
+        reading = self._decided(self._reading(run, layout.reading.folders), run, annotations)
         return dataclasses.replace(layout, reading=reading, tables=tables, annotations=annotations)
 
     def _reading(self, run: RunContext, folders: SplitFolders) -> Reading:
@@ -106,6 +109,12 @@ class InputCounts(Tally):
         takes_masks = bool(doubtful) and not has_old_rules(run.previous)
         has_masks, change_times = bool(self.masks.left_out()), self.change_times[None]
         return Reading(folders, has_masks, takes_masks, change_times, tuple(misreadings), tuple(warnings))
+
+    def _decided(self, reading: Reading, run: RunContext, annotations: Sequence[Surveyed]) -> Reading:
+        decided = self.evidence.decide(run.settings, run.previous, annotations)
+        warnings = (*reading.warnings, *self.evidence.scans.warnings(decided))
+        rare_classes = self.evidence.rare_classes(run.settings, decided.masks)
+        return dataclasses.replace(reading, warnings=warnings, decided=decided, rare_classes=rare_classes)
 
     def _other_split_folders(self, run: RunContext, folders: SplitFolders) -> Iterator[str]:
         """Ignores folders that agree with the images' own splits."""
@@ -170,15 +179,20 @@ class InputCounts(Tally):
         if excluded := self.reasons["excluded"]:
             advice = f"--include and --exclude left out {excluded:,}. Compare them with the paths below INPUT, and"
         elif masks := self.reasons["mask"]:
-            advice = f"{masks:,} were taken for masks. Give --masks a folder that holds only those, and"
+            advice = f"{masks:,} were taken for masks. Give --masks a folder or a glob that takes only those, and"
         raise BuildError(
             f"There are no images in {quoted(run.source)}, among its {counted(files, 'file')}. "
             f"{advice} check that its disk is mounted."
         )
 
 
+def _glob_like(mask: str) -> str:
+    pattern = pattern_like(mask)
+    return f"INPUT/**/{pattern}{'*' * pattern.endswith('/')}"
+
+
 def _about_masks(mask: str) -> str:
     return (
-        "For segmentation, give --masks a folder that has them under their images' names. "
+        f"For segmentation, give --masks their folder, or a glob such as {quoted(_glob_like(mask))}. "
         f"Else leave them out with --exclude {quoted(pattern_like(mask))}."
     )

@@ -3,22 +3,29 @@
 A group, or else a set of identical files, forms one unit. Units with the same labels form a stratum, in which they are
 ranked by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that hash, so a rank
 is the count of earlier cells plus a place in one small cell, and nothing has to hold a whole class.
+
+A rare class of objects or masks counts as one more label of the units that have it.
 """
 
 import bisect
 import itertools
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from beam_pipeline.format.decisions import IGNORE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.planning.groups import together
 from beam_pipeline.tally import Tally
+from beam_pipeline.targets.boxes import Boxes
 from beam_pipeline.text import stable_hash
 
 CELL_UNITS = 2000  # by default
+_SPREAD = "\0"  # begins the name of a class of objects or masks, and no label
+_RARE = 10  # images that the smallest split can expect of a class. With more, it will hardly get none
 Stratum = tuple[tuple[str, int], ...]  # a unit's labels, sorted, each with its number of files
 Cell = tuple[Stratum, int]
 
@@ -33,17 +40,34 @@ def is_undecided(sample: Sample) -> bool:
     return sample.is_new_image and sample.split is None
 
 
-def units(samples: Iterable[Sample]) -> list[Unit]:
+def spread_classes(boxes: Boxes | None, mask_values: Iterable[int]) -> set[str]:
+    """The classes of one image's objects and mask."""
+    crowd = set(boxes.crowd if boxes else ())
+    objects = (f"{_SPREAD}object {name}" for at, name in enumerate(boxes.names if boxes else ()) if at not in crowd)
+    return {*objects, *(f"{_SPREAD}mask {value}" for value in mask_values if value != IGNORE)}
+
+
+def rare_classes(images: Mapping[str, int], shares: Iterable[tuple[str, float]]) -> frozenset[str]:
+    """`images` counts those of each of the `spread_classes`."""
+    least = min(share for _, share in shares)
+    return frozenset(name for name, count in images.items() if count * least < _RARE)
+
+
+def units(samples: Iterable[Sample], rare: Set[str] = frozenset()) -> list[Unit]:
     return [
-        Unit(stable_hash("split:" + min(sample.path for sample in members)), _stratum(members), members)
+        Unit(stable_hash("split:" + min(sample.path for sample in members)), _stratum(members, rare), members)
         for members in grouped(filter(is_undecided, samples), together)
     ]
 
 
-def _stratum(members: list[Sample]) -> Stratum:
-    if len(members) == 1:  # nearly always, and a Counter is slow to make
+def _stratum(members: list[Sample], rare: Set[str]) -> Stratum:
+    if len(members) == 1 and not rare:  # nearly always, and a Counter is slow to make
         return ((members[0].label or "", 1),)
-    return tuple(sorted(Counter(sample.label or "" for sample in members).items()))
+    return tuple(sorted(Counter(label for sample in members for label in _labels(sample, rare)).items()))
+
+
+def _labels(sample: Sample, rare: Set[str]) -> list[str]:
+    return [sample.label or "", *(rare and rare & spread_classes(sample.targets.boxes, sample.mask_classes))]
 
 
 @dataclass
@@ -53,10 +77,10 @@ class SplitCounts(Tally):
     decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
     undecided: Counter[Stratum] = field(default_factory=Counter)  # units
 
-    def add(self, samples: list[Sample]) -> None:
+    def add(self, samples: list[Sample], rare: Set[str] = frozenset()) -> None:
         images = (sample for sample in samples if sample.is_image)
-        self.decided.update((image.label or "", image.split) for image in images if image.split)
-        self.undecided.update(unit.stratum for unit in units(samples))
+        self.decided.update((label, image.split) for image in images if image.split for label in _labels(image, rare))
+        self.undecided.update(unit.stratum for unit in units(samples, rare))
 
 
 @dataclass(frozen=True)
@@ -64,6 +88,7 @@ class Quotas:
     names: list[str]
     ends: dict[Stratum, list[int]]  # the rank at which each split's run ends
     cell_units: int
+    rare: frozenset[str] = frozenset()  # the classes that its strata have
 
     def cell(self, unit: Unit) -> Cell:
         cells = -(-self.ends[unit.stratum][-1] // self.cell_units)
@@ -84,7 +109,7 @@ class CellCounts(Tally):
     sizes: Counter[Cell] = field(default_factory=Counter)
 
     def add(self, samples: list[Sample], quotas: Quotas) -> None:
-        self.sizes.update(map(quotas.cell, units(samples)))
+        self.sizes.update(map(quotas.cell, units(samples, quotas.rare)))
 
     def first_ranks(self) -> dict[Cell, int]:
         seen: Counter[Stratum] = Counter()
@@ -102,23 +127,56 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
     for (label, split), count in counts.decided.items():
         if split in names:
             have[label][names.index(split)] += count
+    first = _one_for_each_split(counts.undecided, have, fractions)
     ends = {}
-    for stratum, count in sorted(counts.undecided.items(), key=lambda item: (-_files_in(item[0]), item[0])):
-        weights = dict(stratum)
+    for stratum, all_units in sorted(counts.undecided.items(), key=lambda item: (-_weight(item[0]), item[0])):
+        given = first.get(stratum, [0] * len(names))
+        weights, count = dict(stratum), all_units - sum(given)
         shortfalls = [
             sum(share * (sum(have[label]) + count * weight) - have[label][i] for label, weight in weights.items())
-            / _files_in(stratum)
+            / _weight(stratum)
             for i, share in enumerate(fractions)
         ]
         dealt = _deal(count, shortfalls)
         for label, weight in weights.items():
             have[label] = [old + weight * new for old, new in zip(have[label], dealt, strict=True)]
-        ends[stratum] = list(itertools.accumulate(dealt))
-    return Quotas(list(names), ends, cell_units)
+        ends[stratum] = list(itertools.accumulate(map(operator.add, given, dealt)))
+    rare = frozenset(label for stratum in ends for label, _ in stratum if label.startswith(_SPREAD))
+    return Quotas(list(names), ends, cell_units, rare)
+
+
+def _one_for_each_split(
+    undecided: Mapping[Stratum, int], have: dict[str, list[int]], fractions: Sequence[float]
+) -> dict[Stratum, list[int]]:
+    """Gives each split in turn a unit of each rare class that it lacks, while it is below its share. Adds to `have`."""
+    holders = defaultdict(list)
+    for stratum in sorted(undecided):
+        for label, _ in stratum:
+            if label.startswith(_SPREAD):
+                holders[label].append(stratum)
+    sizes = [sum(own[i] for label, own in have.items() if not label.startswith(_SPREAD)) for i in range(len(fractions))]
+    total = sum(sizes) + sum(count * _files_in(stratum) for stratum, count in undecided.items())
+    given: dict[Stratum, list[int]] = defaultdict(lambda: [0] * len(fractions))
+    rarest_first = sorted(holders, key=lambda label: (sum(undecided[it] for it in holders[label]), label))
+    for (split, share), name in itertools.product(enumerate(fractions), rarest_first):
+        if have[name][split] or (split and sizes[split] >= share * total):
+            continue
+        if free := [stratum for stratum in holders[name] if sum(given[stratum]) < undecided[stratum]]:
+            # One that brings most of what the split lacks, and takes least from the later splits.
+            gains = [sum(-1 if have[it][split] else 1 for it, _ in own if it.startswith(_SPREAD)) for own in free]
+            given[best := free[gains.index(max(gains))]][split] += 1
+            sizes[split] += _files_in(best)
+            for label, weight in best:
+                have[label][split] += weight
+    return given
+
+
+def _weight(stratum: Stratum) -> int:
+    return sum(count for _, count in stratum)
 
 
 def _files_in(stratum: Stratum) -> int:
-    return sum(count for _, count in stratum)
+    return sum(count for label, count in stratum if not label.startswith(_SPREAD))
 
 
 def _deal(count: int, shortfalls: list[float]) -> list[int]:

@@ -11,7 +11,7 @@ from beam_pipeline.format.reasons import UNMATCHED
 from beam_pipeline.format.samples import Sample, listing_hash
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.split_names import split_order
-from beam_pipeline.planning.duplicates import Copy
+from beam_pipeline.planning.duplicates import OTHER_ANNOTATIONS, Copy
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.planning.target_counts import AllTargetCounts
@@ -82,6 +82,8 @@ class Summary(Tally):
                 self._note(self.reasons, sample.left_out.reason, sample)
             if sample.detail == NAMED_AS_A_MASK:
                 self._note(self.totals, NAMED_AS_A_MASK, sample)
+            if sample.reason == "duplicate" and (sample.detail or "").endswith(OTHER_ANNOTATIONS):
+                self._note(self.totals, OTHER_ANNOTATIONS, sample)
 
     def add_all_but_images(self, samples: list[Sample]) -> None:
         self.add([sample for sample in samples if not sample.is_image])
@@ -148,11 +150,12 @@ class Summary(Tally):
             kinds = {
                 "across_splits": len({copy.split for copy in group}) > 1,
                 "across_classes": len({copy.label for copy in group}) > 1,
+                "across_annotations": len({copy.annotations for copy in group}) > 1,
             }
             found = [kind for kind, applies in kinds.items() if applies] or ["harmless"]
             self.duplicates.update(["groups", *found])
             self.duplicates["extra_copies"] += len(group) - 1
-            one_of_each = list({(copy.split, copy.label): copy for copy in reversed(group)}.values())
+            one_of_each = list({(copy.split, copy.label, copy.annotations): copy for copy in reversed(group)}.values())
             shown = sorted((one_of_each if len(one_of_each) > 1 else group)[:_COPIES_SHOWN])
             for kind in found:
                 self.copies.add(kind, (-len(group), shown))

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.samples import Sample, Stored
 from beam_pipeline.imaging.views import view_of
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.targets import ANNOTATION_KINDS, KINDS, Targets
+from beam_pipeline.targets.boxes import TURNED, Boxes
 from beam_pipeline.targets.kind import StoredImage, TargetCounts
 
 C = TypeVar("C", bound=TargetCounts)
@@ -24,9 +25,9 @@ class _ByKind(dict[str, TargetCounts]):
 @dataclass
 class AllTargetCounts(Tally):
     kinds: _ByKind = field(default_factory=lambda: _ByKind({kind.name: kind.counts_class() for kind in _COUNTED}))
-    # Annotated images that EXIF turns in a way that keeps their size, so that no size shows which way up they were.
-    turned_same_size: Counter[None] = field(default_factory=Counter)
-    turned_examples: Smallest[str] = field(default_factory=Smallest)
+    # Annotated images that EXIF turns, where no size shows which way up they were annotated.
+    turned: Counter[None] = field(default_factory=Counter)
+    turned_examples: Smallest[tuple[str, Stored | None]] = field(default_factory=lambda: Smallest(6))
 
     def add(self, images: list[Sample]) -> None:
         columns = dict(zip(Targets._fields, zip(*(image.targets for image in images), strict=True), strict=False))
@@ -36,10 +37,10 @@ class AllTargetCounts(Tally):
         stored = [stored_image(image, with_view=bool(spatial_kinds)) for image in images]
         for kind in kinds:
             self.kinds[kind.name].add(kind, [pair for pair in zip(columns[kind.name], stored, strict=True) if pair[0]])
-        for image in filter(_is_turned_same_size, images):
+        for image in filter(_is_turned_unchecked, images):
             if any(kind.is_present(getattr(image.targets, kind.name)) for kind in spatial_kinds):
-                self.turned_same_size[None] += 1
-                self.turned_examples.add(None, image.path)
+                self.turned[None] += 1
+                self.turned_examples.add(None, (image.path, image.stored))
 
     def of(self, counts_class: type[C]) -> C:
         return next(counts for counts in self.kinds.values() if isinstance(counts, counts_class))
@@ -51,7 +52,10 @@ class AllTargetCounts(Tally):
         """Keys of the manifest."""
         keys = {
             "target_counts": {name: {it: self.kinds[name].having[it] for it in splits} for name in dataset.kinds},
-            "annotations": [{"path": source.name, "format": source.format} for source, _ in dataset.annotations],
+            "annotations": [
+                {"path": source.name, "format": source.format, **({"unit": "shares"} if survey.in_shares else {})}
+                for source, survey in dataset.annotations
+            ],
         }
         for counts in self.kinds.values():
             keys |= counts.describe(splits, dataset)
@@ -59,10 +63,10 @@ class AllTargetCounts(Tally):
 
 
 def stored_image(sample: Sample, with_view: bool) -> StoredImage:
-    view, mask_values = view_of(sample) if with_view else None, sample.stored.mask_values if sample.stored else ()
-    return StoredImage(sample.path, sample.placement.split, view, mask_values)
+    return StoredImage(sample.path, sample.placement.split, view_of(sample) if with_view else None, sample.mask_classes)
 
 
-def _is_turned_same_size(image: Sample) -> bool:
+def _is_turned_unchecked(image: Sample) -> bool:
     assert image.header
-    return image.header.orientation > 1 and (image.header.orientation < 5 or image.size[0] == image.size[1])
+    keeps_size = image.header.orientation > 1 and (image.header.orientation < 5 or image.size[0] == image.size[1])
+    return keeps_size or TURNED in (image.targets.boxes or Boxes()).notes

@@ -13,7 +13,7 @@ Augment = Callable[..., Any]
 TARGETS = "targets"  # the name of the parameter that is given an image's boxes and mask
 TARGETS_RULE = (
     "The returned targets must have boxes as [n, 4], box_labels as [n], "
-    "and segmentation with the height and width of the returned image."
+    "and segmentation as [h, w] and box_masks as [n, h, w], with the height and width of the returned image."
 )
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.reader import annotated
 from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader.balance import counts_of, read_quotas
 from beam_pipeline.reader.request import BatchRequest, Keywords, shards_of
 from beam_pipeline.reader.supervision import Target
+from beam_pipeline.reader.to_source import to_source
 from beam_pipeline.reader.weights import ClassWeight
 from beam_pipeline.text import quoted
 
@@ -79,6 +79,7 @@ class ImageDataset:
         self.values: list[str] = list(manifest.values)
         self.object_classes: list[str] = list(manifest.object_classes)
         self.max_boxes: int = max(manifest.most_boxes.values(), default=0)
+        self.mask_classes: list[str] = list(manifest.mask_classes)
         self.mask_values: list[int] = list(manifest.mask_values)
         self.buckets: list[tuple[int, int]] = list(manifest.buckets)
         self.mean: list[float] = list(manifest.mean)
@@ -224,8 +225,8 @@ class ImageDataset:
         return normalize(self._manifest, image, size, dtype)
 
     def to_source(self, boxes: Any, batch: Mapping[str, Any]) -> Any:
-        """From boxes in a batch's pixels to the upright source's, in numpy. Takes [B, N, 4], or a list of [N, 4]."""
-        return annotated.to_source(boxes, batch)
+        """From boxes or masks in a batch's pixels to the upright source's, in numpy. Masks come back as a list."""
+        return to_source(boxes, batch)
 
     def preprocess(
         self, encoded: bytes | tf.Tensor, pad: bool = False, *, output_size: Shape | None = None
@@ -243,6 +244,7 @@ class ImageDataset:
         normalize: bool = True,
         mask: bool = False,
         output_size: Shape | Literal["auto"] | None = "auto",
+        to_source: bool | str | Sequence[str] = False,
     ) -> None:
         """Writes a SavedModel from JPEG and PNG bytes to the model's output. The keywords are those of training."""
         from beam_pipeline.reader.tfdata import serving
@@ -250,7 +252,7 @@ class ImageDataset:
         normalize, mask = switch("normalize", normalize), switch("mask", mask)
         is_auto = isinstance(output_size, str) and output_size == "auto"
         size = serving.output_size_of(model, self._manifest) if is_auto else checked_size(output_size)
-        serving.export(model, path, serving.Inputs(self._manifest, True, normalize, size), mask)
+        serving.export(model, path, serving.Inputs(self._manifest, True, normalize, size), mask, to_source)
 
     def _batches(self, given: Keywords, replicas: int | None = None, device: str | None = None) -> tf.data.Dataset:
         from beam_pipeline.reader.tfdata.batches import batches

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.records import SOURCE_WINDOW
 from beam_pipeline.targets import KINDS
-from beam_pipeline.targets.batch_keys import Fixed, PerObject, Raster, Spatial, Vector
+from beam_pipeline.targets.batch_keys import Fixed, ObjectRasters, PerObject, Raster, Spatial, Vector
 
 WINDOW = Vector("source_window", SOURCE_WINDOW, 4)  # no target, but it changes with the image
+SOURCE_SIZE = "source_size"  # in every batch that has a window
 
 
 class BatchKeys(NamedTuple):
@@ -28,6 +29,19 @@ class BatchKeys(NamedTuple):
     @property
     def rasters(self) -> list[Raster]:
         return [key for key in self.spatial if isinstance(key, Raster)]
+
+    @property
+    def object_rasters(self) -> list[ObjectRasters]:
+        return [key for key in self.spatial if isinstance(key, ObjectRasters)]
+
+    @property
+    def names_of_masks(self) -> list[str]:
+        return [key.name for key in self.spatial if not isinstance(key, PerObject)]
+
+    @property
+    def names_of_rows(self) -> list[str]:
+        """Of the keys that have a row for each object."""
+        return [key.name for key in self.spatial if not isinstance(key, Raster)]
 
     @property
     def spatial_names(self) -> tuple[str, ...]:

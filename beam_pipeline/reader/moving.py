@@ -8,7 +8,7 @@ from beam_pipeline.reader.keys import WINDOW, BatchKeys
 from beam_pipeline.targets.batch_keys import PerObject
 from beam_pipeline.targets.boxes import LEAST_SIDE
 
-# One image's boxes, their labels, its mask and its window, by their keys in a batch and without padding.
+# One image's boxes, their labels, its masks and its window, by their keys in a batch and without padding.
 SpatialTargets = dict[str, Any]
 
 
@@ -45,10 +45,10 @@ class Mover:
             if key.moves_as:
                 scale = self._as_xy(size, key) / self._as_xy(window, key)
                 targets[key.name] = (targets[key.name] - self._as_xy(begin, key)) * scale
-        for raster in self.keys.rasters:
+        for name in self.keys.names_of_masks:
             for axis in (0, 1):
                 nearest = begin[axis] + (2 * self.arrays.range(size[axis]) + 1) * window[axis] // (2 * size[axis])
-                targets[raster.name] = take(targets[raster.name], nearest, axis=axis)
+                targets[name] = take(targets[name], nearest, axis=axis - 2)
         return self.within(targets, size)
 
     def within(self, targets: SpatialTargets, size: Any) -> SpatialTargets:
@@ -58,7 +58,7 @@ class Mover:
                 boxes = self.arrays.clip(targets[key.name], 0.0, self._as_xy(size))
                 has_extent = boxes[:, 2:] - boxes[:, :2] >= LEAST_SIDE / 2
                 is_kept, targets = has_extent[:, 0] & has_extent[:, 1], targets | {key.name: boxes}
-                targets |= {it.name: self.arrays.where_true(targets[it.name], is_kept) for it in self.keys.per_object}
+                targets |= {name: self.arrays.where_true(targets[name], is_kept) for name in self.keys.names_of_rows}
         return targets
 
     def _as_xy(self, size: Any, key: PerObject | None = None) -> Any:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.reader.annotated import checked_max_boxes
 from beam_pipeline.reader.arguments import checked_size, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
 from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.max_boxes import checked_max_boxes
 from beam_pipeline.reader.schedule import MOST_EPOCHS, Schedule, batch_sizes
 from beam_pipeline.reader.supervision import Target, supervised_keys
 from beam_pipeline.reader.weights import ClassWeight, weights_by_label

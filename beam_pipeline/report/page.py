@@ -6,6 +6,7 @@ import jinja2
 
 from beam_pipeline import text
 from beam_pipeline.format import reasons
+from beam_pipeline.format.decisions import named_value
 from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import WASTE_KINDS
@@ -26,7 +27,11 @@ class ClassRow(NamedTuple):
 
 
 def render_report(
-    manifest: Manifest, summary: Summary, thumbnails: dict[Shape, list[Thumbnail]], previous: Overview | None
+    manifest: Manifest,
+    summary: Summary,
+    thumbnails: dict[Shape, list[Thumbnail]],
+    turned: list[Thumbnail],
+    previous: Overview | None,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("beam_pipeline.report", "."),
@@ -46,6 +51,7 @@ def render_report(
         "mask_colour": colours.mask_colour,
     }
     histogram = Histogram.of(summary.sizes)
+    mask_names = [named_value(value, manifest.mask_classes) for value in manifest.mask_values]
     return environment.get_template("report.html").render(
         m=manifest,
         previous=previous,
@@ -57,7 +63,8 @@ def render_report(
         classes=_rows_to_show(manifest.classes, manifest.class_counts),
         tags=_rows_to_show(manifest.tags, manifest.tag_counts),
         objects=_rows_to_show(manifest.object_classes, manifest.object_counts),
-        mask_values=_rows_to_show(list(map(str, manifest.mask_values)), manifest.mask_counts),
+        mask_values=_rows_to_show(mask_names, manifest.mask_counts),
+        turned=turned,
         box_words=BOX_COUNTS,
         box_examples=summary.targets.of(BoxCounts).examples,
         words=reasons,

@@ -4,7 +4,7 @@ import base64
 import contextlib
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
+from beam_pipeline.format.samples import Stored
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.report.colours import PALETTE, colour
 from beam_pipeline.targets.boxes import Objects
@@ -58,6 +59,15 @@ def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Th
     return found
 
 
+def thumbnails_of(output: Folder, manifest: Manifest, places: Iterable[Stored | None]) -> list[Thumbnail]:
+    found = []
+    for place in filter(None, places):
+        with contextlib.suppress(StorageError, tf.errors.OpError, ValueError, MemoryError):
+            if records.is_intact(record := output.read(place.shard, place.offset, place.length)):
+                found.append(_thumbnail(record, manifest))
+    return found
+
+
 def _first_of(output: Folder, shard: Shard, count: int, manifest: Manifest) -> Iterator[Thumbnail]:
     """A shard that was kept from an older version may hold a record that cannot be decoded."""
     with output.open(shard.path, shard.bytes, 1 << 20) as stream:
@@ -90,9 +100,17 @@ def _boxes(example: Example) -> list[DrawnBox]:
 
 
 def _mask_uri(example: Example, size: tuple[int, int]) -> str | None:
-    if not (files := example.values(Segmentation.ENCODED)):
+    def small(png: bytes) -> Image.Image:
+        return Image.open(io.BytesIO(png), formats=["PNG"]).resize(size, Image.Resampling.NEAREST)
+
+    if files := example.values(Segmentation.ENCODED):
+        mask = small(files[0])
+    elif files := example.values(Objects.MASKS):
+        mask = Image.new("L", size)
+        for png, number in zip(files[:_MOST_BOXES], example.values(Objects.IDS), strict=False):
+            mask.paste((number - 1) % 254 + 1, mask=small(png).point(lambda level: 255 * level))
+    else:
         return None
-    mask = Image.open(io.BytesIO(files[0]), formats=["PNG"]).resize(size, Image.Resampling.NEAREST)
     mask.putpalette(PALETTE)
     return _uri(mask, "png", transparency=_MASK_ALPHA)
 

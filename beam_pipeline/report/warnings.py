@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from beam_pipeline.format import upgrade
+from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import fits
 from beam_pipeline.planning.buckets import count_thin
 from beam_pipeline.planning.dataset import DatasetPlan
+from beam_pipeline.planning.duplicates import OTHER_ANNOTATIONS
 from beam_pipeline.planning.mixing import class_mixing
 from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
@@ -56,6 +58,13 @@ def _leaks(summary: Summary) -> Iterator[str]:
         )
     if count := summary.duplicates["across_classes"]:
         yield f"The same image is in more than one class ({counted(count, 'case')}), so its labels disagree."
+    if count := summary.duplicates["across_annotations"] + summary.totals[OTHER_ANNOTATIONS]:
+        dropped = (path for path, _ in summary.examples[OTHER_ANNOTATIONS])
+        paths = [copy.path for _, copies in summary.copies["across_annotations"][:1] for copy in copies] or [*dropped]
+        yield (
+            f"Copies of one image have different boxes or masks ({counted(count, 'case')}), such as {some(paths, 2)}. "
+            "Keep the right one, and leave the others out with --exclude."
+        )
 
 
 def _doubtful_classes(summary: Summary, classes: list[str]) -> Iterator[str]:
@@ -185,6 +194,12 @@ def _drift(manifest: Manifest) -> Iterator[str]:
 
 
 def _old_graph(manifest: Manifest) -> Iterator[str]:
+    white = manifest.decided.white
+    if white not in (None, FULL_WHITE, manifest.fitted.get("white")):
+        yield (
+            "The stored TF Transform graph is older than the dataset's deep images, and would not scale a 16-bit PNG "
+            f"from 0 to {white:,} as they are. Serve with data.export, or --rebuild to renew it."
+        )
     misread = manifest.repairs.keys() & {"orientation", "transparency", "bit_depth", "color_space"}
     if misread and upgrade.lacks_graph_repairs(manifest):
         yield (

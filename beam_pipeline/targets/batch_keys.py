@@ -70,6 +70,17 @@ class Raster:
     dtype = "uint8"
 
 
+@dataclass(frozen=True)
+class ObjectRasters:
+    """bool [B, N, H, W], from a grey PNG of the stored image's size for each object. Padding is False."""
+
+    name: str
+    feature: Feature
+    left_out_if: Feature  # as for the PerObject keys, whose rows it shares
+
+    dtype = "bool"
+
+
 Fixed = Scalar | Vector | MultiHot
-Spatial = PerObject | Raster
+Spatial = PerObject | Raster | ObjectRasters
 BatchKey = Fixed | Spatial

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from beam_pipeline.tally import Smallest
-from beam_pipeline.targets.batch_keys import BatchKey, PerObject
+from beam_pipeline.targets.batch_keys import BatchKey, ObjectRasters, PerObject
 from beam_pipeline.targets.features import Feature, Features
 from beam_pipeline.targets.kind import ColumnType, StoredImage, TargetCounts, TargetKind, View
 from beam_pipeline.text import counted
@@ -18,14 +18,21 @@ if TYPE_CHECKING:
     from beam_pipeline.planning.dataset import DatasetPlan
 
 LEAST_SIDE = 0.01  # pixels. The corners of a thinner box may be equal in float32
+UNNAMED_CLASS = "object"
+OUTLINED, SWAPPED, REPEATED, TURNED = "outlined", "swapped", "repeated", "turned"  # notes on an image's boxes
 BOX_COUNTS = {
-    "clipped": "Reached outside the image, and were clipped to it",
+    "clipped": "Reached a pixel or more outside the image, and were clipped to it",
     "empty": "Had no width or no height, and were dropped",
+    SWAPPED: "Had their corners the wrong way round, and were put right",
+    REPEATED: "Repeated another box exactly, and were dropped",
+    "unread": "Shapes without an area, such as lines and points, which are left out",
+    OUTLINED: "Have a polygon or a mask, which --segment draws",
     "crowd": "Cover a crowd: flagged in the record, and in no batch",
     "cut": "Clipped by the crop",
     "cropped_away": "Removed by the crop",
 }
 ANNOTATED = "annotated"  # images with an annotation of boxes, even an empty one
+FILLED = "filled"  # objects whose mask is their box
 
 
 class Boxes(NamedTuple):
@@ -37,6 +44,14 @@ class Boxes(NamedTuple):
     difficult: tuple[int, ...] = ()  # of those that Pascal VOC calls so
     clipped: int = 0  # boxes that reached outside the source
     empty: int = 0  # boxes without an area, which are not among the above
+    outlines: tuple[bytes, ...] = ()  # with --segment: each one's `segmentation` as in COCO, or nothing for its box
+    notes: tuple[str, ...] = ()  # one for each box that it applies to. TURNED is for a turned image of unstated size
+    unread: tuple[str, ...] = ()  # the kind and the class of each shape that is no object, such as "polyline crack"
+
+    def objects(self) -> Iterator[tuple[Any, ...]]:
+        """All that tells each from another."""
+        for at, name in enumerate(self.names):
+            yield name, self.corners[4 * at : 4 * at + 4], self.outlines[at : at + 1]
 
 
 class ShownBox(NamedTuple):
@@ -63,8 +78,9 @@ def shown_boxes(boxes: Boxes, view: View) -> list[ShownBox]:
 class BoxCounts(TargetCounts):
     objects: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # in batches, by split and class
     most: Smallest[int] = field(default_factory=lambda: Smallest(1))  # in one image, negated, by split
-    totals: Counter[str] = field(default_factory=Counter)  # by a key of BOX_COUNTS, and ANNOTATED
+    totals: Counter[str] = field(default_factory=Counter)  # by a key of BOX_COUNTS, ANNOTATED and FILLED
     examples: Smallest[str] = field(default_factory=Smallest)  # paths, by a key of BOX_COUNTS
+    unread: Counter[str] = field(default_factory=Counter)  # as `Boxes` names them
 
     def add(self, kind: TargetKind, pairs: Sequence[tuple[Any, StoredImage]]) -> None:
         self.totals[ANNOTATED] += len(pairs)
@@ -77,6 +93,11 @@ class BoxCounts(TargetCounts):
             self.having[image.split] += bool(names)
             self._note("clipped", boxes.clipped, image)
             self._note("empty", boxes.empty, image)
+            for key in (SWAPPED, REPEATED, OUTLINED):
+                self._note(key, boxes.notes.count(key), image)
+            self._note("unread", len(boxes.unread), image)
+            self._note(FILLED, boxes.outlines.count(b""), image)
+            self.unread.update(boxes.unread)
             self._note("crowd", len(shown) - len(names), image)
             self._note("cut", sum(box.is_cut for box in shown), image)
             self._note("cropped_away", len(boxes.names) - len(shown), image)
@@ -105,6 +126,7 @@ class Objects(TargetKind):
     TEXTS = Feature("image/object/class/text", "string")
     IS_CROWD = Feature("image/object/is_crowd", "int64")
     IS_DIFFICULT = Feature("image/object/difficult", "int64")
+    MASKS = Feature("image/object/mask", "string")  # with --segment instances. The shard writer adds them
     FIRST_ID = 1
 
     name = noun = "boxes"
@@ -117,6 +139,9 @@ class Objects(TargetKind):
         "difficult": ["int64"],
         "clipped": "int64",
         "empty": "int64",
+        "outlines": ["binary"],
+        "notes": ["string"],
+        "unread": ["string"],
     }
 
     def features(self, value: Boxes | None, ids: Mapping[str, int], image: StoredImage) -> Features:
@@ -129,12 +154,15 @@ class Objects(TargetKind):
             self.TEXTS: [name.encode() for name in names],
             self.IS_CROWD: [int(box.position in crowd) for box in shown],
             self.IS_DIFFICULT: [int(box.position in difficult) for box in shown],
+            self.MASKS: [],
         }
 
     def batch_keys(self, dataset: Overview) -> Sequence[BatchKey]:
+        masks = [ObjectRasters("box_masks", self.MASKS, self.IS_CROWD)] * (dataset.settings.segment == "instances")
         return [
             PerObject(self.name, self.CORNERS, self.IS_CROWD, moves_as="boxes"),
             PerObject(self.labels, (self.IDS,), self.IS_CROWD, first_id=self.FIRST_ID),
+            *masks,
         ]
 
     def is_present(self, value: Boxes | None) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from beam_pipeline.filesystems.folder import Stamp
+from beam_pipeline.tally import Smallest
 from beam_pipeline.targets.batch_keys import BatchKey, Raster
 from beam_pipeline.targets.features import Feature, Features
 from beam_pipeline.targets.kind import ColumnType, StoredImage, TargetCounts, TargetKind
@@ -25,25 +26,38 @@ class MaskFile(NamedTuple):
     mtime_ns: int
     etag: str
     ctime_ns: int = 0
-    sha256: str = ""  # of a mask on a disk, to compare once only its change time has moved
+    sha256: str = ""  # to compare with a copy's mask, and once only its change time has moved
+
+    @property
+    def is_drawn(self) -> bool:
+        return self == DRAWN
 
     @property
     def stamp(self) -> Stamp:
         return Stamp(self.size, self.mtime_ns, self.etag, self.ctime_ns)
 
 
+DRAWN = MaskFile(b"", 0, 0, "")  # stands for the mask that --segment classes draws from the image's objects
+
+
 @dataclass
 class MaskCounts(TargetCounts):
     values: Counter[tuple[str | None, int]] = field(default_factory=Counter)  # images, by split and value
+    with_255: Counter[bool] = field(default_factory=Counter)  # images, by whether they have a class other than 0 too
+    examples: Smallest[str] = field(default_factory=lambda: Smallest(1))  # likewise
 
     def add(self, kind: TargetKind, pairs: Sequence[tuple[Any, StoredImage]]) -> None:
         super().add(kind, pairs)
         self.values.update((image.split, value) for _, image in pairs for value in image.mask_values)
+        for _, image in pairs:
+            if Segmentation.NONE in image.mask_values:
+                self.with_255[has_class := not {*image.mask_values} <= {0, Segmentation.NONE}] += 1
+                self.examples.add(has_class, image.path)
 
     def describe(self, splits: list[str], dataset: DatasetPlan) -> dict[str, Any]:
         values = sorted({value for _, value in self.values})
         counts = {split: [self.values[split, value] for value in values] for split in splits if values}
-        return {"mask_values": values, "mask_counts": counts}
+        return {"mask_classes": dataset.mask_classes(values), "mask_values": values, "mask_counts": counts}
 
 
 class Segmentation(TargetKind):

@@ -14,7 +14,7 @@ from in_memory import build
 from PIL import Image
 
 from beam_pipeline.format.samples import Header
-from beam_pipeline.imaging.decoding import masks
+from beam_pipeline.imaging.masks import files as masks
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.targets.kind import View
 

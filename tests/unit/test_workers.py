@@ -13,8 +13,8 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.imaging.decoding.inspection import read_headers
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.pipeline import threads
 from beam_pipeline.pipeline.local.workers import pool_sizes
-from beam_pipeline.pipeline.writing import threads
 from beam_pipeline.progress import Work
 from beam_pipeline.sources.inputs import listing
 

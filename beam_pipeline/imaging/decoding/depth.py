@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from beam_pipeline.imaging.decoding import formats
+from beam_pipeline.format.decisions import FULL_WHITE as FULL_WHITE
+from beam_pipeline.imaging.decoding import bands, formats
 from beam_pipeline.imaging.decoding.formats import BadImage
 
 Values = NDArray[Any]
@@ -23,32 +24,38 @@ class Reduced(NamedTuple):
     levels: tuple[float, ...] = ()  # of a deep image: its least and greatest value, and the share of 0 to 255 they span
 
 
-def from_samples(samples: Values, white: int, value_range: Range | None) -> Reduced:
-    """`samples` is [height, width, channels]: grey or RGB, then perhaps alpha."""
+def from_samples(samples: Values, own_white: int, value_range: Range | None, white: int) -> Reduced:
+    """`samples` is [height, width, channels]: grey or RGB, then perhaps alpha. The rest is as for `from_pillow`."""
     colours = samples[..., : 3 if samples.shape[2] > 2 else 1]
-    image, levels = _scaled(colours, (value_range if white > 255 else None) or (0, white))
+    unstated = 0, white if own_white == FULL_WHITE else own_white
+    image, levels = _scaled(colours, (value_range if own_white > 255 else None) or unstated)
     if samples.shape[2] in (2, 4):
-        image.putalpha(_scaled(samples[..., -1:], (0, white)).image)
-    return Reduced(image, levels if white > 255 else ())
+        image.putalpha(_scaled(samples[..., -1:], (0, own_white)).image)
+    return Reduced(image, levels if own_white > 255 else ())
 
 
-def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Range | None) -> Reduced:
-    """`image` is deep, and opened from `data` but not loaded. The result has no colour that stands for transparent."""
+def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Range | None, white: int) -> Reduced:
+    """`image` is deep, and opened from `data` but not loaded. The result has no colour that stands for transparent.
+
+    Without a `value_range`, `white` becomes 255 in an image of 16 bits or more. One of fewer has a white of its own.
+    """
+    is_undivided = name == "tiff" and _raw_mode(image.tile[0]).startswith("RGBA")  # as `bands.expose` may have made it
     _mend_tiles(image)
     image.load()
+    chosen = (0, white) if bits >= 16 and white != FULL_WHITE and image.mode != "F" else None
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)[..., None]
-        white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
-        if not (value_range or (values.min() >= 0 and values.max() <= white)):
+        own_white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
+        if not (value_range or (values.min() >= 0 and (chosen or values.max() <= own_white))):
             span = f"from {np.nanmin(values):g} to {np.nanmax(values):g}" + " and NaN" * bool(np.isnan(values).any())
             raise BadImage("unsupported_format", f"Values {span} have no agreed brightness; give --value-range")
-        result, levels = _scaled(values, value_range or (0, white))
+        result, levels = _scaled(values, value_range or chosen or (0, own_white))
         if name == "tiff" and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0:  # 0 is white
             result = result.point(lambda level: 255 - level)
         if "transparency" in image.info:
             result.putalpha(Image.fromarray(values[..., 0] != image.info["transparency"]).convert("L"))
-    elif value_range and image.mode != "CMYK":
-        values = _all_bits(name, data, image, bits)
+    elif (value_range := value_range or chosen) and image.mode != "CMYK":
+        values = _all_bits(name, data, image, bits, is_undivided)
         result, levels = _scaled(values, value_range)
         if "transparency" in image.info:
             result.putalpha(Image.fromarray((values != image.info["transparency"]).any(2)).convert("L"))
@@ -64,6 +71,20 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
     return Reduced(result, tuple(map(float, levels)))
 
 
+def whole_numbers(name: str, data: bytes, image: Any, bits: int) -> Values | None:
+    """The brightness of an image of 16 bits or more that is not loaded. None if it does not count up from 0."""
+    _mend_tiles(image)
+    if image.mode in ("F", "CMYK"):
+        return None
+    if image.mode.startswith("I"):
+        values = np.asarray(image)[..., None]
+        return values if values.min() >= 0 else None
+    try:
+        return _all_bits(name, data, image, bits)
+    except BadImage:
+        return np.asarray(image.convert("RGB"), np.uint16) << 8
+
+
 def _scaled(values: Values, value_range: Range) -> Reduced:
     """Pillow's own conversion of deep grey clips it to white. NaN becomes black."""
     low, high = value_range
@@ -76,12 +97,14 @@ def _scaled(values: Values, value_range: Range) -> Reduced:
     return Reduced(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), levels)
 
 
-def _all_bits(name: str, data: bytes, image: Any, bits: int) -> Values:
+def _all_bits(name: str, data: bytes, image: Any, bits: int, is_undivided: bool = False) -> Values:
     """The RGB values, of which `image` has the top 8 bits. Decoding in the wrong byte order gives the low 8."""
     top = np.asarray(image.convert("RGB"), np.uint16)
     if name == "heic":
         return top * np.float32((2**bits - 1) / 255)
     again: Any = formats.open_image(name, io.BytesIO(data))
+    if is_undivided:
+        bands.expose(again, as_data=True)
     _mend_tiles(again)
     raw_mode = _raw_mode(again.tile[0])
     if raw_mode == "LA;16B":
@@ -89,7 +112,7 @@ def _all_bits(name: str, data: bytes, image: Any, bits: int) -> Values:
         return np.asarray(top << 8 | np.asarray(again)[..., 1:2])
     if raw_mode.startswith("RGBa") or (_has_planes(again) and again.use_load_libtiff):
         raise BadImage(
-            "unsupported_format", "--value-range takes no TIFF with premultiplied alpha or compressed planes"
+            "unsupported_format", "Only the top 8 bits of a TIFF with premultiplied alpha or compressed planes are read"
         )
     _change_raw_modes(again, lambda mode: mode[:-1] + _LOW_BYTE[mode[-1]])
     return np.asarray(top << 8 | np.asarray(again)[..., :3])

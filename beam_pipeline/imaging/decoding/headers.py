@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, Header, Sample, Source, suffix
-from beam_pipeline.imaging.decoding import formats
+from beam_pipeline.imaging.decoding import bands, formats
 from beam_pipeline.imaging.decoding.bitfields import read_bitfields
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
@@ -108,6 +108,7 @@ def _describe(name: str, image: Image.Image, stream: BinaryIO, settings: Setting
         "orientation": orientation > 1 or _turned_by_decoder(name, image),
         "bit_depth": bit_depth(name, image) > 8,
         "transparency": image.has_transparency_data,
+        "dropped_band": bands.has_fourth_band(name, image) and not image.has_transparency_data,
         "color_space": image.mode in ("CMYK", "LAB"),
         "color_profile": non_srgb and settings.convert_icc,
         "first_frame": "mp" in image.info or (name != "gif" and getattr(image, "is_animated", False)),

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from beam_pipeline.format.decisions import FULL_WHITE, UNDECIDED, Decisions
 from beam_pipeline.imaging import envelope
-from beam_pipeline.imaging.decoding import depth, formats, headers, png_metadata
+from beam_pipeline.imaging.decoding import bands, depth, formats, headers, png_metadata
 from beam_pipeline.imaging.decoding.bitfields import read_bitfields
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
@@ -48,7 +49,7 @@ def _is_unterminated(data: bytes) -> bool:
     return data.rfind(_END_OF_JPEG) < stream.tell()
 
 
-def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
+def repair(data: bytes, settings: Settings, decided: Decisions = UNDECIDED, lenient: bool = False) -> Repaired:
     """Raises BadImage. `lenient` is for a file that TensorFlow has refused: Pillow then decodes it."""
     header = headers.read_header(io.BytesIO(data), settings)
     repairs, unterminated = header.repairs + ("large_metadata",) * _has_large_metadata(data), _is_unterminated(data)
@@ -64,12 +65,17 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
         if unterminated:
             image, levels, found = _decode_unterminated_jpeg(data), (), ()
         else:
-            (image, levels), found = _decode(header.format, data, settings)
-        image, was_transparent = _to_rgb(image, convert_profile="color_profile" in repairs)
+            (image, levels), found = _decode(header.format, data, settings, decided)
+        has_band = image.has_transparency_data
+        drops = has_band and (settings.alpha == "drop" or "dropped_band" in found)
+        image, was_transparent = _to_rgb(image, convert_profile="color_profile" in repairs, drops_alpha=drops)
     if image.size != ((header.height, header.width) if header.orientation > 4 else (header.width, header.height)):
         raise BadImage("corrupt", "The pixels and the header differ in size")
     if lenient:
         found += ("lenient_decode",)
+    if has_band:  # the header could not tell what would become of it
+        repairs, found = (tuple(name for name in it if name != "dropped_band") for it in (repairs, found))
+        found += ("dropped_band",) if drops else ("transparency",)
     repairs = tuple(dict.fromkeys(name for name in repairs + found if name != "transparency" or was_transparent))
     # The way into the graph makes several copies, so a huge image is first averaged down.
     # Not a PNG whose pixels needed no change: the exported graph takes that as it is, and both must agree.
@@ -81,16 +87,22 @@ def repair(data: bytes, settings: Settings, lenient: bool = False) -> Repaired:
     return Repaired(envelope.oriented(pixels, header.orientation), repairs, levels, header.orientation)
 
 
-def _decode(name: str, data: bytes, settings: Settings) -> tuple[depth.Reduced, tuple[str, ...]]:
+def _decode(name: str, data: bytes, settings: Settings, decided: Decisions) -> tuple[depth.Reduced, tuple[str, ...]]:
     """The first frame at 8 bits a channel, and the repairs that only decoding reveals."""
+    white = decided.white or FULL_WHITE
     if name == "bmp" and (fields := read_bitfields(io.BytesIO(data))):
         return depth.Reduced(fields.decode(data)), ()
     if name == "netpbm" and (layout := read_netpbm(io.BytesIO(data))):
-        return depth.from_samples(layout.samples(data), layout.white, settings.value_range), ()
+        return depth.from_samples(layout.samples(data), layout.white, settings.value_range, white), ()
     image = formats.open_image(name, io.BytesIO(data))
-    found = ("first_frame",) if name == "gif" and getattr(image, "is_animated", False) else ()
+    found: tuple[str, ...] = ("first_frame",) if name == "gif" and getattr(image, "is_animated", False) else ()
+    if bands.has_fourth_band(name, image):
+        # One that the header does not call alpha is data, however often it is at the top of its range.
+        is_data = (settings.alpha or (decided.alpha if image.mode == "RGBA" else "drop")) == "drop"
+        bands.expose(image, is_data)
+        found += ("dropped_band",) * is_data
     if (bits := headers.bit_depth(name, image)) > 8:
-        return depth.from_pillow(name, data, image, bits, settings.value_range), found
+        return depth.from_pillow(name, data, image, bits, settings.value_range, white), found
     image.load()
     if name == "png" and image.mode == "L" and (key := image.info.get("transparency", 256)) < 2**bits:
         # Pillow scales the pixels to 8 bits, but not the colour that is to be transparent.
@@ -110,12 +122,12 @@ def _decode_unterminated_jpeg(data: bytes) -> Image.Image:
     return first
 
 
-def _to_rgb(image: Image.Image, convert_profile: bool) -> tuple[Image.Image, bool]:
+def _to_rgb(image: Image.Image, convert_profile: bool, drops_alpha: bool) -> tuple[Image.Image, bool]:
     transform = to_srgb(image.info["icc_profile"]) if convert_profile else None
     alpha = None
     if image.has_transparency_data:
         image = image if image.mode == "RGBA" else image.convert("RGBA")
-        alpha = image.getchannel("A")
+        alpha = None if drops_alpha else image.getchannel("A")
     if transform and (transform.input_mode == "CMYK") == (image.mode == "CMYK"):
         image = transform.apply(image.convert(transform.input_mode))
     elif image.mode != "RGB":

@@ -12,6 +12,7 @@ import tensorflow as tf
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import upgrade
+from beam_pipeline.format.decisions import Decisions
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.samples import Geometry, Sample, Stored
 from beam_pipeline.imaging.decoding.formats import BadImage
@@ -44,15 +45,17 @@ class _Opened(NamedTuple):
     levels: tuple[float, ...] = ()
 
 
-def encode(root: Folder, samples: list[Sample], settings: Settings, render: Renderer) -> list[Encoded]:
+def encode(
+    root: Folder, samples: list[Sample], settings: Settings, decided: Decisions, render: Renderer
+) -> list[Encoded]:
     """One result for each sample. Only a failure to decode rejects a file; a failure to read is raised."""
-    opened = [_open(root, sample, settings) for sample in samples]
+    opened = [_open(root, sample, settings, decided) for sample in samples]
     ready = [image for image in opened if isinstance(image, _Opened)]
-    rendered = iter(_render_all(ready, settings, render) if ready else ())
+    rendered = iter(_render_all(ready, settings, decided, render) if ready else ())
     return [next(rendered) if isinstance(image, _Opened) else image for image in opened]
 
 
-def _open(root: Folder, sample: Sample, settings: Settings) -> _Opened | Encoded:
+def _open(root: Folder, sample: Sample, settings: Settings, decided: Decisions) -> _Opened | Encoded:
     header = sample.header
     assert header
     try:
@@ -60,7 +63,7 @@ def _open(root: Folder, sample: Sample, settings: Settings) -> _Opened | Encoded
         sample = sample.with_sha256(hashlib.sha256(file).hexdigest())
         if needs_no_repair(header.format, header.repairs) and not has_hidden_fault(file):
             return _after(Repaired(file, ()), sample, file, settings)
-        return _after(repair(file, settings), sample, file, settings)
+        return _after(repair(file, settings, decided), sample, file, settings)
     except Missing:
         return Encoded(sample.defer())
     except BadImage as bad:
@@ -86,16 +89,16 @@ def _after(repaired: Repaired, sample: Sample, file: bytes, settings: Settings) 
     return _Opened(sample, file, file if encoding_of(sample, settings) == SOURCE else repaired.data, repaired.levels)
 
 
-def _render_all(images: list[_Opened], settings: Settings, render: Renderer) -> list[Encoded]:
+def _render_all(images: list[_Opened], settings: Settings, decided: Decisions, render: Renderer) -> list[Encoded]:
     try:
         rendered = render([image.graph_input for image in images], [image.sample for image in images])
         return [_written(*result, settings) for result in zip(images, *rendered, strict=True)]
     except tf.errors.InvalidArgumentError:  # a graph cannot skip one bad image, so find it
         if len(images) > 1:
-            return [_render_all([image], settings, render)[0] for image in images]
+            return [_render_all([image], settings, decided, render)[0] for image in images]
     sample, file, *_ = images[0]
     try:
-        image = _after(repair(file, settings, lenient=True), sample, file, settings)
+        image = _after(repair(file, settings, decided, lenient=True), sample, file, settings)
     except BadImage as bad:
         return [Encoded(sample.leave_out(REJECTED, bad.reason, bad.detail))]
     (data,), (sums,) = render([image.graph_input], [image.sample])

@@ -1,8 +1,11 @@
 """A transparent or 16-bit PNG as 8-bit RGB, in TensorFlow ops. The arithmetic is that of depth.py and repair.py."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 
+from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.geometry import coarsening
 from beam_pipeline.imaging.graph.graph_bytes import Bytes, bare_bytes
@@ -27,12 +30,13 @@ def is_valid_key(file: Bytes, key: Bytes, colours: tf.Tensor) -> tf.Tensor:
     return (colour_type >= _FIRST_WITH_ALPHA) | tf.where(tf.equal(colour_type, _PALETTE), is_list, is_colour)
 
 
-def flattened(data: tf.Tensor, settings: Settings) -> tf.Tensor:
+def flattened(data: tf.Tensor, settings: Settings, white: tf.Tensor) -> tf.Tensor:
     """The pixels on white, in the envelope of a repaired image. libpng turns a transparent colour into alpha."""
     depth, colour_type = _depth_and_type(data)
-    rgba = tf.cond(depth > 8, lambda: _from_16_bits(data, colour_type, settings), lambda: tf.io.decode_png(data, 4))
+    deep = functools.partial(_from_16_bits, data, colour_type, settings, white)
+    rgba = tf.cond(depth > 8, deep, lambda: tf.io.decode_png(data, 4))
     darkness, alpha = tf.cast(255 - rgba[..., :3], tf.uint16), tf.cast(rgba[..., 3:], tf.uint16)
-    image = 255 - tf.cast((darkness * alpha + 127) // 255, tf.uint8)
+    image = rgba[..., :3] if settings.alpha == "drop" else 255 - tf.cast((darkness * alpha + 127) // 255, tf.uint8)
     size = tf.shape(image)[:2]
     factor = coarsening(tf, tf.reduce_min(size), settings)
     image = tf.cond(factor > 1, lambda: _averaged(image, factor), lambda: image)
@@ -46,16 +50,19 @@ def _depth_and_type(data: tf.Tensor) -> list[tf.Tensor]:
     return list(tf.unstack(tf.cast(head[_DEPTH_AT:], tf.int64), 2))
 
 
-def _from_16_bits(data: tf.Tensor, colour_type: tf.Tensor, settings: Settings) -> tf.Tensor:
+def _from_16_bits(data: tf.Tensor, colour_type: tf.Tensor, settings: Settings, white: tf.Tensor) -> tf.Tensor:
     deep = tf.io.decode_png(data, 4, tf.uint16)
     top = tf.cast(deep // 256, tf.uint8)
 
     def scaled() -> tf.Tensor:
-        low, high = settings.value_range or (0, 65535)
-        levels = (tf.cast(deep[..., :3], tf.float32) - np.float32(low)) * np.float32(255 / (high - low))
+        low, high = settings.value_range or (0, white)
+        scale = tf.cast(255 / tf.convert_to_tensor(high - low, tf.float64), tf.float32)
+        levels = (tf.cast(deep[..., :3], tf.float32) - np.float32(low)) * scale
         return tf.concat([tf.cast(tf.math.rint(tf.clip_by_value(levels, 0, 255)), tf.uint8), top[..., 3:]], 2)
 
-    return scaled() if settings.value_range else tf.cond(tf.equal(colour_type, _GREY), scaled, lambda: top)
+    if settings.value_range:
+        return scaled()
+    return tf.cond(tf.equal(colour_type, _GREY) | tf.not_equal(white, FULL_WHITE), scaled, lambda: top)
 
 
 def _averaged(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:

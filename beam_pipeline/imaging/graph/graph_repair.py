@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.graph import graph_metadata, graph_png
 from beam_pipeline.imaging.graph.graph_bytes import MOST_LINKS, Bytes, from_first, is_among
@@ -44,8 +45,8 @@ class RepairedBytes(NamedTuple):
     is_plain: tf.Tensor  # a build would note no repair of this file, if it is a JPEG
 
 
-def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> RepairedBytes:
-    """Takes a scalar string. `name` starts an error's message.
+def repair(data: tf.Tensor, settings: Settings, white: Any = None, name: Any = "The image") -> RepairedBytes:
+    """Takes a scalar string. `white` is the dataset's, if it has decided on one. `name` starts an error's message.
 
     A first byte of 1 to 8 is the orientation, and stands for all metadata: EXIF and colour profile then do not count.
     """
@@ -69,7 +70,8 @@ def repair(data: tf.Tensor, settings: Settings, name: Any = "The image") -> Repa
         fault = _first(fault, (is_foreign, foreign + _ADVICE))
     with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=[name + " " + fault])]):
         checked, orientation = tf.identity_n([file.data, orientation])
-    data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(checked, settings), lambda: checked)
+    white = tf.convert_to_tensor(FULL_WHITE if white is None else white, tf.float64)
+    data = tf.cond(header.needs_flattening, lambda: graph_png.flattened(checked, settings, white), lambda: checked)
     start = tf.gather([envelope.oriented(b"", number) for number in range(1, 9)], orientation - 1)
     return RepairedBytes(start + data, tf.equal(orientation, 1) & ~header.has_frames)
 

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.format.decisions import UNDECIDED, Decisions
 from beam_pipeline.format.reasons import REASONS
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.repair import repair
@@ -15,14 +16,16 @@ from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import Settings
 
 
-def fit_one(data: bytes, buckets: Sequence[Shape], settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+def fit_one(
+    data: bytes, buckets: Sequence[Shape], settings: Settings, decided: Decisions = UNDECIDED
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The uint8 pixels as they would be stored, and the position of their bucket."""
     function = _traced(tuple(buckets), settings)
     try:
         try:
-            image, bucket = function(repair(data, settings).data)
+            image, bucket = function(repair(data, settings, decided).data)
         except tf.errors.InvalidArgumentError:
-            image, bucket = function(repair(data, settings, lenient=True).data)
+            image, bucket = function(repair(data, settings, decided, lenient=True).data)
     except BadImage as bad:
         raise UsageError(f"The image cannot be used ({bad.reason}): {bad.detail or REASONS[bad.reason]}.") from bad
     return image, bucket

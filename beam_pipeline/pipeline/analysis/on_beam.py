@@ -40,7 +40,7 @@ def AnalyzeWithTransform(
 
 
 def _row(sums: PixelSums, dataset: DatasetPlan, settings: Settings, schema: pa.Schema) -> pa.RecordBatch:
-    return preprocessing.analyzer_row(sums, dataset.buckets, settings.channels, schema)
+    return preprocessing.analyzer_row(sums, dataset, settings.channels, schema)
 
 
 def _export(saved_model: str, metadata: Any, run: Run) -> ExportedGraph:

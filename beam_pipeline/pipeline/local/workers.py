@@ -15,10 +15,10 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline import machine, progress
+from beam_pipeline.pipeline import threads
 from beam_pipeline.pipeline.local.libraries import unused_libraries
 from beam_pipeline.pipeline.local.pools import Pool
 from beam_pipeline.pipeline.request import Request
-from beam_pipeline.pipeline.writing import threads
 from beam_pipeline.progress import Progress, Work
 
 T = TypeVar("T")

@@ -5,6 +5,7 @@ from beam_pipeline.pipeline.elements import Inspected, Labelled, no_files
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
+from beam_pipeline.planning.deciding import with_mask_classes
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.input_counts import InputCounts, RunContext
 from beam_pipeline.sources.annotations.source import AnnotationSources
@@ -50,7 +51,8 @@ def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: A
 
 
 def _label(samples: Inspected, layout: Layout) -> Labelled:
-    return Labelled(layout.apply(samples))
+    rule, has_masks = layout.reading.decided.masks, layout.settings.has_class_masks
+    return Labelled(layout.apply(with_mask_classes(samples, rule) if has_masks else samples))
 
 
 def _unite(samples: Labelled, run: Run) -> Labelled:

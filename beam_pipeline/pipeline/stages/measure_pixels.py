@@ -3,24 +3,26 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.pipeline import flow
+from beam_pipeline.pipeline import flow, threads
 from beam_pipeline.pipeline.elements import Finished, ShardTask
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.writing import threads
+from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.shards import ShardPlan
 
 
 @stage
-def MeasurePixels(tasks: Many[ShardTask], run: One[Run], plan: One[ShardPlan]) -> Many[Finished]:
+def MeasurePixels(
+    tasks: Many[ShardTask], run: One[Run], dataset: One[DatasetPlan], plan: One[ShardPlan]
+) -> Many[Finished]:
     """Returns the tasks' samples with their channel sums. In an update, whose constants stay, it returns none."""
-    measured = tasks | "Measure" >> flow.FlatMap(_measure, run, plan, needs_tensorflow=True)
+    measured = tasks | "Measure" >> flow.FlatMap(_measure, run, dataset, plan, needs_tensorflow=True)
     counts = measured | "CountFiles" >> flow.Count(FileCounts, FileCounts.add)
     return measured | "Check" >> flow.Map(_unless_too_many_are_missing, counts, run)
 
 
-def _measure(task: ShardTask, run: Run, plan: ShardPlan) -> Iterator[Finished]:
+def _measure(task: ShardTask, run: Run, dataset: DatasetPlan, plan: ShardPlan) -> Iterator[Finished]:
     if run.previous:
         return
     from beam_pipeline.imaging.graph import encoder  # only a process that decodes loads TensorFlow
@@ -28,7 +30,8 @@ def _measure(task: ShardTask, run: Run, plan: ShardPlan) -> Iterator[Finished]:
     render, measured = encoder.renderer(run.settings, measure_only=True), Finished()
 
     def measure(chunk: list[Sample]) -> list[Sample]:
-        return [result.sample for result in encoder.encode(run.request.input, chunk, run.settings, render)]
+        results = encoder.encode(run.request.input, chunk, run.settings, dataset.reading.decided, render)
+        return [result.sample for result in results]
 
     for chunk in threads.in_order(measure, task.samples, run.request):
         run.advance("Measuring pixels", len(chunk), plan.images)

@@ -39,7 +39,7 @@ def _read(name: str, request: Request) -> Run:
         request = dataclasses.replace(request, rebuild=False)
     if not request.rebuild:
         upgrade.check_updatable(latest, request.output.root)
-        check_unchanged(request.settings, latest.settings)
+        check_unchanged(request.settings, latest.settings, latest.decided.as_options)
     digests = {path: digest for path, digest in latest.digests.items() if path.startswith(latest.transform + "/")}
     graph = ExportedGraph(latest.transform, Moments(latest.mean, latest.std), digests)
     return Run(request, name, latest.overview(), graph)

@@ -18,7 +18,7 @@ from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import build_warnings
 
-_COMPARED = "listing", "classes", "tags", "object_classes", "reasons", "settings"
+_COMPARED = "listing", "classes", "tags", "object_classes", "mask_classes", "reasons", "settings"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,10 +113,12 @@ def _with_report(draft: Draft, run: Run) -> Draft:
     if not draft.manifest:
         return draft
     from beam_pipeline.report.page import render_report  # these need TensorFlow
-    from beam_pipeline.report.thumbnails import sample_thumbnails
+    from beam_pipeline.report.thumbnails import sample_thumbnails, thumbnails_of
 
     thumbnails = sample_thumbnails(run.request.output, draft.manifest)
-    page = render_report(draft.manifest, draft.summary, thumbnails, run.previous)
+    places = (stored for _, stored in draft.summary.targets.turned_examples[None])
+    turned = thumbnails_of(run.request.output, draft.manifest, places)
+    page = render_report(draft.manifest, draft.summary, thumbnails, turned, run.previous)
     return dataclasses.replace(draft, page=page.encode())
 
 

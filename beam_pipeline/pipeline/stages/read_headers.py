@@ -12,6 +12,7 @@ from beam_pipeline.imaging.decoding.inspection import read_headers, read_whole
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Inspected, Listed
 from beam_pipeline.pipeline.flow import Many, One, stage
+from beam_pipeline.pipeline.pixel_facts import with_pixel_facts
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning.changes import compare, needs_opening
@@ -25,6 +26,7 @@ from beam_pipeline.text import stable_hash
 def ReadHeaders(inputs: tuple[Many[Listed], Many[Listed]], run: One[Run]) -> tuple[Many[Inspected], One[Partitions]]:
     """Takes the listed samples and the previous version's. Adds the change, and the header of each new file.
 
+    It decodes a new image only for the facts of a deep one, or of a TIFF with a fourth band.
     The shuffle that joins the two also brings each image together with its backups and masks, which are left out.
     """
     listed = inputs[0] | "CountFiles" >> flow.Count(_KindCounts, _KindCounts.add)
@@ -54,7 +56,8 @@ def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
 def _inspect(pairs: Listed, run: Run) -> Inspected:
     has_new_options = bool(run.previous and run.previous.settings != run.settings)
     samples = _with_headers(compare(pairs, has_new_options, functools.partial(_read_whole, run)), run)
-    inspected = Inspected(with_companions(samples, Selection.of(run.settings), takes_all=has_old_rules(run.previous)))
+    samples = with_companions(samples, Selection.of(run.settings), takes_all=has_old_rules(run.previous))
+    inspected = Inspected(with_pixel_facts(samples, run))
     run.advance("Reading headers", sum(not (sample.is_folder or sample.is_removed) for sample in samples))
     return inspected
 

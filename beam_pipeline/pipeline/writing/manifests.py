@@ -25,6 +25,7 @@ def make_manifest(
     counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
     waste = {"waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit}
     fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured, "graph_repairs": True}
+    fitted["white"] = dataset.reading.decided.white
     left_out, absent = (
         {it.path: it.sha256 for it in parts if it.path.startswith(f)} for f in (names.TABLES, names.ABSENT)
     )
@@ -39,6 +40,7 @@ def make_manifest(
         layout_rules=previous.layout_rules if previous else LAYOUT_RULES,
         split_folders=sorted(dataset.reading.folders.paths),
         takes_masks_as_images=dataset.reading.takes_masks_as_images,
+        decided=dataset.reading.decided,
         listing=listing_digest(summary.totals["listing"] + dataset.label_hashes.stamps),
         classes=dataset.classes,
         buckets=dataset.buckets,

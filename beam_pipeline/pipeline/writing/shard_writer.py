@@ -12,22 +12,26 @@ import tensorflow as tf
 from beam_pipeline import release
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import completions, names, table
+from beam_pipeline.format.decisions import MaskRule
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.records import SOURCE_WINDOW
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.shards import OldRecords, Record, write_shards
-from beam_pipeline.imaging.decoding import masks
 from beam_pipeline.imaging.graph import encoder, examples
+from beam_pipeline.imaging.masks import files, fitting
+from beam_pipeline.imaging.masks.problems import BadMask
 from beam_pipeline.options.settings import OPTIONS
+from beam_pipeline.pipeline import threads
 from beam_pipeline.pipeline.elements import ShardTask
 from beam_pipeline.pipeline.run import Run
-from beam_pipeline.pipeline.writing import threads
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import record_order
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.target_counts import stored_image
 from beam_pipeline.targets import KINDS, TABLE_KINDS
+from beam_pipeline.targets.boxes import Boxes, Objects
 from beam_pipeline.targets.features import Features
+from beam_pipeline.targets.kind import View
 from beam_pipeline.targets.segmentation import Segmentation
 
 
@@ -37,7 +41,7 @@ class ShardWriter:
     ) -> None:
         """`total` is the number of images of all tasks."""
         self.run, self.output, self.total, self.graph = run, run.request.output, total, graph
-        old = task.old
+        old, self.decided = task.old, dataset.reading.decided
         numbered = {kind.name: getattr(dataset, kind.names_key) if kind.names_key else () for kind in KINDS}
         self.ids = {kind: {name: number for number, name in enumerate(names)} for kind, names in numbered.items()}
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
@@ -62,6 +66,7 @@ class ShardWriter:
         """Of everything that decides the shard's bytes."""
         settings = {name: it for name, it in self.run.settings.to_json().items() if not OPTIONS[name].is_adjustable}
         settings |= {"shard_mb": self.run.settings.shard_mb, "is_annotated": self.run.settings.is_annotated}
+        settings |= {"segment": self.run.settings.segment, "decided": self.decided.to_json()}
         libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
         images: list[Any] = [
             [(*it.source, it.geometry.size, it.targets.group, it.targets.unlisted) for it in self.samples]
@@ -110,7 +115,7 @@ class ShardWriter:
     def _encode(self, samples: list[Sample]) -> list[Record]:
         settings = self.run.settings
         render = encoder.renderer(settings, self.graph.constants if self.graph else None)
-        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, render)))
+        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, self.decided, render)))
 
     def _record(self, image: encoder.Encoded) -> Record:
         sample, data, format_name = image
@@ -120,22 +125,36 @@ class ShardWriter:
         return self._with_targets(sample, features)
 
     def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
-        """Reads the sample's mask, and leaves the sample out if that cannot be used."""
+        """Reads or draws the sample's masks, and leaves the sample out if those cannot be used."""
         targets, image = sample.targets, stored_image(sample, with_view=self.run.settings.is_annotated)
         assert sample.header and sample.stored
         features[SOURCE_WINDOW] = list(image.view.window) if image.view else []
         for kind in KINDS if image.view or old_record else TABLE_KINDS:  # the others would have nothing to add or clear
             features |= kind.features(getattr(targets, kind.name), self.ids[kind.name], image)
-        values: tuple[int, ...] = ()
-        if (mask := targets.segmentation) and (view := image.view):
-            file = self.run.request.locate(mask)
-            try:
-                data = file.read(mask.stamp)
-                features[Segmentation.ENCODED], values = masks.fit_mask(data, sample.header, view, self.run.settings)
-            except masks.BadMask as bad:
-                return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(file.url)), b"")
-            except Missing:
-                return Record(sample.defer(), b"")
-        if values != sample.stored.mask_values:
-            sample = sample._replace(stored=sample.stored._replace(mask_values=values))
-        return Record(sample, examples.to_record(features, old_record))
+        try:
+            masks, values = self._masks(sample, image.view) if image.view else ({}, ())
+        except BadMask as bad:
+            if (mask := targets.segmentation) and not mask.is_drawn:
+                return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(self.run.request.locate(mask).url)), b"")
+            return Record(sample.leave_out(REJECTED, "bad_annotation", str(bad)), b"")
+        except Missing:
+            return Record(sample.defer(), b"")
+        if values != sample.stored.mask_values or sample.facts.mask_classes:
+            facts = sample.facts._replace(mask_classes=())
+            sample = sample._replace(facts=facts, stored=sample.stored._replace(mask_values=values))
+        return Record(sample, examples.to_record(features | masks, old_record))
+
+    def _masks(self, sample: Sample, view: View) -> tuple[Features, tuple[int, ...]]:
+        """Also gives the values of its mask of classes. Raises BadMask or Missing."""
+        mask, boxes, settings = sample.targets.segmentation, sample.targets.boxes or Boxes(), self.run.settings
+        assert sample.header
+        if settings.segment == "instances":
+            return {Objects.MASKS: fitting.draw_instances(boxes, sample.size, view)}, ()
+        if not mask:
+            return {}, ()
+        if mask.is_drawn:
+            fitted = fitting.draw_classes(boxes, self.ids[Objects.name], sample.size, view)
+        else:
+            decoded = files.read_mask(self.run.request.locate(mask).read(mask.stamp), sample.header, settings)
+            fitted = fitting.fit_mask(decoded, view, self.decided.masks or MaskRule())
+        return {Segmentation.ENCODED: fitted.png}, fitted.values

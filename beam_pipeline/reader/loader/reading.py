@@ -18,7 +18,7 @@ from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, missing, read_parts
-from beam_pipeline.reader.keys import BatchKeys
+from beam_pipeline.reader.keys import SOURCE_SIZE, BatchKeys
 from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.moving import SpatialTargets
@@ -62,7 +62,8 @@ class RecordReader:
     def _columns(self, rows: int) -> Batch:
         """As for images without any target."""
         targets = {key.name: _empty_column(key, rows) for key in self.keys.fixed}
-        return {**targets, "size": np.empty((rows, 2), np.int32), "path": [""] * rows}
+        sizes = {name: np.empty((rows, 2), np.int32) for name in ("size", *[SOURCE_SIZE] * self.keys.has_window)}
+        return {**targets, **sizes, "path": [""] * rows}
 
     def _row(self, example: Example, row: int, shard: str, columns: Batch) -> EncodedImage:
         """Fills in that row of the columns, and returns its image."""
@@ -71,6 +72,8 @@ class RecordReader:
             if values := example.values(key.feature):
                 _fill(key, columns[key.name], row, values)
         columns["size"][row] = size = example.value(records.HEIGHT), example.value(records.WIDTH)
+        if self.keys.has_window:
+            columns[SOURCE_SIZE][row] = example.value(records.SOURCE_HEIGHT), example.value(records.SOURCE_WIDTH)
         data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
         return EncodedImage(data, format_name, size, path, shard, spatial.read(self.keys, example, size))
 

@@ -12,9 +12,9 @@ from beam_pipeline.format.example import Example
 from beam_pipeline.imaging.decoding import formats
 from beam_pipeline.imaging.decoding.stored import central_slices
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.reader.annotated import too_many_boxes
 from beam_pipeline.reader.augment_rules import TARGETS_RULE
 from beam_pipeline.reader.keys import WINDOW, BatchKeys
+from beam_pipeline.reader.max_boxes import too_many_boxes
 from beam_pipeline.reader.moving import Arrays, Mover, SpatialTargets
 from beam_pipeline.targets.batch_keys import NO_OBJECT
 
@@ -38,10 +38,19 @@ def read(keys: BatchKeys, example: Example, size: Shape) -> SpatialTargets:
         targets[key.name] = Mover(keys, _NUMPY).from_record(key, rows, left_out, size)
     for raster in keys.rasters:
         if files := example.values(raster.feature):
-            targets[raster.name] = np.array(formats.open_image("png", io.BytesIO(files[0])))
+            targets[raster.name] = _decoded(files[0])
         else:
             targets[raster.name] = np.full(size, raster.missing, raster.dtype)
+    for stack in keys.object_rasters:
+        pairs = zip(example.values(stack.feature), example.values(stack.left_out_if), strict=True)
+        targets[stack.name] = np.array([_decoded(png) for png, left_out in pairs if not left_out], bool).reshape(
+            -1, *size
+        )
     return targets
+
+
+def _decoded(png: bytes) -> NDArray[np.uint8]:
+    return np.array(formats.open_image("png", io.BytesIO(png)))
 
 
 def centred(keys: BatchKeys, targets: SpatialTargets, own: Shape, size: Shape) -> SpatialTargets:
@@ -56,10 +65,11 @@ def augmented(keys: BatchKeys, returned: SpatialTargets, size: Shape) -> Spatial
     """Checks what `augment` has returned with an image of that size, and clips the boxes to that."""
     targets = {key.name: np.asarray(returned[key.name]).astype(key.dtype, copy=False) for key in keys.spatial}
     wanted: dict[str, tuple[int, ...]] = {raster.name: size for raster in keys.rasters}
-    for key in keys.per_object:
-        if not targets[key.name].size:
-            targets[key.name] = targets[key.name].reshape(0, *key.row_shape)  # from an empty list
-        wanted[key.name] = (len(np.atleast_1d(targets[keys.per_object[0].name])), *key.row_shape)
+    rows = {key.name: key.row_shape for key in keys.per_object} | {key.name: size for key in keys.object_rasters}
+    for name, row_shape in rows.items():
+        if not targets[name].size:
+            targets[name] = targets[name].reshape(0, *row_shape)  # from an empty list
+        wanted[name] = (len(np.atleast_1d(targets[keys.per_object[0].name])), *row_shape)
     if (shapes := {name: value.shape for name, value in targets.items()}) != wanted:
         raise UsageError(f"{TARGETS_RULE} It returned {shapes}, with an image of {size}.")
     return Mover(keys, _NUMPY).within(targets, size) | {WINDOW.name: np.array(_UNKNOWN_WINDOW, np.float32)}
@@ -77,6 +87,13 @@ def batched(keys: BatchKeys, each: Sequence[SpatialTargets], shape: Shape | None
     for raster in keys.rasters:
         if masks := list(map(np.ascontiguousarray, found.get(raster.name, ()))):
             columns[raster.name] = _padded(masks, shape, raster.missing) if shape else masks
+    for stack in keys.object_rasters:
+        if stacks := found.get(stack.name):
+            count = max_boxes or max(*map(len, stacks), 1)
+            if shape:
+                columns[stack.name] = _padded(stacks, (count, *shape), False)
+            else:
+                columns[stack.name] = [_padded([own], (count, *own.shape[1:]), False)[0] for own in stacks]
     if WINDOW.name in found:
         columns[WINDOW.name] = np.stack(found[WINDOW.name])
     return columns

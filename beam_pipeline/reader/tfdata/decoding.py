@@ -93,7 +93,7 @@ class Decoder:
         decoded = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
         image, size, targets, points = decoded
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}
-        batch |= spatial.batched(self.keys, targets, image, self.max_boxes)
+        batch |= spatial.batched(self.keys, targets, image, size, self.max_boxes)
         if self.mask:
             batch["mask"] = tf.ensure_shape(real_pixels(size, tf.shape(image)[1], tf.shape(image)[2]), image.shape[:3])
         return batch, points

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
-from beam_pipeline.reader.keys import WINDOW, BatchKeys
-from beam_pipeline.targets.batch_keys import BatchKey, MultiHot, PerObject, Raster, Scalar, Vector
+from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, SOURCE_HEIGHT, SOURCE_WIDTH, WIDTH
+from beam_pipeline.reader.keys import SOURCE_SIZE, WINDOW, BatchKeys
+from beam_pipeline.targets.batch_keys import BatchKey, MultiHot, ObjectRasters, PerObject, Raster, Scalar, Vector
 
 _IN_EVERY_RECORD = {
     it.name: tf.io.FixedLenFeature([], tf.as_dtype(it.kind)) for it in (ENCODED, FILENAME, HEIGHT, WIDTH)
@@ -18,11 +18,13 @@ def parse(records: tf.Tensor, keys: BatchKeys) -> dict[str, Any]:
     """A key for each object is a pair: its padded rows as the record has them, and which of those to leave out."""
     wanted: list[BatchKey] = [*keys.fixed, *keys.spatial, *[WINDOW] * keys.has_window]
     features = _IN_EVERY_RECORD | {name: feature for key in wanted for name, feature in _features(key).items()}
-    parsed = tf.io.parse_example(records, features)
+    of_source = [it.name for it in (SOURCE_HEIGHT, SOURCE_WIDTH) if keys.has_window]
+    parsed = tf.io.parse_example(records, features | dict.fromkeys(of_source, tf.io.FixedLenFeature([], tf.int64)))
+    sizes = {"size": [HEIGHT.name, WIDTH.name]} | ({SOURCE_SIZE: of_source} if of_source else {})
     return {
         "data": parsed[ENCODED.name],
         **{key.name: _column(key, parsed) for key in wanted},
-        "size": tf.cast(tf.stack([parsed[HEIGHT.name], parsed[WIDTH.name]], 1), tf.int32),
+        **{key: tf.cast(tf.stack([parsed[it] for it in names], 1), tf.int32) for key, names in sizes.items()},
         "path": parsed[FILENAME.name],
     }
 
@@ -37,6 +39,8 @@ def _features(key: BatchKey) -> dict[str, Any]:
             return {feature.name: tf.io.VarLenFeature(tf.int64)}
         case Raster(_, feature):
             return {feature.name: tf.io.FixedLenFeature([], tf.string, "")}
+        case ObjectRasters(_, feature):  # its `left_out_if` is that of a PerObject key
+            return {feature.name: tf.io.FixedLenSequenceFeature([], tf.string, True)}
         case PerObject(_, features, left_out_if):
             lists = {it.name: tf.io.FixedLenSequenceFeature([], tf.as_dtype(it.kind), True) for it in features}
             return lists | {
@@ -45,6 +49,8 @@ def _features(key: BatchKey) -> dict[str, Any]:
 
 
 def _column(key: BatchKey, parsed: dict[str, Any]) -> Any:
+    if isinstance(key, ObjectRasters):
+        return parsed[key.feature.name], parsed[key.left_out_if.name] > 0
     if isinstance(key, PerObject):
         lists = [parsed[feature.name] for feature in key.features]
         return tf.stack(lists, 2) if key.row_shape else lists[0], parsed[key.left_out_if.name] > 0

@@ -12,8 +12,10 @@ from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging.graph import graph_repair, pixels
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.arguments import checked_size
+from beam_pipeline.reader.keys import SOURCE_SIZE
 from beam_pipeline.reader.tfdata.augmenting import centre
 from beam_pipeline.reader.tfdata.decoding import real_pixels
+from beam_pipeline.reader.tfdata.served_sources import SourceOutputs, ToSource, shown_window
 from beam_pipeline.text import counted
 
 
@@ -35,7 +37,8 @@ class Inputs:
 
     def of_file(self, data: tf.Tensor) -> tf.Tensor:
         """Before any lossy encoding."""
-        return self.of_stored(*self._rendered(graph_repair.repair(data, self.manifest.settings).data))[0]
+        repaired = graph_repair.repair(data, self.manifest.settings, self.manifest.decided.white)
+        return self.of_stored(*self._rendered(repaired.data))[0]
 
     def through_shard(self, repaired: graph_repair.RepairedBytes) -> tuple[tf.Tensor, tf.Tensor]:
         """After the JPEG encoding that a build would store it in, if any. Also gives the unpadded size."""
@@ -83,7 +86,8 @@ def preprocess(manifest: Manifest, encoded: bytes | tf.Tensor, pad: bool, output
         return inputs.of_file(tf.ensure_shape(data, []))
     from beam_pipeline.imaging.graph.single import fit_one  # it needs Pillow
 
-    return inputs.of_stored(*fit_one(data.numpy() if is_tensor else data, manifest.buckets, manifest.settings))[0]
+    file = data.numpy() if is_tensor else data
+    return inputs.of_stored(*fit_one(file, manifest.buckets, manifest.settings, manifest.decided))[0]
 
 
 def output_size_of(model: Any, manifest: Manifest) -> Shape | None:
@@ -106,7 +110,7 @@ def output_size_of(model: Any, manifest: Manifest) -> Shape | None:
     )
 
 
-def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool) -> None:
+def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool, to_source: ToSource) -> None:
     import keras
 
     if not isinstance(model, tf.__internal__.tracking.Trackable) or not callable(model):
@@ -115,7 +119,10 @@ def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool)
         given = "an image and its mask" if mask else "only an image"
         raise UsageError(f"The model has {counted(count, 'input')}, but would get {given}. Give mask= as in training.")
     archive = keras.export.ExportArchive()
-    serve = _serving_function(_traced_model(model, inputs, mask), inputs)
+    traced = _traced_model(model, inputs, mask)
+    in_source = SourceOutputs.of(traced.structured_outputs, inputs.sides, to_source)
+    _check_shapes(traced.structured_outputs, in_source)
+    serve = _serving_function(traced, inputs, in_source)
     archive.track(model)
     archive.add_endpoint(
         "serve", tf.autograph.experimental.do_not_convert(serve), [tf.TensorSpec([None], tf.string, name="image")]
@@ -136,21 +143,43 @@ def _traced_model(model: Any, inputs: Inputs, mask: bool) -> Any:
 
     shape = [None, *inputs.sides, inputs.manifest.settings.channels]
     image = tf.TensorSpec(shape, tf.float32 if inputs.normalize else tf.uint8)
-    traced = tf.function(answer).get_concrete_function(image, tf.TensorSpec([None, 2], tf.int32))
-    for name, output in traced.structured_outputs.items():
-        if not output.shape[1:].is_fully_defined():
+    return tf.function(answer).get_concrete_function(image, tf.TensorSpec([None, 2], tf.int32))
+
+
+def _check_shapes(outputs: dict[str, tf.Tensor], in_source: SourceOutputs) -> None:
+    for name, output in outputs.items():
+        if output.shape.rank is None or None in in_source.shape(name, output, (1, 1)):
             raise UsageError(
                 f"The model's {name} has the shape {output.shape}, so answers for images of mixed sizes would not "
-                "fit one batch. Pool it, or train and export with output_size=."
+                "fit one batch. Pool it, or train and export with output_size=. For masks, give to_source=True."
             )
-    return traced
 
 
-def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
-    settings, buckets = inputs.manifest.settings, inputs.manifest.buckets
+def _serving_function(
+    model: Any, inputs: Inputs, in_source: SourceOutputs
+) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+    settings, buckets, outputs = inputs.manifest.settings, inputs.manifest.buckets, model.structured_outputs
+    types = {name: in_source.dtype(name, output) for name, output in outputs.items()}
+
+    def source_size(data: tf.Tensor) -> tf.Tensor:
+        return pixels.read_header(data).upright_size
+
+    def answered(files: graph_repair.RepairedBytes, largest: tf.Tensor) -> dict[str, tf.Tensor]:
+        """For files of one bucket."""
+        images, sizes = tf.map_fn(inputs.through_shard, files, fn_output_signature=(model.inputs[0].dtype, tf.int32))
+
+        def moved(item: tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]) -> dict[str, tf.Tensor]:
+            answers, data, size = item
+            window = shown_window(data, inputs.manifest, inputs.output_size)
+            return in_source.moved(answers, window, tf.stack([size, tf.shape(images)[1:3], source_size(data)]), largest)
+
+        found = model(images, sizes)
+        return dict(tf.map_fn(moved, (found, files.data, sizes), fn_output_signature=types) if in_source else found)
 
     def repaired(item: tuple[tf.Tensor, tf.Tensor]) -> tuple[graph_repair.RepairedBytes, tf.Tensor]:
-        file = graph_repair.repair(item[0], settings, "The image at position " + tf.as_string(item[1]))
+        file = graph_repair.repair(
+            item[0], settings, inputs.manifest.decided.white, "The image at position " + tf.as_string(item[1])
+        )
         if None not in inputs.sides:
             return file, tf.constant(0, tf.int64)
         return file, pixels.choose_geometry(pixels.read_header(file.data), tf.constant(buckets), settings)[1]
@@ -161,19 +190,24 @@ def _serving_function(model: Any, inputs: Inputs) -> Callable[[tf.Tensor], dict[
         signature = graph_repair.RepairedBytes(tf.string, tf.bool), tf.int64
         files, groups = tf.map_fn(repaired, (image, tf.range(count)), fn_output_signature=signature)
         present = tf.unique(groups).y
+        extra = {SOURCE_SIZE: tf.map_fn(source_size, files.data, fn_output_signature=tf.int32)} if in_source else {}
+        largest = (
+            tf.maximum(tf.reduce_max(tf.reshape(extra[SOURCE_SIZE], [-1, 2]), 0), 0) if extra else tf.constant([0, 0])
+        )
 
         def add_group(turn: tf.Tensor, answers: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
             rows = tf.where(tf.equal(groups, present[turn]))
             own = graph_repair.RepairedBytes(*(tf.gather_nd(column, rows) for column in files))
-            found = model(*tf.map_fn(inputs.through_shard, own, fn_output_signature=(model.inputs[0].dtype, tf.int32)))
+            found = answered(own, largest)
             return turn + 1, {name: tf.tensor_scatter_nd_update(answers[name], rows, found[name]) for name in answers}
 
         blank = {
-            name: tf.zeros([count, *like.shape[1:]], like.dtype) for name, like in model.structured_outputs.items()
+            name: tf.zeros([count, *in_source.shape(name, like, tf.unstack(largest, 2))], types[name])
+            for name, like in outputs.items()
         }
         _, answers = tf.while_loop(
             lambda turn, _: turn < tf.size(present), add_group, (0, blank), parallel_iterations=1
         )
-        return dict(answers)
+        return {**extra, **answers}
 
     return serve

@@ -1,1 +1,1 @@
-"""Boxes, captions and masks from COCO, Pascal VOC, YOLO and folders of masks, and their pairing with images."""
+"""Boxes, captions and masks in each format that users have, and their pairing with images."""

@@ -1,8 +1,7 @@
 """A COCO JSON file of instances, or of captions."""
 
-import codecs
 import contextlib
-import posixpath
+import math
 import re
 import unicodedata
 from array import array
@@ -15,19 +14,22 @@ import msgspec
 
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.samples import ListingHashes, Source
-from beam_pipeline.options.split_names import SPLIT_SPELLINGS
-from beam_pipeline.sources.annotations.objects import Drawing, distinct_names, stated_size
+from beam_pipeline.sources.annotations import conventions
+from beam_pipeline.sources.annotations.conventions import StatedBox
+from beam_pipeline.sources.annotations.json_files import decoded_json
+from beam_pipeline.sources.annotations.objects import BadAnnotation, Drawing, distinct_names, polygons_in, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey
-from beam_pipeline.sources.inputs.locations import is_outside
-from beam_pipeline.sources.names import comparable, splits_in
+from beam_pipeline.sources.names import comparable
 from beam_pipeline.targets import Targets
 from beam_pipeline.text import printable, quoted
 
 T = TypeVar("T")
 _Id = int | float | str
+_NO_OUTLINE = re.compile(rb'[\[\]{}\s"]*|null')
+_UNKEPT = b"?"  # stands for an outline that will not be drawn
 
 
-# Only these keys are decoded. Polygons, which are most of a file, never become Python objects.
+# Only these keys are decoded. Polygons, which are most of a file, stay as text.
 class _Category(msgspec.Struct):
     id: int
     name: str | int
@@ -44,10 +46,22 @@ class _ImageEntry(msgspec.Struct, gc=False):
 class _Entry(msgspec.Struct, gc=False):
     image_id: _Id
     category_id: int | None = None
-    bbox: list[float] | None = None
+    bbox: list[float | None] | None = None
+    segmentation: msgspec.Raw = msgspec.Raw()
+    area: Any = None
     iscrowd: int | bool | None = None
     caption: str | None = None
     attributes: Any = None
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return tuple(math.nan if number is None else number for number in self.bbox or (0.0, 0.0, 0.0, 0.0))
+
+    @property
+    def is_painted_in_cvat(self) -> bool:
+        """CVAT writes its ellipses and brush masks as run lengths, and calls all run lengths a crowd."""
+        is_cvat = isinstance(self.attributes, dict) and "occluded" in self.attributes
+        return is_cvat and bytes(memoryview(self.segmentation)[:1]) == b"{"
 
 
 class _Contents(msgspec.Struct):
@@ -57,21 +71,23 @@ class _Contents(msgspec.Struct):
 
 
 class _Gathered:
-    """One image's entries, at 40 bytes a box."""
+    """One image's entries, at 50 bytes a box, without outlines."""
 
-    __slots__ = ("captions", "corners", "crowd", "names", "turned")
+    __slots__ = ("captions", "corners", "crowd", "names", "outlines", "turned")
 
     def __init__(self) -> None:
         self.names: list[str] = []
         self.corners = array("d")
         self.crowd: list[int] = []
         self.turned: list[int] = []
+        self.outlines: list[bytes] = []
         self.captions: list[str] = []
 
 
 @dataclass(frozen=True)
 class Coco(AnnotationSource):
     stamp: Stamp
+    keeps_outlines: bool
 
     format = "coco"
     title = "COCO file"
@@ -83,11 +99,12 @@ class Coco(AnnotationSource):
 
     def survey(self) -> Survey:
         contents = self._contents()
-        return Survey(self.hashes(), self._gives(contents), _categories(contents), self._split)
+        gives, in_shares = self._gives(contents), self._in_shares(contents)
+        return Survey(self.hashes(), gives, _categories(contents), self.named_split, in_shares=in_shares)
 
     def annotations(self) -> Iterator[Annotation]:
-        contents, split = self._contents(), self._split
-        gives = self._gives(contents)
+        contents, split = self._contents(), self.named_split
+        gives, in_shares = self._gives(contents), self._in_shares(contents)
         has_boxes, gathered = "boxes" in gives, self._gather(contents, gives)
         images = list(self._decoded(contents.images, "images", _ImageEntry))
         del contents  # and with it the file's bytes
@@ -104,25 +121,37 @@ class Coco(AnnotationSource):
                 continue
             names[number], own = name, gathered.pop(number, None) or _Gathered()
             size = stated_size(image.height, image.width)
-            drawing = Drawing(own.names, own.corners, own.crowd, size=size, turned=own.turned) if has_boxes else None
+            drawing = Drawing(own.names, own.corners, own.crowd, (), size, (), own.turned, own.outlines, (), in_shares)
             yield Annotation(
                 self.number,
                 f"images[{at}]",
                 comparable(name),
                 split,
                 targets=Targets(image_id=number, captions=tuple(own.captions)),
-                drawing=drawing,
+                drawing=drawing if has_boxes else None,
             )
         for number in gathered:
             yield Annotation(self.number, f"image_id {number}", f"image_id {number}, which is not among the images")
 
-    @property
-    def _split(self) -> str | None:
-        """As in instances_val2017.json, or else Roboflow's valid/_annotations.coco.json."""
-        folder, name = posixpath.split(self.name)
-        if len(splits := splits_in(name)) == 1:
-            return min(splits)
-        return None if splits or is_outside(self.name) else SPLIT_SPELLINGS.get(posixpath.basename(folder).lower())
+    def _in_shares(self, contents: _Contents) -> bool:
+        """Refuses boxes that are not x, y, width and height."""
+        images = self._decoded(contents.images, "images", _ImageEntry)
+        sizes = {_id(image.id): stated_size(image.height, image.width) for image in images}
+
+        def boxes() -> Iterator[StatedBox]:
+            for entry in self._decoded(contents.annotations or [], "annotations", _Entry):
+                if entry.bbox and len(entry.bbox) == 4:
+                    x, y, width, height = entry.numbers
+                    area = entry.area if isinstance(entry.area, int | float) else None
+                    yield StatedBox((x, y, width, height), sizes.get(_id(entry.image_id)), area, _extent(entry))
+
+        in_shares = conventions.are_shares(boxes)
+        if other := conventions.other_than_sizes(boxes, in_shares):
+            raise self.refusal(
+                f"has {other} in each bbox, as its areas, polygons or image sizes show. "
+                "COCO has the left and top edges, the width and the height. Convert them to those."
+            )
+        return in_shares
 
     def _gives(self, contents: _Contents) -> tuple[str, ...]:
         """Its first entry tells."""
@@ -148,25 +177,24 @@ class Coco(AnnotationSource):
                 raise self.refusal(
                     f"has the category_id {entry.category_id} in annotations[{at}], and no such category."
                 )
-            if entry.iscrowd:
+            if entry.iscrowd and not entry.is_painted_in_cvat:
                 own.crowd.append(len(own.names))
-            if isinstance(entry.attributes, dict) and entry.attributes.get("rotation") not in (None, 0, 180, 360):
+            rotation = entry.attributes.get("rotation") if isinstance(entry.attributes, dict) else None
+            if rotation not in (None, 0, 180, 360) and not entry.is_painted_in_cvat:
                 own.turned.append(len(own.names))
-            x, y, width, height = entry.bbox or (0.0, 0.0, 0.0, 0.0)
+            x, y, width, height = entry.numbers
             own.names.append(categories[entry.category_id])
             own.corners.extend((x, y, x + width, y + height))
+            has_outline = not _NO_OUTLINE.fullmatch(outline := memoryview(entry.segmentation))
+            own.outlines.append(b"" if not has_outline else bytes(outline) if self.keeps_outlines else _UNKEPT)
         return gathered
 
     def _contents(self) -> _Contents:
-        data = self.location.read(self.stamp)
-        start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
         try:
             with self._naming_faults(""):
-                contents = msgspec.json.decode(memoryview(data)[start:], type=_Contents, strict=False)
-        except (msgspec.DecodeError, RecursionError) as error:
-            byte = re.search(r"\(byte (\d+)\)", str(error))
-            line = data.count(b"\n", 0, start + int(byte[1]) if byte else len(data.rstrip())) + 1
-            raise self.refusal(f"is not valid JSON in UTF-8, at line {line}: {printable(str(error))}.") from None
+                contents = decoded_json(self.location.read(self.stamp), _Contents)
+        except BadAnnotation as bad:
+            raise self.refusal(f"{bad}.") from None
         names: dict[int, str | int] = {}
         for category in contents.categories or ():
             if names.setdefault(category.id, category.name) != category.name:
@@ -188,13 +216,20 @@ class Coco(AnnotationSource):
         try:
             yield
         except msgspec.ValidationError as error:
-            raise self.refusal(f"is not in COCO's layout{where}: {printable(str(error))}.") from None
+            hint = " For LabelMe's files, give their folder." * ("field `images`" in str(error))
+            raise self.refusal(f"is not in COCO's layout{where}: {printable(str(error))}.{hint}") from None
         except UnicodeDecodeError:
             raise self.refusal(f"is not UTF-8{where}. Save it in that encoding.") from None
 
 
 def _categories(contents: _Contents) -> dict[int, str]:
     return distinct_names({category.id: str(category.name) for category in contents.categories or ()})
+
+
+def _extent(entry: _Entry) -> tuple[float, float, float, float] | None:
+    polygons = polygons_in(bytes(entry.segmentation))
+    xs, ys = ([number for polygon in polygons for number in polygon[axis::2]] for axis in (0, 1))
+    return (min(xs), min(ys), max(xs), max(ys)) if polygons else None
 
 
 def _id(value: _Id) -> str:

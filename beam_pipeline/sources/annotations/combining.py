@@ -10,12 +10,15 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format.reasons import NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import Header, LeftOut, RawLabels, Sample, Source
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_folder import MaskFolder
 from beam_pipeline.sources.annotations.objects import BadAnnotation, checked_boxes
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
 from beam_pipeline.targets import ANNOTATION_KINDS, Targets
+from beam_pipeline.targets.boxes import Objects
 from beam_pipeline.targets.image_id import ImageId
+from beam_pipeline.targets.segmentation import DRAWN, Segmentation
 from beam_pipeline.targets.text import Captions
 from beam_pipeline.text import quoted, valid_utf8
 
@@ -23,7 +26,9 @@ _SPLIT_FOLDER = re.compile(rf"(?:images?[-_ ])?({'|'.join(SPLIT_SPELLINGS)})[-_ 
 _Said = list[tuple[Annotation, Any]]
 
 
-def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequence[AnnotationSource]) -> Sample:
+def annotated(
+    sample: Sample, annotations: Sequence[Annotation], sources: Sequence[AnnotationSource], settings: Settings
+) -> Sample:
     """Reads the image's own annotation files, and rejects it if one is doubtful. Its mask is not opened."""
     bits = sum({1 << annotation.source for annotation in annotations})
     raw = (sample.raw or RawLabels())._replace(annotations=bits)
@@ -42,7 +47,7 @@ def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequen
             break
         assert sample.header
         try:
-            each.append(_targets(annotation, source, sample.header))
+            each.append(_targets(annotation, source, sample.header, bool(settings.segment)))
         except BadAnnotation as bad:
             sample = sample.leave_out(REJECTED, "bad_annotation", f"{quoted(source.file_of(annotation).url)} {bad}")
         except Missing:
@@ -56,15 +61,17 @@ def annotated(sample: Sample, annotations: Sequence[Annotation], sources: Sequen
         values = (getattr(targets, kind.name) for targets in each)
         if kind.name not in found and (value := agreed(kind.noun.removeprefix("a "), values)):
             found[kind.name] = value
+    if settings.draws_classes and Objects.name in found:
+        found[Segmentation.name] = DRAWN
     text = raw.targets.text or next(iter(found.get(Captions.name, ())), None)
     return sample._replace(raw=raw.with_targets(**found, text=text))
 
 
-def _targets(annotation: Annotation, source: AnnotationSource, image: Header) -> Targets:
+def _targets(annotation: Annotation, source: AnnotationSource, image: Header, keeps_outlines: bool) -> Targets:
     if isinstance(source, MaskFolder):
         return Targets(segmentation=source.mask_file(annotation))
     drawing = source.drawing(annotation, image)
-    return annotation.targets._replace(boxes=checked_boxes(drawing, image)) if drawing else annotation.targets
+    return annotation.targets._replace(boxes=drawing and checked_boxes(drawing, image, keeps_outlines))
 
 
 def with_folder_split(sample: Sample) -> Sample:

@@ -1,16 +1,18 @@
 """Boxes as an annotation draws them, and what becomes of them on the image that it names."""
 
+import itertools
+import json
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_pipeline.format.samples import Header
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.targets.boxes import Boxes
+from beam_pipeline.targets.boxes import OUTLINED, REPEATED, SWAPPED, TURNED, Boxes
 from beam_pipeline.text import quoted
 
-_ROUNDING = 0.02  # pixels that a box may reach outside without counting as clipped; COCO has two decimals
+_ROUNDING = 0.999  # pixels that a box may reach outside without counting as clipped
 _SLIGHT_PIXELS, _SLIGHT_SHARE = 2, 0.02  # of the image's side
 
 
@@ -19,7 +21,7 @@ class BadAnnotation(Exception):
 
 
 class Drawing(NamedTuple):
-    """Unchecked. `corners` has x0, y0, x1 and y1 of each box in turn, on the edges of pixels."""
+    """Unchecked. `corners` has x0, y0, x1 and y1 of each box in turn, on the edges of pixels, in any order."""
 
     names: Sequence[str] = ()
     corners: Sequence[float] = ()
@@ -28,6 +30,9 @@ class Drawing(NamedTuple):
     size: Shape | None = None  # that the annotation states
     lines: Sequence[int] = ()  # of each box, in a file of the image's own
     turned: Sequence[int] = ()  # the positions of those that CVAT gives a rotation, which their corners lack
+    outlines: Sequence[bytes] = ()  # of each, if any has one. See `Boxes`
+    unread: Sequence[str] = ()  # likewise
+    in_shares: bool = False  # the corners count from 0 to 1, and the polygons may too
 
 
 def class_name(text: str) -> str:
@@ -60,39 +65,85 @@ def size_mismatch(size: Shape | None, image: Header) -> str | None:
     return f"{both} once its {turn} has turned it upright. Annotate the upright image, or remove its EXIF orientation"
 
 
-def checked_boxes(drawing: Drawing, image: Header) -> Boxes:
-    """Clips the boxes to the image and drops the empty ones. Raises BadAnnotation."""
+def checked_boxes(drawing: Drawing, image: Header, keeps_outlines: bool = False) -> Boxes:
+    """Clips the boxes to the image, and drops those that are empty or repeat another. Raises BadAnnotation."""
     if mismatch := size_mismatch(drawing.size, image):
         raise BadAnnotation(f"states {mismatch}")
     if drawing.turned:
         raise _bad_box(drawing, drawing.turned[0], "with a rotation, and turned boxes are not read")
-    height, width = float(image.height), float(image.width)
-    slight = max(_SLIGHT_PIXELS, _SLIGHT_SHARE * max(height, width))
-    kept: list[int] = []
-    corners: list[float] = []
-    clipped = 0
-    for position in range(len(drawing.names)):
-        x0, y0, x1, y1 = drawing.corners[4 * position : 4 * position + 4]
-        if not math.isfinite(x0 + y0 + x1 + y1):
-            raise _bad_box(drawing, position, "whose corners are not all numbers")
-        if x1 <= x0 or y1 <= y0:
-            continue
-        left, top, right, bottom = max(x0, 0.0), max(y0, 0.0), min(x1, width), min(y1, height)
-        inside, beyond = max(right - left, 0) * max(bottom - top, 0), max(-x0, -y0, x1 - width, y1 - height)
-        if beyond > slight and inside < (x1 - x0) * (y1 - y0) / 2:
-            where = f"from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}), mostly outside the image"
-            raise _bad_box(drawing, position, f"{where}, which has width {image.width} and height {image.height}")
-        if inside:
-            kept.append(position)
-            corners += left, top, right, bottom
-            clipped += beyond > _ROUNDING
+    drawing = _in_pixels(drawing, image) if drawing.in_shares else drawing
+    outlines, crowd = drawing.outlines or [b""] * len(drawing.names), set(drawing.crowd)
+    kept: dict[tuple[Any, ...], int] = {}  # each one's position, by all that it is
+    corners, notes, clipped, empty = list[float](), list[str](), 0, 0
+    for position, name in enumerate(drawing.names):
+        x0, y0, x1, y1 = stated = tuple(drawing.corners[4 * position : 4 * position + 4])
+        own, is_clipped = _checked_corners(drawing, position, image)
+        if not own:
+            empty += 1
+        elif kept.setdefault((name, stated, outlines[position], position in crowd), position) != position:
+            notes.append(REPEATED)
+        else:
+            corners += own
+            clipped += is_clipped
+            notes += [SWAPPED] * (x1 < x0 or y1 < y0) + [OUTLINED] * bool(outlines[position])
+    if kept and drawing.size is None and "orientation" in image.repairs:
+        notes.append(TURNED)
 
     def among_kept(positions: Sequence[int]) -> tuple[int, ...]:
         flagged = set(positions)
-        return tuple(at for at, position in enumerate(kept) if position in flagged) if flagged else ()
+        return tuple(at for at, position in enumerate(kept.values()) if position in flagged) if flagged else ()
 
-    names, empty = tuple(drawing.names[position] for position in kept), len(drawing.names) - len(kept)
-    return Boxes(names, tuple(corners), among_kept(drawing.crowd), among_kept(drawing.difficult), clipped, empty)
+    return Boxes(
+        tuple(drawing.names[position] for position in kept.values()),
+        tuple(corners),
+        among_kept(drawing.crowd),
+        among_kept(drawing.difficult),
+        clipped,
+        empty,
+        tuple(outlines[position] for position in kept.values() if keeps_outlines),
+        tuple(notes),
+        tuple(drawing.unread),
+    )
+
+
+def _checked_corners(drawing: Drawing, position: int, image: Header) -> tuple[tuple[float, ...], bool]:
+    """In order and inside the image, or none if that leaves no area. Also tells whether they were clipped."""
+    x0, y0, x1, y1 = drawing.corners[4 * position : 4 * position + 4]
+    if not math.isfinite(x0 + y0 + x1 + y1):
+        raise _bad_box(drawing, position, "whose corners are not all numbers")
+    (x0, x1), (y0, y1) = (x0, x1) if x0 < x1 else (x1, x0), (y0, y1) if y0 < y1 else (y1, y0)
+    if x1 == x0 or y1 == y0:
+        return (), False
+    height, width = float(image.height), float(image.width)
+    if 0 < max(x1, y1) <= 1 and min(x1, y1) < 1 and min(height, width) > _SLIGHT_PIXELS:
+        raise _bad_box(drawing, position, "inside the first pixel, so its numbers seem to be shares, and not pixels")
+    left, top, right, bottom = max(x0, 0.0), max(y0, 0.0), min(x1, width), min(y1, height)
+    inside, beyond = max(right - left, 0) * max(bottom - top, 0), max(-x0, -y0, x1 - width, y1 - height)
+    if beyond > max(_SLIGHT_PIXELS, _SLIGHT_SHARE * max(height, width)) and inside < (x1 - x0) * (y1 - y0) / 2:
+        where = f"from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}), mostly outside the image"
+        raise _bad_box(drawing, position, f"{where}, which has width {image.width} and height {image.height}")
+    return (left, top, right, bottom) if inside else (), beyond > _ROUNDING
+
+
+def _in_pixels(drawing: Drawing, image: Header) -> Drawing:
+    def scaled(numbers: Sequence[float]) -> list[float]:
+        return [number * side for number, side in zip(numbers, itertools.cycle((image.width, image.height)))]
+
+    def outline_in_pixels(outline: bytes) -> bytes:
+        polygons = polygons_in(outline)
+        is_shares = polygons and max(map(max, polygons)) < _SLIGHT_PIXELS
+        return json.dumps(list(map(scaled, polygons))).encode() if is_shares else outline
+
+    return drawing._replace(corners=scaled(drawing.corners), outlines=list(map(outline_in_pixels, drawing.outlines)))
+
+
+def polygons_in(outline: bytes) -> list[list[float]]:
+    """No polygon if it has run lengths, or anything but numbers. Drawing it will name such a fault."""
+    try:
+        parts = json.loads(outline)
+        return [list(map(float, part)) for part in (parts if isinstance(parts[0], list) else [parts]) if part[1:]]
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        return []
 
 
 def _bad_box(drawing: Drawing, position: int, clause: str) -> BadAnnotation:

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS
-from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource
+from beam_pipeline.sources.annotations.mask_names import Affix, note_image, readings
+from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Surveyed
+from beam_pipeline.sources.inputs.companions import looks_like_a_mask
 from beam_pipeline.sources.inputs.locations import is_outside
 from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations
-from beam_pipeline.sources.names import comparable, splits_in, stem
-from beam_pipeline.tally import Tally
+from beam_pipeline.sources.names import bare_stem, comparable, splits_in, stem
+from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.text import quoted, some
 
 _Closeness = tuple[int, ...]
@@ -30,11 +32,19 @@ class ImageFolders(Tally):
 
     splits: set[str] = field(default_factory=set)  # that folders of images are named after
     around_sources: set[_Parts] = field(default_factory=set)  # the folders that hold both a source and images
+    affixes: Smallest[Affix] = field(default_factory=lambda: Smallest(8))  # see mask_names.py
 
-    def add(self, samples: Iterable[Sample], settings: Settings) -> None:
+    def add(self, samples: Iterable[Sample], surveyed: Sequence[Surveyed], settings: Settings) -> None:
+        images = [
+            it for it in samples if it.may_be_named and not (settings.masks and it.header and looks_like_a_mask(it))
+        ]
+        if ids := {core for _, survey in surveyed for mask in survey.sampled_masks for core, _ in readings(mask)}:
+            for image in images:
+                if image.reason != "excluded":
+                    note_image(self.affixes, bare_stem(comparable(image.path).rpartition("/")[2]), ids)
         names = (*(settings.annotations or ()), *(settings.masks or ()))
         around = {folder for name in names for folder in _folders_around(name)}
-        for folder in {_parts(comparable(it.path))[:-1] for it in samples if it.may_be_named}:
+        for folder in {_parts(comparable(it.path))[:-1] for it in images}:
             self.splits |= _splits_of(folder)
             if not any(map(holds_only_annotations, folder)):
                 self.around_sources.update(it for it in around if folder[: len(it)] == it)

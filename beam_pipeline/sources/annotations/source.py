@@ -1,6 +1,7 @@
 """What all formats of annotations have in common."""
 
 import abc
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
@@ -8,9 +9,12 @@ from typing import ClassVar, Literal, NamedTuple
 from beam_pipeline.errors import BuildError
 from beam_pipeline.filesystems.folder import Stamp
 from beam_pipeline.format.samples import Header, ListingHashes, Source
+from beam_pipeline.options.split_names import SPLIT_SPELLINGS
+from beam_pipeline.sources.annotations.mask_classes import ClassTable
 from beam_pipeline.sources.annotations.objects import Drawing
 from beam_pipeline.sources.inputs import listing
-from beam_pipeline.sources.inputs.locations import Address
+from beam_pipeline.sources.inputs.locations import Address, is_outside
+from beam_pipeline.sources.names import splits_in
 from beam_pipeline.targets import Targets
 from beam_pipeline.text import quoted
 
@@ -24,7 +28,7 @@ class Annotation(NamedTuple):
     split: str | None = None
     file: str | None = None  # the URL of its XML file, label file or mask
     stamp: Stamp = Stamp()
-    # A COCO file has these at once:
+    # A file of many images has these at once:
     targets: Targets = Targets()  # that need nothing of the image
     drawing: Drawing | None = None
 
@@ -38,6 +42,9 @@ class Survey:
     categories: dict[int, str] = field(default_factory=dict)  # the classes that it declares, by their ids there
     split: str | None = None  # of all its images
     warnings: tuple[str, ...] = ()
+    in_shares: bool = False  # its format has pixels, and its boxes count from 0 to 1 all the same
+    sampled_masks: tuple[str, ...] = ()  # the stems of a few
+    mask_classes: ClassTable | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class AnnotationSource(abc.ABC):
     title: ClassVar[str]
     pairing_rule: ClassVar[str]  # for a user whose images it does not find
     pairs_by: ClassVar[Literal["path", "stem", "url"]]  # what an annotation's `image` is
+    draws_rectangles: ClassVar[bool] = False  # a box may be its object's true shape
 
     @abc.abstractmethod
     def annotations(self) -> Iterator[Annotation]: ...
@@ -66,6 +74,15 @@ class AnnotationSource(abc.ABC):
     def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
         """None if it says nothing of boxes. Raises BadAnnotation, or Missing."""
         return annotation.drawing
+
+    @property
+    def named_split(self) -> str | None:
+        """Of a file, as in instances_val2017.json, or else Roboflow's valid/_annotations.coco.json."""
+        folder, name = posixpath.split(self.name)
+        if len(splits := splits_in(name)) == 1:
+            return min(splits)
+        has_own_folder = not is_outside(self.name) or name.startswith("_annotations.")
+        return SPLIT_SPELLINGS.get(posixpath.basename(folder).lower()) if has_own_folder and not splits else None
 
     def file_of(self, annotation: Annotation) -> Address:
         return self.location._replace(url=annotation.file or self.location.url)

@@ -15,11 +15,11 @@ MOST_BYTES = 20_000_000  # of one image's annotation, or of a data.yaml
 BROKEN_LINK = Stamp(size=-1)
 
 
-def small_file(file: Address, stamp: Stamp) -> bytes:
+def small_file(file: Address, stamp: Stamp, most_bytes: int = MOST_BYTES) -> bytes:
     if stamp == BROKEN_LINK:
         raise BadAnnotation("is a link that leads nowhere")
-    if stamp.size > MOST_BYTES:
-        raise BadAnnotation(f"has over {MOST_BYTES:,} bytes, which is the limit")
+    if stamp.size > most_bytes:
+        raise BadAnnotation(f"has over {most_bytes:,} bytes, which is the limit")
     return file.read(stamp)
 
 

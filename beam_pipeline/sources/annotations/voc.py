@@ -5,15 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NoReturn
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
 from beam_pipeline.format.samples import Header, Source, suffix
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS, split_order
 from beam_pipeline.sources.annotations.objects import BadAnnotation, Drawing, class_name, stated_size
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
 from beam_pipeline.sources.annotations.texts import Overlaps, listed_images, number_in, small_file
+from beam_pipeline.sources.annotations.xml_files import line_of, parsed
 from beam_pipeline.sources.names import comparable, stem
 from beam_pipeline.text import counted, printable, quoted
 
@@ -39,7 +38,7 @@ class Voc(AnnotationSource):
         return Survey(self._hash_of(annotations), gives, warnings=tuple(warnings))
 
     def drawing(self, annotation: Annotation, image: Header) -> Drawing | None:
-        return _drawing(_parsed(small_file(self.file_of(annotation), annotation.stamp))) if annotation.file else None
+        return _drawing(parsed(small_file(self.file_of(annotation), annotation.stamp))) if annotation.file else None
 
     def _listed(self) -> tuple[list[Annotation], list[str]]:
         """Where there are lists, an image that is in none is not named: VOC 2012 marks only the people in those."""
@@ -50,7 +49,7 @@ class Voc(AnnotationSource):
         overlaps, annotations, unlisted = Overlaps(), [], []
         by_root = {root: _ImageSetLines(self._splits(lists, overlaps)) for root, lists in self._lists(files).items()}
         if not xml_files and not (by_root and self.has_masks):
-            raise self.refusal("holds no XML file. Give a COCO .json file, a VOC folder, or a YOLO data.yaml.")
+            raise self.refusal("holds no XML file, and no file of COCO, YOLO or LabelMe. For masks, use --masks.")
         # A folder that has them all, whatever its name, says nothing of where their images are.
         top = posixpath.join(posixpath.commonpath([posixpath.dirname(it.path) for it in xml_files] or [""]), "")
         for file in xml_files:
@@ -118,35 +117,19 @@ class _ImageSetLines:
         return ((line, split) for line, split in self._splits.items() if line not in self._taken)
 
 
-def _parsed(data: bytes) -> Element:
-    """Each element has its line as an attribute."""
-    parser, tree = expat.ParserCreate(), TreeBuilder()
-
-    def refuse_entity(*_: object) -> NoReturn:
-        raise BadAnnotation(f"has at line {parser.CurrentLineNumber} an XML entity, and those are not expanded")
-
-    parser.StartElementHandler = lambda tag, _: tree.start(tag, {"line": str(parser.CurrentLineNumber)})
-    parser.EndElementHandler, parser.CharacterDataHandler = tree.end, tree.data
-    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
-    try:
-        parser.Parse(data, True)
-    except expat.ExpatError as error:
-        raise BadAnnotation(f"is not valid XML, at line {error.lineno}: {expat.ErrorString(error.code)}") from None
-    except (LookupError, ValueError) as error:
-        raise BadAnnotation(f"names an encoding that is not read ({printable(str(error))}). Save it as UTF-8") from None
-    return tree.close()
-
-
 def _drawing(root: Element) -> Drawing:
     if root.tag.lower() != "annotation":
         raise BadAnnotation(f"is not in Pascal VOC's layout: it begins with <{printable(root.tag)}>, not <annotation>")
     names, corners, difficult, lines, turned = [], list[float](), [], [], []
+    # Pascal VOC's pixels count from 1, and a box includes its last. CVAT, which adds attributes, writes edges from 0.
+    first = int(root.find("object/attributes/attribute") is None)
     for position, item in enumerate(root.findall("object")):  # a person's parts lie deeper, and are no objects
         names.append(class_name(_child(item, "name").text or ""))
         box = _child(item, "bndbox", has_text=False)
         left, top, right, bottom = (_number(_child(box, side)) for side in ("xmin", "ymin", "xmax", "ymax"))
-        corners += left - 1, top - 1, right, bottom  # its pixels count from 1, and include the last
-        lines.append(int(box.attrib["line"]))
+        (left, right), (top, bottom) = _on_edges(left, right, first), _on_edges(top, bottom, first)
+        corners += left, top, right, bottom
+        lines.append(line_of(box))
         if item.findtext("difficult", "").strip().lower() in ("1", "true"):
             difficult.append(position)
         if (angle := item.find("attributes/attribute[name='rotation']/value")) is not None and _number(angle) % 180:
@@ -156,12 +139,17 @@ def _drawing(root: Element) -> Drawing:
     return Drawing(names, corners, (), difficult, size, lines, turned)
 
 
+def _on_edges(start: float, end: float, first: int) -> tuple[float, float]:
+    """In the order that they were given."""
+    return (start - first, end) if start <= end else (start, end - first)
+
+
 def _child(parent: Element, tag: str, has_text: bool = True) -> Element:
     child = parent.find(tag)
     if child is None or (has_text and not (child.text or "").strip()):
-        raise BadAnnotation(f"has no <{tag}> in the <{parent.tag}> at line {parent.attrib['line']}")
+        raise BadAnnotation(f"has no <{tag}> in the <{parent.tag}> at line {line_of(parent)}")
     return child
 
 
 def _number(element: Element) -> float:
-    return number_in((element.text or "").strip(), int(element.attrib["line"]))
+    return number_in((element.text or "").strip(), line_of(element))

@@ -1,6 +1,8 @@
 """A YOLO dataset: the images that its data.yaml points to, and a text file of boxes for each."""
 
 import functools
+import itertools
+import json
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,22 +43,25 @@ class Yolo(AnnotationSource):
 
     def drawing(self, annotation: Annotation, image: Header) -> Drawing:
         text = text_of(small_file(self.file_of(annotation), annotation.stamp)) if annotation.file else ""
-        names, corners, lines = [], list[float](), []
+        names, corners, lines, outlines = [], list[float](), [], []
         for line, words in enumerate(map(str.split, text.splitlines()), 1):
             if not words or words[0].startswith("#"):
                 continue
             number, *shares = (number_in(word.rstrip(","), line) for word in words)
+            # Predictions end with their confidence, which no polygon could, since its numbers come in pairs.
+            shares = shares[:4] if self.config.has_keypoints or (len(shares) == 5 and 0 <= shares[4] <= 1) else shares
             left, top, right, bottom = self._corners(shares, line)
             if number not in self.config.names:
                 raise BadAnnotation(f"has at line {line} the class {number:g}, which {quoted(self.name)} does not name")
             names.append(self.config.names[int(number)])
             corners += left * image.width, top * image.height, right * image.width, bottom * image.height
             lines.append(line)
-        return Drawing(names, corners, lines=lines)
+            points = [share * side for share, side in zip(shares, itertools.cycle((image.width, image.height)))]
+            outlines.append(json.dumps([points]).encode() if len(points) > 4 else b"")
+        return Drawing(names, corners, lines=lines, outlines=outlines)
 
     def _corners(self, shares: list[float], line: int) -> tuple[float, float, float, float]:
         """A polygon, or a turned rectangle, gives the box around it."""
-        shares = shares[:4] if self.config.has_keypoints else shares
         if len(shares) < 4 or len(shares) % 2:
             raise BadAnnotation(
                 f"has at line {line} {len(shares) + 1} values, in place of a class, the centre's x and y, "

@@ -1,6 +1,7 @@
 """Finding the label file of each image of a YOLO dataset."""
 
 import re
+import urllib.parse
 from collections.abc import Iterator
 
 from beam_pipeline.errors import BuildError
@@ -38,7 +39,8 @@ class LabelFiles:
             own = [usual_folder(beside), beside / "labels", beside]
             self._searched[beside] = list(filter(self._listing, own)) or [beside.parent / "labels"]
         for folder in self._searched[beside]:
-            if entry := self._listing(folder).get(stem(name)) or self._listing(folder).get(name):
+            spellings = stem(name), name, _unquoted(stem(name)), _unquoted(name)
+            if entry := next(filter(None, map(self._listing(folder).get, spellings)), None):
                 if (first := self._taken.setdefault(file := folder / entry[0], image)).parent != beside:
                     raise BuildError(
                         f"{quoted(file.url)} could be the labels of {quoted(first.url)} or of {quoted(image.url)}. "
@@ -60,12 +62,18 @@ class LabelFiles:
     def _listing(self, folder: Address) -> dict[str, tuple[str, Stamp]]:
         if folder not in self._listings:
             entries = folder.folder.entries() if folder.is_folder() else ()
-            self._listings[folder] = {
+            files = {
                 comparable(it.name[: -len(".txt")]): (it.name, it.stamp if it.kind == "file" else BROKEN_LINK)
                 for it in entries
                 if it.kind in ("file", "broken_link") and _is_label(it.name)
             }
+            self._listings[folder] = {_unquoted(name): files[name] for name in sorted(files)} | files
         return self._listings[folder]
+
+
+def _unquoted(name: str) -> str:
+    """Label Studio names a label file after its image's URL: a%20b.txt for "a b.jpg"."""
+    return comparable(urllib.parse.unquote(name)) if "%" in name else name
 
 
 def _is_label(name: str) -> bool:

@@ -11,6 +11,7 @@ from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources.inputs.mask_places import MaskPlaces
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.text import quoted
 
@@ -28,6 +29,7 @@ class Visit(NamedTuple):
     ignored: str | None = None  # the reason, if nothing in it is input
     share: Share | None = None
     selection: Selection = Selection()
+    masks: MaskPlaces = MaskPlaces()
 
 
 def check_input(root: Folder) -> None:
@@ -44,7 +46,9 @@ def check_input(root: Folder) -> None:
 
 
 def start(root: Folder, settings: Settings | None = None) -> Visit:
-    return Visit("", root.ancestry(), selection=Selection.of(settings) if settings else Selection())
+    if not settings:
+        return Visit("", root.ancestry())
+    return Visit("", root.ancestry(), selection=Selection.of(settings), masks=MaskPlaces.of(root, settings))
 
 
 def scan(root: Folder, visit: Visit, share_size: int | None = None) -> Iterator[Sample | Visit]:
@@ -77,7 +81,7 @@ def walk(root: Folder, visit: Visit) -> Iterator[Sample]:
 
 
 def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample | Visit]:
-    is_bare, has_files = not visit.share, False
+    is_bare, has_files, is_mask = not visit.share, False, visit.masks.by_name_in(root, visit.prefix)
 
     def may_divide() -> bool:
         """Not before an image or a subfolder has been seen, since no share could tell that the folder has none."""
@@ -88,8 +92,10 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
             yield visit._replace(share=entry)
             continue
         ignored = visit.ignored or _ignored_name(entry.name)
-        if not ignored and entry.kind == "folder" and visit.selection.holds_masks(visit.prefix + entry.name):
+        if not ignored and entry.kind == "folder" and visit.masks.holds_only_masks(root, visit.prefix + entry.name):
             ignored = "mask"
+        if not ignored and is_mask and entry.kind != "folder" and is_mask(entry.name):
+            ignored, is_bare = "mask", False  # a folder of masks is no class
         if not ignored and visit.selection.patterns and _is_excluded(visit, entry):
             ignored, is_bare = "excluded", False  # a class without images would still get an id
         found = _found(visit, entry, ignored)
@@ -117,7 +123,7 @@ def _found(visit: Visit, entry: Entry, ignored: str | None) -> Sample | Visit:
         if entry.identity in visit.ancestors:
             return _left_out(path, IGNORED, "link_loop")
         ancestors = visit.ancestors | {entry.identity} if entry.identity else visit.ancestors
-        return Visit(path + "/", ancestors, ignored, selection=visit.selection)
+        return Visit(path + "/", ancestors, ignored, selection=visit.selection, masks=visit.masks)
     if ignored:
         # Without size and time: a .DS_Store that is rewritten daily is no change to the dataset.
         return _left_out(path, IGNORED, ignored)

@@ -11,14 +11,14 @@ from beam_pipeline.filesystems.folder import Folder, Stamp
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.options.resolving import check_options
-from beam_pipeline.options.settings import PATH_OPTIONS
+from beam_pipeline.options.settings import FILE_OPTIONS
 
 THE_INPUT = "."  # the stored name of the input itself
 
 
 def with_stored_paths(options: Mapping[str, Any], input: Folder) -> dict[str, Any]:
     """From the paths that a user gave, which may be relative to the working directory, to those that are stored."""
-    given = {option: paths for option, paths in check_options(options).items() if option in PATH_OPTIONS and paths}
+    given = {option: paths for option, paths in check_options(options).items() if option in FILE_OPTIONS and paths}
     return {**options, **{option: [_stored_name(path, input) for path in given[option]] for option in given}}
 
 

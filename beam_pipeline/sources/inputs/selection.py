@@ -12,21 +12,17 @@ from beam_pipeline.sources.labels.captions import is_caption
 if TYPE_CHECKING:
     import pathspec
 
-_VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)\w*$")
-
 
 class Selection(NamedTuple):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     captions: bool = False  # these follow their images, so they need not be included
-    masks: tuple[str, ...] = ()  # the folders of --masks, as the settings have them
-    is_annotated: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> "Selection":
         """Refuses a pattern that is not valid."""
         patterns = settings.include or (), settings.exclude or ()
-        selection = cls(*patterns, settings.captions, settings.masks or (), settings.is_annotated)
+        selection = cls(*patterns, settings.captions)
         for pattern in selection.patterns:
             try:
                 _compiled((pattern,))
@@ -39,10 +35,6 @@ class Selection(NamedTuple):
     @property
     def patterns(self) -> tuple[str, ...]:
         return self.include + self.exclude
-
-    def holds_masks(self, folder: str) -> bool:
-        """Pascal VOC's masks have the stems of its images, so they are known without --masks too."""
-        return folder in self.masks or (self.is_annotated and bool(_VOC_MASKS.search(folder)))
 
     def takes(self, path: str) -> bool:
         """A folder's path ends in "/"."""

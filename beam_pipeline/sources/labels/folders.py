@@ -11,6 +11,7 @@ from typing import Any
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format import upgrade
+from beam_pipeline.format.decisions import UNDECIDED, Decisions
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import RawLabels, Sample
@@ -98,6 +99,8 @@ class Reading:
     change_times: int = 0  # the hash of those of the input's files
     misreadings: tuple[str, ...] = ()  # warnings: what an older dataset's rules get wrong
     warnings: tuple[str, ...] = ()  # the others
+    decided: Decisions = UNDECIDED
+    rare_classes: frozenset[str] = frozenset()  # of objects and masks, which --split must take care to spread
 
 
 @dataclass(frozen=True)

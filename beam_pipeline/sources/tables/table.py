@@ -91,11 +91,16 @@ class Tables(list[Table]):
     """Those of a dataset. Nothing in them grows with their rows."""
 
 
-def open_table(file: TableFile, number: int, settings: Settings) -> Table:
-    """Reads the header, and refuses a wrong column name."""
+def open_grid(file: TableFile, names: Sequence[str]) -> Grid:
+    """`names` are columns that its header may have."""
     if (ending := suffix(file.name)) in _UNREAD:
         raise file.refusal(f"is a {ending} file. Save or unpack it as CSV, TSV, Excel, JSON or Parquet.")
-    grid = _OPENERS.get(ending, open_delimited)(file, [name for names in settings.roles.values() for name in names])
+    return _OPENERS.get(ending, open_delimited)(file, names)
+
+
+def open_table(file: TableFile, number: int, settings: Settings) -> Table:
+    """Reads the header, and refuses a wrong column name."""
+    grid = open_grid(file, [name for names in settings.roles.values() for name in names])
     if not settings.roles:
         raise file.refusal(
             f"has the columns {grid.listed_columns()}. Say what they hold: --column label=NAME, or tags, values or "

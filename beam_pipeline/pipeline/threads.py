@@ -1,4 +1,4 @@
-"""Spreading one shard's images over the threads of a process, in order and in bounded memory."""
+"""Spreading work on images over the threads of a process, in order and in bounded memory."""
 
 import collections
 import contextlib
@@ -69,9 +69,10 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 def _footprint(sample: Sample) -> int:
     """About the memory that an image takes on its way through."""
-    header, own, stored = sample.header, math.prod(sample.size), math.prod(sample.geometry.size)
+    header, own, geometry = sample.header, math.prod(sample.size), sample.placement.geometry
+    stored = math.prod(geometry.size) if geometry else 0
     assert header
-    mask = 3 * own if sample.targets.segmentation else 0
+    mask = 8 * own if (sample.raw or sample).targets.segmentation else 0
     return 3 * sample.source.bytes + (1 if is_decoded_scaled(header) else 12) * own + 4 * stored + mask
 
 
