@@ -13,7 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import hypothesis
 import pytest
 
-pytest.register_assert_rewrite("kit", "annotated")
+pytest.register_assert_rewrite("kit", "annotated", "planned")
 
 import annotated  # noqa: E402
 import kit  # noqa: E402

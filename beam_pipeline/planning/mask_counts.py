@@ -11,11 +11,13 @@ from beam_pipeline.format.samples import MaskFacts, Sample
 from beam_pipeline.tally import Smallest, Tally
 
 DARK, BRIGHT = 32, 224  # below the one and from the other on, a grey level may be noise on black or on white
-_AREA = 0.5  # of a class's pixels are flat. Hardly any are along a soft edge
+_WHITE = 240  # the least level that a program leaves of white
+_AREA, _THIN = 0.5, 0.2  # the shares of flat pixels that a class has at least, and soft edges at most
+MANY_EDGES = 8  # keys that fill no area. Fewer may be classes that are drawn as lines
 _LEAST_AREA = 16  # pixels of one colour in a noisy file, which else may be flat by chance
 
 
-class Entry(NamedTuple):
+class MaskKey(NamedTuple):
     """A grey level, an index with its colour, or a colour, wherever it occurs."""
 
     form: str
@@ -45,12 +47,41 @@ class Shares:
         """Those that fill some, in order."""
         return sorted(key for key, count in self.pixels.items() if self.flat[key] >= _AREA * count)
 
+    @property
+    def is_blurred(self) -> bool:
+        """Some areas, and many more keys that lie between theirs and only along edges."""
+        areas = self.areas
+        edges = [key for key in self.pixels.keys() - set(areas) if areas and areas[0] < key < areas[-1]]
+        if len(edges) < max(MANY_EDGES, 2 * len(areas)):
+            return False
+        leads_to_the_last = max(edges) - areas[-2] > 0.7 * (areas[-1] - areas[-2]) or areas[-1] - areas[-2] < DARK
+        return leads_to_the_last and self._are_most(areas) and self._are_thin(edges)
+
+    def is_black_and_white(self, is_noisy: bool) -> bool:
+        """For grey levels. Between those two there may be what soft edges and lossy formats leave."""
+        upper = [level for level in self.pixels if level >= 128]
+        if max(upper, key=lambda level: (self.pixels[level], level), default=0) < _WHITE:
+            return False
+        if self.pixels.keys() <= {0, 255}:
+            return True
+        dark, bright = ([level for level in self.pixels if level in end] for end in (range(DARK), range(BRIGHT, 256)))
+        areas, between = set(self.areas), [level for level in self.pixels if DARK <= level < BRIGHT]
+        has_two_areas = areas <= {*dark, *bright} and max(len(areas & {*dark}), len(areas & {*bright})) <= 1
+        has_ramp = len(upper) > 2 or is_noisy
+        return has_ramp and has_two_areas and self._are_most(dark + bright) and self._are_thin(between)
+
+    def _are_most(self, keys: list[int]) -> bool:
+        return 2 * sum(self.pixels[key] for key in keys) > self.pixels.total()
+
+    def _are_thin(self, keys: list[int]) -> bool:
+        return sum(self.flat[key] for key in keys) <= _THIN * sum(self.pixels[key] for key in keys)
+
 
 @dataclass
 class NewMasks(Tally):
-    pixels: Counter[Entry] = field(default_factory=Counter)
-    flat: Counter[Entry] = field(default_factory=Counter)
-    files: Counter[Entry] = field(default_factory=Counter)
+    pixels: Counter[MaskKey] = field(default_factory=Counter)
+    flat: Counter[MaskKey] = field(default_factory=Counter)
+    files: Counter[MaskKey] = field(default_factory=Counter)
     has_packed_palette: set[bool] = field(default_factory=set)  # the answers of the palette files
     examples: Smallest[bytes] = field(default_factory=lambda: Smallest(1))  # paths: by entry, and of a "faint" mask
 
@@ -60,7 +91,7 @@ class NewMasks(Tally):
                 self._add_file(sample.raw.mask, sample.raw.targets.segmentation.path)
 
     def _add_file(self, mask: MaskFacts, path: bytes) -> None:
-        entries = [Entry(mask.form, *pair, mask.is_noisy) for pair in zip(mask.keys, mask.colours, strict=True)]
+        entries = [MaskKey(mask.form, *pair, mask.is_noisy) for pair in zip(mask.keys, mask.colours, strict=True)]
         for entry, pixels, flat in zip(entries, mask.pixels, mask.flat, strict=True):
             is_chance = flat < max(_AREA * pixels, _LEAST_AREA) and pixels < max(mask.pixels)
             if not (mask.is_noisy and mask.form == "rgb" and is_chance):  # there would be millions
@@ -74,7 +105,7 @@ class NewMasks(Tally):
         if not mask.is_noisy and len(levels) > 1 and all(it is not None and it < DARK for it in levels):
             self.examples.add("faint", path)
 
-    def example(self, key: Entry | str) -> str:
+    def example(self, key: MaskKey | str) -> str:
         return self.examples[key][0].decode(errors="surrogateescape")
 
 
@@ -85,18 +116,22 @@ class Contents:
     masks: NewMasks
 
     @functools.cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[MaskKey]:
         return sorted(self.masks.pixels, key=lambda it: (it.key, it.colour or 0, it.form, it.is_noisy))
 
     @property
-    def noisy(self) -> Entry | None:
+    def noisy(self) -> MaskKey | None:
         return next((entry for entry in self.entries if entry.is_noisy), None)
 
     @property
     def is_grey(self) -> bool:
         return all(entry.level is not None for entry in self.entries)
 
-    def is_area(self, entry: Entry) -> bool:
+    @property
+    def is_binary(self) -> bool:
+        return self.is_grey and self.shares(by_level=True).is_black_and_white(self.noisy is not None)
+
+    def is_area(self, entry: MaskKey) -> bool:
         return self.masks.flat[entry] >= _AREA * self.masks.pixels[entry]
 
     def shares(self, by_level: bool) -> Shares:
@@ -131,11 +166,11 @@ class Contents:
         return len({colour for colour, _ in pairs}) < len(pairs)
 
     @property
-    def clash(self) -> list[Entry]:
+    def clash(self) -> list[MaskKey]:
         """An index with two of its colours, if any has two."""
         for index, colours in self.palette.items():
             if len(colours) > 1:
-                return [Entry("palette", index, colour) for colour in sorted(colours)[:2]]
+                return [MaskKey("palette", index, colour) for colour in sorted(colours)[:2]]
         return []
 
     @property

@@ -20,13 +20,16 @@ _Alpha = Literal["white", "drop"]
 class ScanCounts(Tally):
     bits: Counter[int] = field(default_factory=Counter)  # deep images, by the bits that they use
     bands: Counter[_Alpha] = field(default_factory=Counter)  # TIFFs, by what their fourth band asks for
+    has_dropped: set[bool] = field(default_factory=set)  # a band that the header itself calls no alpha
     examples: Smallest[str] = field(default_factory=lambda: Smallest(1))
 
     def add(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
-            if (bits := sample.facts.used_bits) is None or not sample.is_image:
+            if not (sample.header and sample.header.repairs and sample.is_image):
                 continue
-            if bits:
+            if "dropped_band" in sample.header.repairs:
+                self.has_dropped.add(True)
+            if bits := sample.facts.used_bits:
                 self.bits[bits] += 1
                 self.examples.add(bits, sample.path)
             if (opaque := sample.facts.opaque_share) is not None:
@@ -48,7 +51,7 @@ class ScanCounts(Tally):
         return before.white or needed
 
     def alpha(self, settings: Settings, before: Decisions) -> _Alpha | None:
-        if settings.alpha or before.alpha or not self.bands:
+        if settings.alpha or before.alpha or not (self.bands or self.has_dropped):
             return before.alpha
         return "drop" if self.bands["drop"] >= self.bands["white"] else "white"
 

@@ -244,7 +244,7 @@ class ImageDataset:
         normalize: bool = True,
         mask: bool = False,
         output_size: Shape | Literal["auto"] | None = "auto",
-        to_source: bool | str | Sequence[str] = False,
+        to_source: bool | Sequence[str] = False,
     ) -> None:
         """Writes a SavedModel from JPEG and PNG bytes to the model's output. The keywords are those of training."""
         from beam_pipeline.reader.tfdata import serving

@@ -1,22 +1,14 @@
 """The records of boxes and masks, and their updates."""
 
-import io
 import json
 import shutil
 
 import annotated
 import kit
 import numpy as np
-import pytest
 import tensorflow as tf
 from annotated import Scene, put_mask, put_text
 from in_memory import build
-from PIL import Image
-
-from beam_pipeline.format.samples import Header
-from beam_pipeline.imaging.masks import files as masks
-from beam_pipeline.options.settings import Settings
-from beam_pipeline.targets.kind import View
 
 FIXTURE = kit.Built(
     kit.ROOT / "tests/fixtures/format2_annotations/images", kit.ROOT / "tests/fixtures/format2_annotations/dataset"
@@ -129,52 +121,6 @@ def test_masks_can_be_added_to_a_dataset_whose_table_lacks_the_crop(tmp_path):
     build(built.input, built.output, **options)
     (row,) = annotated.read_back(built).values()
     np.testing.assert_array_equal(row["segmentation"], annotated.indices(scene)[:, 20:40])
-
-
-def saved(values, format="PNG", turn=None, **options):
-    image = Image.fromarray(values)
-    if turn:
-        (exif := Image.Exif())[0x0112] = 6
-        image, options["exif"] = image.transpose(Image.Transpose.ROTATE_90), exif
-    return kit.encoded(image, format, **options)
-
-
-VALUES = np.array([[0, 1, 2], [3, 254, 255]], np.uint8)
-
-
-def fitted(data):
-    found = masks.fit_mask(data, Header("jpeg", 2, 3), View((0, 0, 3, 2), (4, 6)), Settings())
-    return np.asarray(Image.open(io.BytesIO(found.png)))[::2, ::2].tolist(), found.values
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        saved(VALUES),
-        saved(VALUES, "TIFF"),
-        saved(VALUES, "BMP"),
-        saved(VALUES.astype(np.uint16)),
-        saved(VALUES, turn=6),
-        saved(VALUES.astype(np.int32), "TIFF"),
-    ],
-    ids=["grey", "tiff", "bmp", "16 bits", "turned", "32 bits"],
-)
-def test_a_grey_mask_gives_its_values(data):
-    assert fitted(data) == (VALUES.tolist(), (0, 1, 2, 3, 254, 255))
-
-
-def test_a_mask_of_one_bit_gives_0_and_1_and_one_past_255_is_refused():
-    assert fitted(saved(VALUES > 2)) == ([[0, 0, 0], [1, 1, 1]], (0, 1))
-    with pytest.raises(masks.BadMask, match="has values from 0 to 510"):
-        fitted(saved(VALUES.astype(np.uint16) * 2))
-
-
-@pytest.mark.parametrize(("name", "most"), [("basn0g02.png", 3), ("basn0g04.png", 14), ("basn3p02.png", 3)])
-def test_a_mask_of_few_bits_is_not_spread_out(name, most):
-    data = (kit.public("formats/pngsuite") / name).read_bytes()
-    assert masks.fit_mask(data, Header("jpeg", 32, 32), View((0, 0, 32, 32), (32, 32)), Settings()).values == (
-        *range(most + 1),
-    )
 
 
 def test_a_stored_dataset_opens_whole_and_can_be_updated(tmp_path, capsys):

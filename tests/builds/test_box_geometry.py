@@ -71,7 +71,7 @@ def test_a_crop_clips_some_boxes_and_counts_those_that_it_removes(tmp_path):
     build(built.input, built.output, fit="crop", shapes="20x20", **annotated.voc(built.input, {"000": scene}))
     (row,) = annotated.read_back(built).values()
     assert (row["boxes"].tolist(), row["box_labels"].tolist()) == ([[0, 10, 10, 20]], [1])
-    assert built.manifest["box_counts"] == {"clipped": 0, "empty": 0, "crowd": 0, "cut": 1, "cropped_away": 1}
+    assert kit.nonzero(built.manifest["box_counts"]) == {"cut": 1, "cropped_away": 1}
     assert built.manifest["object_counts"] == {"train": [0, 1]}
     assert any("The crop removed 1 box, such as in 'JPEGImages/000.jpg'" in text for text in built.manifest["warnings"])
 

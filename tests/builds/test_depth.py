@@ -1,14 +1,12 @@
 """Images of more than 8 bits a channel, with and without --value-range."""
 
-import struct
-import zlib
-
 import kit
 import numpy as np
 import oddities
 import pillow_heif
 import pytest
 from in_memory import build
+from oddities import tiff
 
 from beam_pipeline import BuildError, UsageError
 from beam_pipeline.imaging.decoding.formats import BadImage
@@ -18,34 +16,6 @@ from beam_pipeline.options.settings import Settings
 COLOUR = np.random.default_rng(0).integers(0, 4096, (20, 30, 3)).astype(np.uint16)
 COLOUR[0, :2] = [[0] * 3, [4095] * 3]
 GREY, OPAQUE = COLOUR[..., :1], np.full((20, 30, 1), 65535, np.uint16)
-
-
-def tiff(values, order="<", compressed=False, planes=False, white_is_zero=False):
-    """Pillow writes no deep colour, and no planes."""
-    height, width, channels = values.shape
-    stored = values.astype(values.dtype.newbyteorder(order))
-    strips = [stored[..., band].tobytes() for band in range(channels)] if planes else [stored.tobytes()]
-    strips = list(map(zlib.compress, strips)) if compressed else strips
-    tags = {
-        256: [width],
-        257: [height],
-        258: [8 * values.itemsize] * channels,
-        259: [8 if compressed else 1],
-        262: [2 if channels == 3 else int(not white_is_zero)],
-        273: [8 + sum(map(len, strips[:number])) for number in range(len(strips))],
-        277: [channels],
-        278: [height],
-        279: list(map(len, strips)),
-        284: [1 + planes],
-        339: [1 + "uif".index(values.dtype.kind)] * channels,
-    }
-    body, entries = b"".join(strips), b""
-    for tag, numbers in tags.items():
-        packed = struct.pack(f"{order}{len(numbers)}H", *numbers)
-        place = packed.ljust(4, b"\0") if len(packed) <= 4 else struct.pack(f"{order}I", 8 + len(body))
-        body, entries = body + packed, entries + struct.pack(f"{order}HHI", tag, 3, len(numbers)) + place
-    start = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, 8 + len(body))
-    return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
 
 
 UNSIGNED = {
@@ -102,12 +72,13 @@ def test_what_cannot_be_read_in_full_is_refused():
         repaired(data, (0, 4095))
 
 
-def test_dark_scans_get_a_warning_whose_advice_works(tmp_path, capsys):
+def test_dark_scans_beside_a_bright_one_get_a_warning_whose_advice_works(tmp_path, capsys):
     built = kit.Built(kit.make_classes(tmp_path / "in", {"photo": 2}), tmp_path / "out")
     for name in ("grey.png", "colour.png"):
         kit.put(built.input, f"scan/{name}", UNSIGNED[name][0])
+    kit.put(built.input, "scan/bright.png", oddities.deep_png(GREY * 16))
     _, printed, _ = kit.cli(capsys, "build", built.input, built.output, "--shapes=48x48")
-    assert "2 of 2 images deeper than 8 bits" in printed and "--value-range 0:4095" in printed
+    assert "2 of 3 images deeper than 8 bits" in printed and "--value-range 0:4095" in printed
     photos = {path: image for path, image in built.images(normalize=False).items() if path.startswith("photo")}
 
     with pytest.raises(UsageError, match="--value-range is 0:4095, but was auto"):

@@ -1,5 +1,6 @@
 """A dataset of format 3, and what it changes for those of format 2."""
 
+import annotated
 import kit
 import pytest
 from in_memory import build
@@ -61,5 +62,11 @@ def test_datasets_of_both_releases_update_with_nothing_encoded_again(tmp_path, n
     built = fixture.copied_to(tmp_path)
     with kit.recording_decodes() as decoded:
         build(built.input, built.output)
-    assert not decoded and built.shard_bytes == fixture.shard_bytes
-    assert not any("keeps the reading" in warning for warning in built.manifest["warnings"])
+    assert not decoded and not any("keeps the reading" in warning for warning in built.manifest["warnings"])
+    if name == "format2_annotations":  # its masks have new times, and are compressed in another way now
+        annotated.assert_as_drawn(built, annotated.scenes(4))
+        assert [it["image/encoded"] for it in built.records.values()] == [
+            it["image/encoded"] for it in fixture.records.values()
+        ]
+    else:
+        assert built.shard_bytes == fixture.shard_bytes

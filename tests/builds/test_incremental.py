@@ -93,7 +93,7 @@ def test_copies_and_renamed_files_take_their_twins_split(small):
     os.rename(small.input / second, small.input / "new/renamed.jpg")
     build(small.input, small.output)
     assert [row["split"] for path, row in small.rows.items() if path not in rows] == ["val"] * 4
-    assert small.manifest["duplicates"] == {"groups": 1, "extra_copies": 3, "across_splits": 0, "across_classes": 1}
+    assert kit.nonzero(small.manifest["duplicates"]) == {"groups": 1, "extra_copies": 3, "across_classes": 1}
 
     build(small.input, small.output, rebuild=True, drop_duplicates=True)
     assert small.manifest["reasons"] == {"duplicate": 3} and small.rows[first]["status"] == "written"

@@ -98,7 +98,7 @@ def test_the_page_stays_small_with_a_million_images_and_a_thousand_classes(built
         summary.sizes[rng.randint(1, 900), rng.randint(1, 900)] += 10
     classes = {"classes": [f"class {n}" for n in range(1000)], "class_counts": {"train": list(range(500, 1500))}}
     manifest = dataclasses.replace(versions.load(open_folder(built.output)), **classes)
-    page = render_report(manifest, summary, {}, None)
+    page = render_report(manifest, summary, {}, [], None)
     assert len(page) < 1e6  # thumbnails add at most 4 MB
     assert "20 largest and 20 smallest of 1,000 classes" in page and "class 999" in page and "class 500" not in page
 

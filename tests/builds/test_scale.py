@@ -97,7 +97,7 @@ def test_files_that_share_a_fingerprint_are_hashed_and_compared_on_all_workers(t
         carry_out(make_request(built.input, built.output, options, sizes=BlockSizes(samples=20)), Progress())
     assert len({row["fingerprint"] for row in built.rows.values()}) == 1
     assert (sum(hashed), sum(met)) == (400, 400) and max(hashed + met) < 40
-    assert built.manifest["duplicates"] == {"groups": 10, "extra_copies": 10, "across_splits": 0, "across_classes": 0}
+    assert kit.nonzero(built.manifest["duplicates"]) == {"groups": 10, "extra_copies": 10}
 
 
 def test_unchanged_images_cross_only_the_join_with_the_listing_and_the_count_of_copies(demo, tmp_path, monkeypatch):

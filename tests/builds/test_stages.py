@@ -271,9 +271,8 @@ def test_an_edited_label_reaches_its_shard_and_no_image_is_decoded(small, monkey
 
 def test_measure_pixels(folder):
     bench = bench_for(folder, encoding="float16")
-    found = by_path(
-        *bench.results(bench.given(ShardTask(placed(bench))) | MeasurePixels(bench.run, bench.given(NO_PLAN)))
-    )
+    measure = MeasurePixels(bench.run, bench.given(DatasetPlan([], [])), bench.given(NO_PLAN))
+    found = by_path(*bench.results(bench.given(ShardTask(placed(bench))) | measure))
     assert len(found) == 5 and not list(bench.request.output.walk(""))
     for path, sample in found.items():
         pixels = np.asarray(Image.open(folder / path), np.int64)

@@ -11,7 +11,7 @@ import kit
 import numpy as np
 import pytest
 import tensorflow as tf
-from annotated import read_with_both, rows_of
+from annotated import example, read_with_both, rows_of
 from in_memory import build
 
 from beam_pipeline import UsageError
@@ -20,11 +20,6 @@ from beam_pipeline.reader import open_dataset
 DRAWN = annotated.scenes(annotated.MARKED_IMAGES)
 PAGE = (kit.ROOT / "docs/annotations.md").read_text()
 READERS = ["batches", "loader"]
-
-
-def example(word):
-    (found,) = [text for text in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if word in text]
-    return found
 
 
 def arrays(data, reader, *arguments, **options):
@@ -170,7 +165,7 @@ def test_a_layer_that_needs_a_known_size_gets_the_centre_of_all_three(marked):
     ("augment", "options", "message"),
     [
         (lambda image, targets: image, {}, r"must return \(image, targets\)"),
-        (lambda image, targets: (image[:, :10], targets), {"ragged": True}, "segmentation with the height"),
+        (lambda image, targets: (image[:, :10], targets), {"ragged": True}, "segmentation as .h, w. and"),
         (lambda image, targets: (image, targets | {"boxes": targets["boxes"][:0]}), {}, r"boxes as \[n, 4\]"),
         (
             lambda image, targets: (image, targets | {"boxes": [[0.0, 0, 5, 5]] * 4, "box_labels": [0] * 4}),
@@ -210,7 +205,7 @@ def test_the_documented_results_are_the_files_own_entries(marked):
     assert sorted(found) == sorted(expected)
     data, batch = marked.open(), next(iter(marked.open().batches("train", 24, output_size=(16, 16))))
     assert ((data.to_source(batch["boxes"], batch) == -1).all(2) == (batch["box_labels"] == -1)).numpy().all()
-    with pytest.raises(UsageError, match=r"takes \[N, 4\] boxes for each of the batch's 18 images"):
+    with pytest.raises(UsageError, match=r"takes for each of the batch's 18 images either \[N, 4\] boxes"):
         data.to_source(batch["boxes"][:2], batch)
 
 

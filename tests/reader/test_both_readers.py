@@ -26,4 +26,4 @@ def test_every_kind_of_target_and_its_absence(unlisted, tmp_path):
     rows = annotated.read_with_both(built, output_size=(20, 30) if unlisted == "ignore" else None)
     assert len(rows) == 18 + (unlisted == "unlabelled")
     targets = {"label", "tags", "values", "text", "image_id", "boxes", "box_labels", "segmentation", "source_window"}
-    assert all(row.keys() == {"image", "size", "path", "weight", *targets} for row in rows.values())
+    assert all(row.keys() == {"image", "size", "path", "weight", "source_size", *targets} for row in rows.values())

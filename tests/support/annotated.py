@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from typing import NamedTuple
 
 import kit
@@ -144,6 +145,13 @@ def voc_with_masks(root, drawn):
     return voc(root, drawn) | {"masks": root / "SegmentationClass"}
 
 
+def example(word):
+    """The one in docs/annotations.md that has it."""
+    examples = re.findall(r"```python\n(.*?)```", kit.page("docs/annotations.md"), re.DOTALL)
+    (found,) = [text for text in examples if word in text]
+    return found
+
+
 def rows_of(batches):
     """Each image of some batches by path, without padding. Checks that the padding is as documented."""
     found = {}
@@ -158,6 +166,9 @@ def rows_of(batches):
                 assert (row["boxes"].dtype, row["box_labels"].dtype) == (np.float32, np.int64)
                 assert (row["boxes"][count:] == -1).all() and (row["box_labels"][count:] == -1).all()
                 row["boxes"], row["box_labels"] = row["boxes"][:count], row["box_labels"][:count]
+            if (masks := row.get("box_masks")) is not None:
+                assert masks.dtype == bool and masks[:count, :height, :width].sum() == masks.sum()
+                row["box_masks"] = masks[:count, :height, :width]
             if (mask := row.get("segmentation")) is not None:
                 assert mask.dtype == np.uint8 and (mask[height:] == 255).all() and (mask[:, width:] == 255).all()
                 row["segmentation"] = mask[:height, :width]

@@ -93,6 +93,10 @@ def sample(path, size=(32, 48), label=None, split=None, bucket=None, **parts):
     return new._replace(**parts)
 
 
+def nonzero(counts):
+    return {key: count for key, count in counts.items() if count}
+
+
 def psnr(first, second):
     error = np.mean((np.asarray(first, np.float64) - np.asarray(second, np.float64)) ** 2)
     return 10 * np.log10(255**2 / max(error, 1e-9))

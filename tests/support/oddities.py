@@ -174,3 +174,32 @@ def bad():
         data = encoded(large, name)
         files[f"half.{name}"] = (data[: len(data) * 2 // 3], "truncated")
     return files
+
+
+def tiff(values, order="<", compressed=False, planes=False, white_is_zero=False, extra=None):
+    """Pillow writes no deep colour, and no planes. `extra` says what a fourth band is: 0 unspecified, 1 or 2 alpha."""
+    height, width, channels = values.shape
+    stored = values.astype(values.dtype.newbyteorder(order))
+    strips = [stored[..., band].tobytes() for band in range(channels)] if planes else [stored.tobytes()]
+    strips = list(map(zlib.compress, strips)) if compressed else strips
+    tags = {
+        256: [width],
+        257: [height],
+        258: [8 * values.itemsize] * channels,
+        259: [8 if compressed else 1],
+        262: [2 if channels >= 3 else int(not white_is_zero)],
+        273: [8 + sum(map(len, strips[:number])) for number in range(len(strips))],
+        277: [channels],
+        278: [height],
+        279: list(map(len, strips)),
+        284: [1 + planes],
+        **({} if extra is None else {338: [extra]}),
+        339: [1 + "uif".index(values.dtype.kind)] * channels,
+    }
+    body, entries = b"".join(strips), b""
+    for tag, numbers in tags.items():
+        packed = struct.pack(f"{order}{len(numbers)}H", *numbers)
+        place = packed.ljust(4, b"\0") if len(packed) <= 4 else struct.pack(f"{order}I", 8 + len(body))
+        body, entries = body + packed, entries + struct.pack(f"{order}HHI", tag, 3, len(numbers)) + place
+    start = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, 8 + len(body))
+    return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)

@@ -5,43 +5,14 @@ import shutil
 
 import annotated
 import kit
-import numpy as np
 import pytest
 from annotated import Scene, put_image, put_json, put_mask, put_text
 from PIL import Image
+from planned import DOG, DRAWN, ONE, assert_as_drawn, found_in, masks_of, planned, rejection, warnings_of
 
 from beam_pipeline import BuildError, UsageError
 from beam_pipeline.filesystems import open_folder
-from beam_pipeline.plan import prepare_in_memory, preview
-
-DRAWN = annotated.scenes(4)
-ONE = Scene((30, 40), [(1, 4, 6, 20, 24)])
-DOG = [("dog", 4, 6, 20, 24)]
-
-
-def planned(root, **options):
-    samples, *_ = prepare_in_memory(open_folder(root), options)
-    return {sample.path: sample for sample in samples}
-
-
-def boxes_of(sample):
-    boxes = sample.targets.boxes
-    return [(name, *np.round(boxes.corners[4 * at : 4 * at + 4], 3).tolist()) for at, name in enumerate(boxes.names)]
-
-
-def found_in(root, **options):
-    """Each image's split and boxes."""
-    return {path: (it.split, boxes_of(it)) for path, it in planned(root, **options).items() if it.is_image}
-
-
-def assert_as_drawn(root, **options):
-    found = {path.rpartition("/")[2][:-4]: value for path, value in found_in(root, **options).items()}
-    named = {stem: [(annotated.CLASSES[at], *corners) for at, *corners in it.boxes] for stem, it in DRAWN.items()}
-    assert found == {stem: (annotated.split_of(stem), named[stem]) for stem in DRAWN}
-
-
-def warnings_of(root, **options):
-    return "\n".join(preview(open_folder(root), options)["warnings"])
+from beam_pipeline.plan import preview
 
 
 @pytest.mark.parametrize("layout", [annotated.coco, annotated.voc, annotated.yolo])
@@ -146,7 +117,7 @@ def test_a_faulty_coco_file_is_named(change, message, tmp_path):
         planned(tmp_path, **one_coco(tmp_path, change))
 
 
-@pytest.mark.parametrize(("old", "new"), [(b'"height": 30', b'"height" 30'), (b'"height": 30', b'"height": NaN')])
+@pytest.mark.parametrize(("old", "new"), [(b'"height": 30', b'"height" 30'), (b'"height": 30', b'"height": nan')])
 def test_broken_json_is_named_with_its_line(old, new, tmp_path):
     file = one_coco(tmp_path)["annotations"]
     file.write_bytes(file.read_bytes().replace(old, new))
@@ -156,7 +127,7 @@ def test_broken_json_is_named_with_its_line(old, new, tmp_path):
 
 def test_boxes_slightly_outside_are_clipped_and_empty_ones_dropped(tmp_path):
     def change(file):
-        boxes = [[-1.5, 6, 10, 25], [5, 5, 0, 9], [40, 3, 1, 5], [9, 9, -3, 4], [0, 0, 40.004, 30], []]
+        boxes = [[-1.5, 6, 10, 25], [5, 5, 0, 9], [40, 3, 1, 5], [-1, -1, -1, -1], [0, 0, 40.9, 30], []]
         file["annotations"] += [file["annotations"][0] | {"bbox": box} for box in boxes]
         file["annotations"].append(file["annotations"][0] | {"image_id": 5})
 
@@ -164,14 +135,6 @@ def test_boxes_slightly_outside_are_clipped_and_empty_ones_dropped(tmp_path):
     assert found_in(tmp_path, **options)["a.jpg"][1] == [*DOG, ("dog", 0, 6, 8.5, 30), ("dog", 0, 0, 40, 30)]
     text = warnings_of(tmp_path, **options)
     assert "Clipped 1 box that" in text and "Dropped 4 boxes with" in text and "'image_id 5, which is not" in text
-
-
-def rejection(root, path, **options):
-    """With a good image beside it, since `plan` needs one."""
-    put_image(root, "good.jpg", ONE)
-    sample = planned(root, **options | {"unlisted": "unlabelled", "max_rejected": 1})[path]
-    assert sample.status == "rejected"
-    return f"{sample.reason}: {sample.detail}"
 
 
 def test_a_box_far_outside_rejects_its_image(tmp_path):
@@ -390,7 +353,7 @@ def test_yolo_is_of_the_upright_image_and_its_names_stay_text(tmp_path):
     ("line", "message"),
     [
         ("1 0.3 0.5 0.4", "4 values"),
-        ("1 0.3 0.5 0.4 0.6 0.9", "6 values"),
+        ("1 0.3 0.5 0.4 0.6 7", "6 values"),
         ("2 0.3 0.5 0.4 0.6", "the class 2, which 'data.yaml' does not name"),
         ("dog 0.3 0.5 0.4 0.6", "'dog' in place of a number"),
         ("1 12 15 16 18", "the value 18, in place of a share"),
@@ -438,7 +401,9 @@ def test_yolos_files_may_be_utf16(tmp_path):
 
 def test_an_image_may_have_a_hundred_thousand_crowds(tmp_path):
     kit.put(tmp_path, "a.jpg", size=(30, 40))
-    crowds = [{"image_id": 1, "category_id": 1, "bbox": [1, 1, at % 9, 5], "iscrowd": 1} for at in range(100_000)]
+    crowds = [
+        {"image_id": 1, "category_id": 1, "bbox": [1, 1, at % 9, 5 + at / 1e5], "iscrowd": 1} for at in range(100_000)
+    ]
     coco = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": crowds, "categories": [{"id": 1, "name": "x"}]}
     boxes = planned(tmp_path, annotations=annotated.put_json(tmp_path, "a.json", coco))["a.jpg"].targets.boxes
     assert boxes.crowd == tuple(range(len(boxes.names))) and (len(boxes.names), boxes.empty) == (88_888, 11_112)
@@ -530,11 +495,6 @@ def test_each_videos_masks_stay_with_it(tmp_path):
     assert masks_of(tmp_path, masks=options[0], exclude="b/masks") == {"a/images/1.jpg": "a/masks/1.png"}
 
 
-def masks_of(root, **options):
-    samples = planned(root, **options).values()
-    return {it.path: it.targets.segmentation and it.targets.segmentation.path.decode() for it in samples if it.is_image}
-
-
 @pytest.mark.parametrize(
     ("image", "mask", "folders"),
     [
@@ -559,9 +519,9 @@ def test_masks_find_their_own_images_among_namesakes(image, mask, folders, tmp_p
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (kit.encoded(kit.picture(30, 40), "PNG"), "has RGB colours, not class indices"),
+        (kit.encoded(kit.picture(30, 40).convert("CMYK"), "TIFF"), "has CMYK pixels"),
         (kit.encoded(Image.new("L", (20, 15)), "PNG"), "has width 20 and height 15, and the image has width 40 and"),
-        (kit.encoded(Image.new("L", (40, 30)), "JPEG"), "is a lossy JPEG"),
+        (kit.encoded(Image.fromarray(5 * annotated.indices(ONE)), "JPEG"), "has class indices in a lossy format"),
         (b"<html>", "cannot be read (not_an_image"),
     ],
     ids=["colours", "size", "lossy", "text"],
@@ -583,7 +543,7 @@ def test_wrong_paths_are_refused_at_once(tmp_path, capsys):
     with pytest.raises(BuildError, match="holds no XML file"):
         planned(tmp_path / "in", annotations=tmp_path / "in/masks")
     with pytest.raises(UsageError, match=r"takes a COCO \.json file"):
-        planned(tmp_path / "in", annotations=put_text(tmp_path, "boxes.csv", "a,1,2,3,4"))
+        planned(tmp_path / "in", annotations=put_text(tmp_path, "boxes.pkl", "a,1,2,3,4"))
     status, _, errors = kit.cli(capsys, "build", tmp_path / "in", tmp_path / "out", "--masks", "masks")
     assert status == 1 and f"does not exist, so nothing was published. There is '{tmp_path}/in/masks'" in errors
     status, _, errors = kit.cli(capsys, "plan", tmp_path / "in")

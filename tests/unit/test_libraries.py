@@ -26,8 +26,9 @@ def test_no_other_private_name_is_used():
         and ast.unparse(node.value) not in ("self", "cls", "other", "super()")
     }
     of_torch_and_lightning = {"_new_shared", "_checkpoint_connector", "_loaded_checkpoint"}  # frameworks/ runs these
+    of_pillow = {"_mode"}  # documented for its plugins; builds/test_scans.py runs it
     of_beam = {"_jobs", "_flink_job_id", "_underlying_runner"}  # test_secrets.py runs the last
-    assert found - NAMED_TUPLES == {"_exit", *of_beam, *of_torch_and_lightning}  # os._exit
+    assert found - NAMED_TUPLES == {"_exit", *of_pillow, *of_beam, *of_torch_and_lightning}  # os._exit
 
 
 def test_a_job_that_is_uploaded_to_flink_can_be_found():

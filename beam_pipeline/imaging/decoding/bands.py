@@ -5,12 +5,17 @@ from typing import Any
 from PIL import ExifTags
 
 _RGB = 2  # the photometric interpretation
+_ASSOCIATED = 1  # the kind of extra sample
 
 
 def has_fourth_band(name: str, image: Any) -> bool:
     if name != "tiff" or image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) != _RGB:
         return False
     return bool(image.tag_v2.get(ExifTags.Base.SamplesPerPixel, 0) > 3)
+
+
+def claims_premultiplied(image: Any) -> bool:
+    return tuple(image.tag_v2.get(ExifTags.Base.ExtraSamples, ()))[:1] == (_ASSOCIATED,)
 
 
 def expose(image: Any, as_data: bool) -> None:

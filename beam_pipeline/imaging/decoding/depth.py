@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from beam_pipeline.format.decisions import FULL_WHITE as FULL_WHITE
+from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.imaging.decoding import bands, formats
 from beam_pipeline.imaging.decoding.formats import BadImage
 
@@ -39,7 +39,7 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
 
     Without a `value_range`, `white` becomes 255 in an image of 16 bits or more. One of fewer has a white of its own.
     """
-    is_undivided = name == "tiff" and _raw_mode(image.tile[0]).startswith("RGBA")  # as `bands.expose` may have made it
+    is_exposed = _is_exposed(name, image)
     _mend_tiles(image)
     image.load()
     chosen = (0, white) if bits >= 16 and white != FULL_WHITE and image.mode != "F" else None
@@ -55,7 +55,7 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
         if "transparency" in image.info:
             result.putalpha(Image.fromarray(values[..., 0] != image.info["transparency"]).convert("L"))
     elif (value_range := value_range or chosen) and image.mode != "CMYK":
-        values = _all_bits(name, data, image, bits, is_undivided)
+        values = _all_bits(name, data, image, bits, is_exposed)
         result, levels = _scaled(values, value_range)
         if "transparency" in image.info:
             result.putalpha(Image.fromarray((values != image.info["transparency"]).any(2)).convert("L"))
@@ -73,6 +73,7 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
 
 def whole_numbers(name: str, data: bytes, image: Any, bits: int) -> Values | None:
     """The brightness of an image of 16 bits or more that is not loaded. None if it does not count up from 0."""
+    is_exposed = _is_exposed(name, image)
     _mend_tiles(image)
     if image.mode in ("F", "CMYK"):
         return None
@@ -80,7 +81,7 @@ def whole_numbers(name: str, data: bytes, image: Any, bits: int) -> Values | Non
         values = np.asarray(image)[..., None]
         return values if values.min() >= 0 else None
     try:
-        return _all_bits(name, data, image, bits)
+        return _all_bits(name, data, image, bits, is_exposed)
     except BadImage:
         return np.asarray(image.convert("RGB"), np.uint16) << 8
 
@@ -97,13 +98,13 @@ def _scaled(values: Values, value_range: Range) -> Reduced:
     return Reduced(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), levels)
 
 
-def _all_bits(name: str, data: bytes, image: Any, bits: int, is_undivided: bool = False) -> Values:
+def _all_bits(name: str, data: bytes, image: Any, bits: int, is_exposed: bool = False) -> Values:
     """The RGB values, of which `image` has the top 8 bits. Decoding in the wrong byte order gives the low 8."""
     top = np.asarray(image.convert("RGB"), np.uint16)
     if name == "heic":
         return top * np.float32((2**bits - 1) / 255)
     again: Any = formats.open_image(name, io.BytesIO(data))
-    if is_undivided:
+    if is_exposed:
         bands.expose(again, as_data=True)
     _mend_tiles(again)
     raw_mode = _raw_mode(again.tile[0])
@@ -124,6 +125,11 @@ def _mend_tiles(image: Any) -> None:
         _change_raw_modes(image, lambda mode: _NATIVE.get(mode, mode))
     elif _has_planes(image):
         _change_raw_modes(image, lambda band: band + (";16B" if image.tag_v2.prefix == b"MM" else ";16L"))
+
+
+def _is_exposed(name: str, image: Any) -> bool:
+    """Whether a fourth band will be read as it lies in the file, as after `bands.expose`."""
+    return name == "tiff" and _raw_mode(image.tile[0]).startswith("RGBA")
 
 
 def _has_planes(image: Any) -> bool:

@@ -4,9 +4,11 @@ import contextlib
 import io
 
 import numpy as np
+from PIL import Image
 
+from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.format.samples import Header, PixelFacts
-from beam_pipeline.imaging.decoding import depth, formats, headers
+from beam_pipeline.imaging.decoding import bands, depth, formats, headers
 from beam_pipeline.imaging.decoding.depth import Values
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
 
@@ -20,12 +22,13 @@ def pixel_facts(data: bytes, header: Header) -> PixelFacts:
         formats.allow_pixels(header.height * header.width)
         if header.format == "netpbm" and (layout := read_netpbm(io.BytesIO(data))):
             samples = layout.samples(data)[..., : 3 if layout.channels > 2 else 1]
-            return PixelFacts(used_bits(samples) if layout.white == depth.FULL_WHITE else 0)
+            return PixelFacts(used_bits(samples) if layout.white == FULL_WHITE else 0)
         image = formats.open_image(header.format, io.BytesIO(data))
+        if has_alpha := bands.has_fourth_band(header.format, image) and image.mode == "RGBA":
+            bands.expose(image, as_data=True)
         bits = headers.bit_depth(header.format, image)
         values = depth.whole_numbers(header.format, data, image, bits) if bits >= 16 else None
-        is_banded = header.format == "tiff" and image.mode == "RGBA"
-        opaque = _opaque_share(image.getchannel("A").histogram()) if is_banded else None
+        opaque = _opaque_share(image) if has_alpha else None
         return PixelFacts(0 if values is None else used_bits(values), opaque)
     return PixelFacts(0)
 
@@ -47,6 +50,11 @@ def _has_spot(marked: Values) -> bool:
     return bool(marked.any())
 
 
-def _opaque_share(histogram: list[int]) -> float | None:
+def _opaque_share(image: Image.Image) -> float | None:
     """Pixels at 0 say nothing: they surround a cut-out, and also the footprint of an aerial photo."""
-    return None if histogram[255] == sum(histogram) else histogram[255] / max(sum(histogram[1:]), 1)
+    counts = image.getchannel("A").histogram()
+    if counts[255] == sum(counts):
+        return None
+    if bands.claims_premultiplied(image) and ((pixels := np.asarray(image))[..., :3] <= pixels[..., 3:]).all():
+        return 1.0  # the colours bear the header out
+    return counts[255] / max(sum(counts[1:]), 1)

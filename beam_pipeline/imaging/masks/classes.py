@@ -51,6 +51,8 @@ def _index(rule: MaskRule, form: str, key: int, colour: int | None) -> int | Non
     """A file whose palette is not the shared one counts by its colours, as an RGB file does."""
     if colour is None:
         return None
+    if rule.palettes_by_colour:  # which are all grey
+        return level_of(colour)
     if form == "grey" or (form == "palette" and (rule.palette.get(key) == colour or rule.kind == "unchecked")):
         return key
     if colour in rule.colours:

@@ -14,7 +14,15 @@ from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets.batch_keys import NO_OBJECT
 from beam_pipeline.text import some
 
-ToSource = bool | str | Sequence[str]
+ToSource = bool | Sequence[str]
+
+
+def checked_to_source(value: object) -> ToSource:
+    if not isinstance(value, bool) and not (
+        isinstance(value, list | tuple) and all(isinstance(it, str) for it in value)
+    ):
+        raise UsageError(f"to_source takes True, False, or a list of the names of outputs; found {value!r}.")
+    return value
 
 
 def shown_window(repaired: tf.Tensor, manifest: Manifest, output_size: Shape | None) -> tf.Tensor:
@@ -57,11 +65,11 @@ class SourceOutputs:
             raise UsageError(
                 f"Several outputs could be boxes: {some(boxes)}. Name those that are, as in to_source=['boxes']."
             )
-        names = [wanted] if isinstance(wanted, str) else [*boxes, *masks] if wanted is True else wanted or []
-        if not isinstance(names, list | tuple) or (wanted and not (names and set(names) <= {*boxes, *masks})):
+        names = [*boxes, *masks] if wanted is True else wanted or []
+        if wanted and not (names and set(names) <= {*boxes, *masks}):
             raise UsageError(
-                "to_source takes True, or the names of outputs that are boxes as [B, N, 4], or masks of the input's "
-                f"height and width; found {wanted!r}. The model has {shapes}."
+                f"to_source={wanted!r} needs outputs that are boxes as [B, N, 4], or masks of the input's height and "
+                f"width. The model has {shapes}."
             )
         return cls(tuple(it for it in boxes if it in names), {it: masks[it] for it in masks if it in names})
 

@@ -15,7 +15,7 @@ from beam_pipeline.reader.arguments import checked_size
 from beam_pipeline.reader.keys import SOURCE_SIZE
 from beam_pipeline.reader.tfdata.augmenting import centre
 from beam_pipeline.reader.tfdata.decoding import real_pixels
-from beam_pipeline.reader.tfdata.served_sources import SourceOutputs, ToSource, shown_window
+from beam_pipeline.reader.tfdata.served_sources import SourceOutputs, ToSource, checked_to_source, shown_window
 from beam_pipeline.text import counted
 
 
@@ -113,6 +113,7 @@ def output_size_of(model: Any, manifest: Manifest) -> Shape | None:
 def export(model: Any, path: str | os.PathLike[str], inputs: Inputs, mask: bool, to_source: ToSource) -> None:
     import keras
 
+    to_source = checked_to_source(to_source)
     if not isinstance(model, tf.__internal__.tracking.Trackable) or not callable(model):
         raise UsageError(f"export() takes a Keras model on the TensorFlow backend; found {type(model).__name__}.")
     if (count := len(getattr(model, "inputs", None) or ())) not in (0, 1 + mask):
