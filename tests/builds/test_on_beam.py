@@ -7,7 +7,10 @@ import threading
 import apache_beam as beam
 import graph_shapes
 import kit
+import numpy as np
+import oddities
 import pytest
+import tensorflow as tf
 
 from beam_pipeline import BuildDataset, build
 from beam_pipeline.build import make_request
@@ -15,6 +18,7 @@ from beam_pipeline.format import versions
 from beam_pipeline.format.samples import Stored
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.analysis.on_beam import AnalyzeWithTransform
+from beam_pipeline.pipeline.analysis.tf_transform import tft
 from beam_pipeline.pipeline.elements import Finished
 from beam_pipeline.pipeline.flow.on_beam import OnBeam
 from beam_pipeline.pipeline.local.direct import direct_pipeline
@@ -95,3 +99,13 @@ def test_a_local_run_commits_in_the_thread_that_holds_the_lock(small, monkeypatc
     )
     kit.put(small.input, "cat/new.jpg")
     assert build(small.input, small.output).version == 2 and threads == [threading.current_thread()]
+
+
+def test_the_exported_graph_has_the_range_that_the_job_chose(tmp_path):
+    built, values = kit.Built(tmp_path / "in", tmp_path / "out"), np.arange(20 * 30 * 3).reshape(20, 30, 3)
+    file = kit.put(built.input, "a.png", oddities.deep_png(values)).read_bytes()
+    build(built.input, built.output, normalize="unit")
+    graph = tft.TFTransformOutput(str(built.output / built.manifest["transform"]))
+    served = graph.transform_raw_features({"image/encoded": tf.constant([file])})["image"][0]
+    for found in (served, tf.function(built.open().preprocess)(tf.constant(file)), built.images()["a.png"]):
+        np.testing.assert_allclose(np.ravel(found), values.ravel() / 2047, atol=0.502 / 255)

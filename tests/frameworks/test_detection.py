@@ -1,13 +1,15 @@
 """Boxes and masks as tensors, and the PyTorch examples of docs/annotations.md."""
 
+import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import COMMAND
 from PIL import Image
-from running import example
+from running import ROOT, example
 
 from beam_pipeline.reader import open_dataset
 
@@ -103,3 +105,31 @@ def test_examples_have_the_loaders_boxes_and_masks_and_a_transform_moves_them(da
 def test_they_reach_a_device(data):
     batch = next(iter(data.loader("train", 4, framework="torch", device="meta", ragged=True)))
     assert {value.device.type for value in (batch["boxes"], batch["box_labels"], *batch["segmentation"])} == {"meta"}
+
+
+def test_a_mask_r_cnn_takes_a_step_on_the_coco_sample_and_a_transform_moves_its_masks(tmp_path):
+    source = Path(os.environ.get("BEAM_PIPELINE_TEST_DATA", ROOT.parent / "shared/data"), "annotations/coco")
+    if not source.exists():
+        pytest.skip(f"the public test images are absent: no {source}")
+    flags = [f"--annotations={source}/annotations/instances_val2017.json", "--segment=instances", "--resolution=256"]
+    subprocess.run([COMMAND, "build", source, tmp_path / "out", *flags], check=True)
+    torch.manual_seed(0)
+    exec(example(PAGE, "maskrcnn"), names := {"data": (data := open_dataset(tmp_path / "out"))})
+    model, batch, weight = (
+        names["model"],
+        names["batch"],
+        names["model"].roi_heads.mask_predictor.mask_fcn_logits.weight,
+    )
+    before = weight.detach().clone()
+    torch.optim.SGD(model.parameters(), 1e-4).step()
+    assert all(map(torch.isfinite, names["losses"].values())) and not torch.equal(before, weight)
+    scores = [masks[:, None].bfloat16() for masks in batch["box_masks"]]  # as the model's own are shaped
+    assert [list(it.shape[2:]) for it in data.to_source(scores, batch)] == batch["source_size"].tolist()
+
+    exec(example(PAGE, "tv_tensors").replace('"train"', '"val"'), names)
+    for batch in (next(iter(names["augmented"])), names["examples"].collate(names["examples"][:8])):
+        assert batch["box_masks"].dtype == torch.bool and batch["box_masks"].sum() > 1000
+        for (x0, y0, x1, y1), mask in zip(
+            batch["boxes"].flatten(0, 1).int(), batch["box_masks"].flatten(0, 1), strict=True
+        ):
+            assert mask[max(y0 - 2, 0) : y1 + 3, max(x0 - 2, 0) : x1 + 3].sum() == mask.sum()

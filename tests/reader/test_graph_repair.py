@@ -14,6 +14,7 @@ import tensorflow_transform as tft
 from PIL import Image, ImageCms
 
 from beam_pipeline import build
+from beam_pipeline.format.decisions import Decisions
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.repair import repair
@@ -32,9 +33,9 @@ CAUSES = {
 }
 
 
-def traced(**options):
+def traced(white=None, **options):
     settings = Settings(**options)
-    function = tf.function(lambda data: graph_repair.repair(data, settings).data, autograph=False)
+    function = tf.function(lambda data: graph_repair.repair(data, settings, white).data, autograph=False)
     return lambda data: function(tf.constant(data)).numpy()
 
 
@@ -140,9 +141,11 @@ def test_damaged_exif_is_never_read_otherwise_than_in_a_build(in_graph):
     assert {*range(2, 9), 0xFF, "refused"} == set(outcomes) and outcomes.count("refused") < 120
 
 
-@pytest.mark.parametrize("value_range", [None, (1000.5, 40000)])
-def test_deep_and_keyed_pngs(value_range):
-    in_graph, rng = traced(value_range=value_range), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("white", "options"), [(None, {}), (4095, {"value_range": (1000.5, 40000)}), (32767, {}), (None, {"alpha": "drop"})]
+)
+def test_deep_and_keyed_pngs(white, options):
+    in_graph, rng = traced(white, **options), np.random.default_rng(0)
     for channels in (1, 2, 3, 4):
         values = rng.integers(0, 2**16, (30, 40, channels))
         values[0, :2] = [[0x1234], [0x1235]]  # the key, and a colour that shares its top 8 bits
@@ -150,8 +153,8 @@ def test_deep_and_keyed_pngs(value_range):
         if channels % 2:
             files.append(oddities.with_chunks(files[0], oddities.png_chunk(b"tRNS", b"\x12\x34" * channels)))
         for data in files:
-            assert in_graph(data) == repair(data, Settings(value_range=value_range)).data
-        if channels % 2:
+            assert in_graph(data) == repair(data, Settings(**options), Decisions(white)).data
+        if channels % 2 and not (white == 32767 or "alpha" in options):
             first_two = in_graph(files[1])[envelope.RAW_HEADER_BYTES :][:6]
             assert first_two[:3] == b"\xff" * 3 and max(first_two[3:]) < 30
 

@@ -22,6 +22,8 @@ def make(name, root, size=6):
         kit.make_classes(root, {"cat": size, "dog": size})
         return {"resolution": 64}
     if name == "annotations":
-        return annotated.yolo(root, annotated.scenes(size))
+        options = annotated.yolo(root, annotated.scenes(size))
+        annotated.put_text(root, "train/labels/000.txt", "1 0.1 0.1 0.9 0.2 0.4 0.8")
+        return options | {"segment": "instances"}
     options = labelled.everything_annotated(root, size) | CHANGES[name]
     return options if options["masks"] else options | {"exclude": ["drafts", "masks", "xml", "*.json"], "label": "top"}

@@ -5,11 +5,13 @@ import runpy
 import shutil
 import sys
 
+import annotated
 import keras
 import kit
 import numpy as np
 import pytest
 import tensorflow as tf
+from in_memory import build
 from kit import page
 
 RECIPES = re.compile(r"\n## Recipes\n.*?(?=\n## )", re.DOTALL)
@@ -84,3 +86,18 @@ def assert_every_image_weighs_the_same(model, data, pixels, mean_batch):
         assert float(model.compute_loss(image, label, scores)) == pytest.approx(np.sum(each) / mean_batch, rel=1e-4)
         sizes.add(len(label))
     assert len(sizes) > 1
+
+
+def test_the_recipe_for_masks_learns_the_membranes(tmp_path, monkeypatch):
+    """Their masks have 0 and 255. A model that called every pixel a cell would score 0.78 on cells, and 0 on membranes."""
+    monkeypatch.chdir(tmp_path)
+    source = kit.public("annotations/membrane")
+    build(source, "out", masks=source / "label")
+    keras.utils.set_random_seed(0)
+    exec(annotated.example("model.fit"), names := {})
+    scores = [keras.metrics.IoU(2, [number], ignore_class=255) for number in (0, 1)]
+    for batch in names["data"].batches("train", 2):
+        for score in scores:
+            score.update_state(batch["segmentation"], np.argmax(names["model"](batch["image"]), -1))
+    print([float(score.result()) for score in scores])
+    assert scores[1].result() > 0.8 and scores[0].result() > 0.4

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from beam_pipeline.format.samples import Digests, Stored
 from beam_pipeline.planning import duplicates, splits
 from beam_pipeline.targets import Targets
+from beam_pipeline.targets.boxes import Boxes
 
 all_shares = st.sampled_from(
     [
@@ -24,11 +25,11 @@ def new(label, number, sha256=None):
     return kit.sample(f"{label}/{number}", label=label, digests=Digests(sha256=sha256))
 
 
-def deal(rows, shares):
+def deal(rows, shares, rare=frozenset()):
     """Deals each cell on its own, as separate workers do."""
     rows = duplicates.settle(rows, drop=False)
-    counts, units, cells = splits.SplitCounts(), splits.units(rows), defaultdict(list)
-    counts.add(rows)
+    counts, units, cells = splits.SplitCounts(), splits.units(rows, rare), defaultdict(list)
+    counts.add(rows, rare)
     quotas = splits.quotas(counts, shares)
     for unit in units:
         cells[quotas.cell(unit)].append(unit)
@@ -85,3 +86,15 @@ def test_whole_groups_meet_the_shares_to_within_two_groups(groups, shares):
     assert len({(row.targets.group, row.split) for row in dealt}) == len(groups)
     counts = Counter(row.split for row in dealt)
     assert all(abs(counts[split] - share * len(rows)) <= 2 * max(map(len, groups)) for split, share in shares)
+
+
+@given(st.lists(st.integers(3, 9), min_size=1, max_size=6), st.integers(100, 300))
+def test_every_split_gets_each_rare_object_and_keeps_its_share(rare_counts, count):
+    names = [("common", f"rare {at}") for at, times in enumerate(rare_counts) for _ in range(times)]
+    names += [("common",)] * (count - len(names))
+    rows = [new("", at)._replace(targets=Targets(boxes=Boxes(own))) for at, own in enumerate(names)]
+    shares = (("train", 0.8), ("val", 0.1), ("test", 0.1))
+    images = Counter(name for row in rows for name in splits.spread_classes(row.targets.boxes, ()))
+    dealt, _ = deal(rows, shares, splits.rare_classes(images, shares))
+    assert len({(name, row.split) for row in dealt for name in row.targets.boxes.names}) == 3 * len(images)
+    assert_stratified(dealt, shares, 1)
