@@ -17,7 +17,7 @@ from PIL import Image
 from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
-FLOWERS, CAMERA, COCO = 35_000, 1_800, 118_000
+FLOWERS, CAMERA, COCO, MASKED = 35_000, 1_800, 118_000, 10_000
 
 
 def contender(*arguments):
@@ -201,6 +201,12 @@ class Suite:
             contenders[f"from 500 MB of {name}"] = partial(build, source, output, f"--annotations={file}")
         in_turn(f"Build {COCO:,} small images", contenders, self._rounds)
 
+    def masks(self):
+        source = inputs.made(self._work / "masked", partial(inputs.with_masks, self._originals, count=MASKED))
+        run = partial(build, source, self._work / "out", "--resolution", RESOLUTION, f"--masks={source}/masks")
+        contenders = {name: partial(run, code=code) for name, code in self._versions.items()}
+        in_turn(f"Build {MASKED:,} flowers with masks", contenders, self._rounds)
+
     def control_plane(self):
         subprocess.run(
             [sys.executable, Path(__file__).with_name("control_plane.py")], env=os.environ | QUIET, check=True
@@ -212,7 +218,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--against", metavar="COMMIT", help="also time that commit, in flowers and start_up")
+    parser.add_argument("--against", metavar="COMMIT", help="also time that commit, in flowers, start_up and masks")
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds flowers/ and camera/")
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="15 GB"

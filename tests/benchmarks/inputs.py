@@ -6,7 +6,7 @@ import itertools
 import json
 import random
 
-from PIL import Image
+from PIL import Image, ImageFilter
 
 
 def copies(sources, folder, count, first=0, classes=None):
@@ -37,6 +37,20 @@ def in_shapes(sources, shapes):
         Image.open(io.BytesIO(data)).resize((width, height)).save(buffer := io.BytesIO(), "JPEG")
         result.append((name, buffer.getvalue()))
     return result
+
+
+def with_masks(sources, folder, count):
+    """Each mask has four classes, by its photo's blurred brightness."""
+    masks = []
+    for _, data in sources:
+        levels = Image.open(io.BytesIO(data)).convert("L").filter(ImageFilter.GaussianBlur(6))
+        (mask := levels.point(lambda level: level // 64)).putpalette(range(0, 240, 5))
+        mask.save(buffer := io.BytesIO(), "PNG")
+        masks.append(buffer.getvalue())
+    copies([("images", data) for _, data in sources], folder, count)
+    (folder / "masks").mkdir()
+    for number, mask in zip(range(count), itertools.cycle(masks)):
+        (folder / f"masks/{number:07d}.png").write_bytes(mask)
 
 
 def table(folder, path):

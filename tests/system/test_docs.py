@@ -89,7 +89,7 @@ def assert_every_image_weighs_the_same(model, data, pixels, mean_batch):
 
 
 def test_the_recipe_for_masks_learns_the_membranes(tmp_path, monkeypatch):
-    """Their masks have 0 and 255. A model that called every pixel a cell would score 0.78 on cells, and 0 on membranes."""
+    """Their masks have 0 and 255. Calling every pixel a cell would score 0.78 on cells, and 0 on membranes."""
     monkeypatch.chdir(tmp_path)
     source = kit.public("annotations/membrane")
     build(source, "out", masks=source / "label")
@@ -99,5 +99,4 @@ def test_the_recipe_for_masks_learns_the_membranes(tmp_path, monkeypatch):
     for batch in names["data"].batches("train", 2):
         for score in scores:
             score.update_state(batch["segmentation"], np.argmax(names["model"](batch["image"]), -1))
-    print([float(score.result()) for score in scores])
-    assert scores[1].result() > 0.8 and scores[0].result() > 0.4
+    assert scores[1].result() > 0.8 and scores[0].result() > 0.5
