@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from beam_pipeline.text import counted
+
 FULL_WHITE = 2**16 - 1
 IGNORE = 255  # in a stored mask: padding, and pixels that a loss leaves out
 BLACK, WHITE = 0, 0xFFFFFF
@@ -40,7 +42,7 @@ class MaskRule:
     kind: Literal["indices", "unchecked", "binary", "colours", "table"] = "indices"
     values: Mapping[int, int] = field(default_factory=dict)  # the class of each grey level or palette index
     colours: Mapping[int, int] = field(default_factory=dict)  # the class of each colour
-    palette: Mapping[int, int] = field(default_factory=dict)  # with "indices": the colour of each that is in use
+    palette: Mapping[int, int] = field(default_factory=dict)  # the colour of each index, if the files share one
     palettes_by_colour: bool = False  # a palette file's indices mean nothing
     snaps: bool = False  # what lies between the listed ones is a soft edge or noise, and takes the nearest class
     names: tuple[str, ...] = ()  # of the classes, from --mask-classes
@@ -63,6 +65,10 @@ class MaskRule:
             "colours": "have a colour for each class",
             "table": "have the classes of --mask-classes",
         }.get(self.kind, "have a value for each class, and 255 is ignored")
+        if self.kind == "colours" and (
+            strays := [it for it in self.colours if self.colours[it] == IGNORE and it != VOC_VOID]
+        ):
+            words += f"; ignored as slips of a few pixels: {counted(len(strays), 'colour')}"
         return words + "; any soft edge or noise is cut at half" * self.snaps
 
     def to_json(self) -> dict[str, Any]:
@@ -107,7 +113,7 @@ class Decisions:
         if self.alpha == "drop":
             yield "Band 4", "of the TIFFs is data, such as near infrared, and is dropped; their colours are kept"
         elif self.alpha:
-            yield "Band 4", "of the TIFFs is transparency, and is put on white"
+            yield "Band 4", "of any TIFF is taken for transparency, and put on white"
         if self.masks:
             yield "Masks", self.masks.in_words()
 

@@ -68,7 +68,8 @@ class MaskFacts(NamedTuple):
     pixels: tuple[int, ...]  # likewise
     flat: tuple[int, ...]  # those of its pixels that equal their neighbours, as inside an area but not along an edge
     is_noisy: bool = False  # it is lossy, or has more colours than are listed
-    is_packed: bool = False  # its palette has only the colours that it uses, and so may have been made for this file
+    # The whole one, unless it is packed: with only the colours that it uses, it may have been made for this file.
+    palette: tuple[int, ...] = ()
 
 
 class RawLabels(NamedTuple):

@@ -164,6 +164,8 @@ class InputCounts(Tally):
         for source, _ in annotations:
             if self.paths[None] and not any(bits >> source.number & 1 for bits in self.matched_annotations):
                 first = next(source.annotations(), None)
+                if first is None and source.format == "table" and any(self.matched_annotations):
+                    continue  # an export's empty split
                 found = f"It has {quoted(first.image[:200])}" if first else "It has none that counts"
                 raise source.refusal(
                     f"names none of the images. {found}, and a real path is {quoted(self.paths[None][0])}. "

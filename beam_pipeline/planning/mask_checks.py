@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.format.decisions import MaskRule, grey
+from beam_pipeline.format.decisions import IGNORE, VOC_VOID, MaskRule, grey
 from beam_pipeline.imaging.masks.classes import listed_class, nearest
-from beam_pipeline.planning.mask_counts import Contents, MaskKey, Shares
+from beam_pipeline.planning.mask_counts import LEAST_AREA, Contents, MaskKey, Shares
 from beam_pipeline.text import quoted
 
 NOISE = 24  # levels by which a lossy file may miss a colour
@@ -18,7 +18,7 @@ def check_same_classes(rule: MaskRule, before: MaskRule, stored: Sequence[int]) 
     ]
     if before.keeps_indices:
         known += [(MaskKey("palette", it, before.palette[it]), it) for it in stored if it in before.palette]
-        others = set(stored) - before.palette.keys() - set(before.colours.values() if before.palette else ())
+        others = set(stored) - before.palette.keys() - set(before.colours.values())
         known += [(MaskKey("grey", it, grey(it)), it) for it in sorted(others)]
     if not before.keeps_indices or before.palette:
         known += [(MaskKey("rgb", it, it), n) for it, n in before.colours.items() if before.palette.get(n) != it]
@@ -40,22 +40,32 @@ def check_known(contents: Contents, rule: MaskRule, is_update: bool) -> None:
     unlisted = [entry for entry in contents.entries if listed_class(rule, *entry[:3]) is None]
     if rule.snaps:
         distances = nearest(rule, [entry.colour or 0 for entry in unlisted])[1].tolist()
-        unlisted = [
+        unlisted = [it for it, far in zip(unlisted, distances, strict=True) if _is_a_class(contents, it, far)]
+    if rule.kind == "colours":  # it has ignored some as strays
+        unlisted += [
             entry
-            for entry, distance in zip(unlisted, distances, strict=True)
-            if entry.colour is None or (distance > NOISE and _is_a_class(contents, entry))
+            for entry in contents.entries
+            if rule.colours.get(entry.colour or 0) == IGNORE and entry.colour != VOC_VOID
+            if contents.masks.flat[entry] >= LEAST_AREA
         ]
     if unlisted:
         _refuse_unknown(contents.masks.example(unlisted[0]), str(unlisted[0]), rule, is_update)
-    if rule.kind == "binary" and contents.masks.examples["faint"]:
-        _refuse_unknown(
-            contents.masks.example("faint"), "only values near 0, where others have 0 and 255", rule, is_update
-        )
 
 
-def _is_a_class(contents: Contents, entry: MaskKey) -> bool:
-    """Of a few pixels along a soft edge, most may be flat by chance."""
-    return contents.is_area(entry) and contents.masks.flat[entry] >= 16
+def check_not_faint(contents: Contents, rule: MaskRule, is_update: bool) -> None:
+    """Thin lines of 1 on 0 would pass for noise, and be erased."""
+    if rule.snaps and contents.masks.examples["faint"] and listed_class(rule, "grey", 1, grey(1)) is None:
+        what = "only values near 0, where others have 0 and 255"
+        _refuse_unknown(contents.masks.example("faint"), what, rule, is_update)
+
+
+def _is_a_class(contents: Contents, entry: MaskKey, distance: int) -> bool:
+    """`distance` is to the nearest that is listed. Noise has flat patches near those, and an enlarged edge anywhere."""
+    if entry.colour is None:
+        return True
+    is_blurred = entry.is_noisy or entry.is_soft
+    is_area = contents.is_area(entry, 0.8) and distance > NOISE if is_blurred else contents.is_area(entry)
+    return is_area and contents.masks.flat[entry] >= LEAST_AREA
 
 
 def _refuse_unknown(path: str, what: str, rule: MaskRule, is_update: bool) -> None:
@@ -72,7 +82,7 @@ def blurred(contents: Contents, shares: Shares, by_level: bool) -> BuildError:
     areas = set(shares.areas)
     edge = next((it for it in contents.entries if (it.level if by_level else it.colour) not in areas), None)
     where = contents.masks.example(contents.noisy or edge or contents.entries[0])
-    return question(f"soft edges or lossy noise blur more than two of them, as in {quoted(where)}")
+    return question(f"soft edges or lossy noise blur them, as in {quoted(where)}")
 
 
 def question(clause: str) -> BuildError:

@@ -2,28 +2,31 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from beam_pipeline.format.decisions import level_of, spelled
+from beam_pipeline.format.decisions import BLACK, level_of, spelled
 from beam_pipeline.format.samples import MaskFacts, Sample
 from beam_pipeline.tally import Smallest, Tally
 
 DARK, BRIGHT = 32, 224  # below the one and from the other on, a grey level may be noise on black or on white
-_WHITE = 240  # the least level that a program leaves of white
-_AREA, _THIN = 0.5, 0.2  # the shares of flat pixels that a class has at least, and soft edges at most
 MANY_EDGES = 8  # keys that fill no area. Fewer may be classes that are drawn as lines
-_LEAST_AREA = 16  # pixels of one colour in a noisy file, which else may be flat by chance
+LEAST_AREA = 16  # flat pixels. Fewer may be so by chance
+_AREA, _THIN = 0.5, 0.2  # the shares of flat pixels that a class has at least, and soft edges at most
+_RAMP = 0.7  # of the way from one class to the next, that the values of a soft edge reach at least
+_STRAY_PIXELS = 8
 
 
 class MaskKey(NamedTuple):
-    """A grey level, an index with its colour, or a colour, wherever it occurs."""
+    """A grey level, an index with its colour, or a colour, in all files of one kind."""
 
     form: str
     key: int
     colour: int | None
-    is_noisy: bool = False  # in files that are
+    is_noisy: bool = False  # as in MaskFacts
+    is_packed: bool = False  # likewise
+    is_soft: bool = False  # its files have many keys that fill no area
 
     @property
     def level(self) -> int | None:
@@ -54,21 +57,28 @@ class Shares:
         edges = [key for key in self.pixels.keys() - set(areas) if areas and areas[0] < key < areas[-1]]
         if len(edges) < max(MANY_EDGES, 2 * len(areas)):
             return False
-        leads_to_the_last = max(edges) - areas[-2] > 0.7 * (areas[-1] - areas[-2]) or areas[-1] - areas[-2] < DARK
+        last_step = areas[-1] - areas[-2]
+        leads_to_the_last = max(edges) - areas[-2] > _RAMP * last_step or last_step < DARK
         return leads_to_the_last and self._are_most(areas) and self._are_thin(edges)
 
+    @property
+    def has_ramp_to_white(self) -> bool:
+        """For grey levels. One alone may be a class, unless it is all but white."""
+        upper = [level for level in self.pixels if 128 <= level < 255]
+        return max(upper, default=0) > (_RAMP * 255 if len(upper) > 1 else BRIGHT + 16)
+
     def is_black_and_white(self, is_noisy: bool) -> bool:
-        """For grey levels. Between those two there may be what soft edges and lossy formats leave."""
-        upper = [level for level in self.pixels if level >= 128]
-        if max(upper, key=lambda level: (self.pixels[level], level), default=0) < _WHITE:
-            return False
-        if self.pixels.keys() <= {0, 255}:
-            return True
+        """For grey levels. Beside those two there may be stray pixels, soft edges or a lossy format's noise."""
         dark, bright = ([level for level in self.pixels if level in end] for end in (range(DARK), range(BRIGHT, 256)))
         areas, between = set(self.areas), [level for level in self.pixels if DARK <= level < BRIGHT]
+        others = self.pixels.keys() - {0, 255}
+        if not bright or len(dark) + len(between) + len(bright) < len(self.pixels):
+            return False
+        if areas.isdisjoint(others) and 100 * sum(self.pixels[level] for level in others) < self.pixels[255]:
+            return True
         has_two_areas = areas <= {*dark, *bright} and max(len(areas & {*dark}), len(areas & {*bright})) <= 1
-        has_ramp = len(upper) > 2 or is_noisy
-        return has_ramp and has_two_areas and self._are_most(dark + bright) and self._are_thin(between)
+        is_soft = (is_noisy or self.has_ramp_to_white) and self._are_thin(between)
+        return is_soft and has_two_areas and self._are_most(dark + bright)
 
     def _are_most(self, keys: list[int]) -> bool:
         return 2 * sum(self.pixels[key] for key in keys) > self.pixels.total()
@@ -82,8 +92,8 @@ class NewMasks(Tally):
     pixels: Counter[MaskKey] = field(default_factory=Counter)
     flat: Counter[MaskKey] = field(default_factory=Counter)
     files: Counter[MaskKey] = field(default_factory=Counter)
-    has_packed_palette: set[bool] = field(default_factory=set)  # the answers of the palette files
-    examples: Smallest[bytes] = field(default_factory=lambda: Smallest(1))  # paths: by entry, and of a "faint" mask
+    whole_palettes: Smallest[tuple[int, ...]] = field(default_factory=lambda: Smallest(1))  # that are not packed
+    examples: Smallest[bytes] = field(default_factory=lambda: Smallest(1))  # paths: by key, and of a "faint" mask
 
     def add(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
@@ -91,18 +101,21 @@ class NewMasks(Tally):
                 self._add_file(sample.raw.mask, sample.raw.targets.segmentation.path)
 
     def _add_file(self, mask: MaskFacts, path: bytes) -> None:
-        entries = [MaskKey(mask.form, *pair, mask.is_noisy) for pair in zip(mask.keys, mask.colours, strict=True)]
-        for entry, pixels, flat in zip(entries, mask.pixels, mask.flat, strict=True):
-            is_chance = flat < max(_AREA * pixels, _LEAST_AREA) and pixels < max(mask.pixels)
+        counts = list(zip(mask.pixels, mask.flat, strict=True))
+        is_soft = sum(flat < _AREA * pixels for pixels, flat in counts) >= MANY_EDGES
+        kind = mask.is_noisy, mask.form == "palette" and not mask.palette, is_soft
+        entries = [MaskKey(mask.form, key, colour, *kind) for key, colour in zip(mask.keys, mask.colours, strict=True)]
+        for entry, (pixels, flat) in zip(entries, counts, strict=True):
+            is_chance = flat < max(_AREA * pixels, LEAST_AREA) and pixels < max(mask.pixels)
             if not (mask.is_noisy and mask.form == "rgb" and is_chance):  # there would be millions
                 self.pixels[entry] += pixels
                 self.flat[entry] += flat
                 self.files[entry] += 1
                 self.examples.add(entry, path)
-        if mask.form == "palette":
-            self.has_packed_palette.add(mask.is_packed)
+        if mask.palette:
+            self.whole_palettes.add(None, mask.palette)
         levels = [entry.level for entry in entries]
-        if not mask.is_noisy and len(levels) > 1 and all(it is not None and it < DARK for it in levels):
+        if not (mask.is_noisy or is_soft) and len(levels) > 1 and all(it is not None and it < DARK for it in levels):
             self.examples.add("faint", path)
 
     def example(self, key: MaskKey | str) -> str:
@@ -117,7 +130,11 @@ class Contents:
 
     @functools.cached_property
     def entries(self) -> list[MaskKey]:
-        return sorted(self.masks.pixels, key=lambda it: (it.key, it.colour or 0, it.form, it.is_noisy))
+        return sorted(self.masks.pixels, key=lambda it: (it.key, it.colour or 0, it.form, it[3:]))
+
+    @functools.cached_property
+    def indices(self) -> list[MaskKey]:
+        return [entry for entry in self.entries if entry.form == "palette"]
 
     @property
     def noisy(self) -> MaskKey | None:
@@ -131,8 +148,8 @@ class Contents:
     def is_binary(self) -> bool:
         return self.is_grey and self.shares(by_level=True).is_black_and_white(self.noisy is not None)
 
-    def is_area(self, entry: MaskKey) -> bool:
-        return self.masks.flat[entry] >= _AREA * self.masks.pixels[entry]
+    def is_area(self, entry: MaskKey, share: float = _AREA) -> bool:
+        return self.masks.flat[entry] >= share * self.masks.pixels[entry]
 
     def shares(self, by_level: bool) -> Shares:
         """By level, the noise of a lossy file on black and on white counts as those."""
@@ -145,36 +162,36 @@ class Contents:
                 shares.flat[key] += self.masks.flat[entry]
         return shares
 
+    @property
+    def stray_colours(self) -> set[int]:
+        """Slips of a brush: a few scattered pixels of a large dataset."""
+        shares = self.shares(by_level=False)
+        most = min(_STRAY_PIXELS, shares.pixels.total() / 10_000)
+        return {colour for colour, count in shares.pixels.items() if count <= most and not shares.flat[colour]}
+
     @functools.cached_property
-    def palette(self) -> Mapping[int, set[int]]:
-        """The colours that each index has in any file."""
-        found = defaultdict(set)
-        for entry in self.entries:
-            if entry.form == "palette":
-                found[entry.key].add(entry.colour or 0)
-        return dict(found)
-
-    @property
-    def are_palettes_packed(self) -> bool:
-        return self.masks.has_packed_palette == {True}
-
-    @property
-    def has_moved_colour(self) -> bool:
-        """Whether one colour has two indices. Beside packed palettes, a grey file's level counts as its index."""
-        forms = ("palette", "grey") if self.are_palettes_packed else ("palette",)
-        pairs = {(entry.colour, entry.key) for entry in self.entries if entry.form in forms}
-        return len({colour for colour, _ in pairs}) < len(pairs)
+    def shared_palette(self) -> dict[int, int]:
+        """Of the files that are not packed, if they agree. It has the unused entries too, except for black padding."""
+        used = {(entry.key, entry.colour or 0) for entry in self.indices if not entry.is_packed}
+        if not used or len(dict(used)) < len(used):
+            return {}
+        whole = dict(enumerate(self.masks.whole_palettes[None][0]))
+        is_everyones = all(whole.get(index, colour) == colour for index, colour in used)
+        return {index: colour for index, colour in whole.items() if is_everyones and colour != BLACK} | dict(used)
 
     @property
     def clash(self) -> list[MaskKey]:
-        """An index with two of its colours, if any has two."""
-        for index, colours in self.palette.items():
-            if len(colours) > 1:
-                return [MaskKey("palette", index, colour) for colour in sorted(colours)[:2]]
-        return []
+        """An index with two of its colours, if any has two and no palette is shared."""
+        by_index: dict[int, dict[int | None, MaskKey]] = defaultdict(dict)
+        for entry in () if self.shared_palette else self.indices:
+            by_index[entry.key].setdefault(entry.colour, entry)
+        return next(([*colours.values()][:2] for colours in by_index.values() if len(colours) > 1), [])
 
     @property
     def has_own_palettes(self) -> bool:
         """Each file numbers its colours in its own way, as a program does that only wants to save space."""
-        is_packed, has_moved = self.are_palettes_packed, self.has_moved_colour
-        return (is_packed and has_moved) or (bool(self.clash) and (is_packed or has_moved))
+        is_packed = bool(self.indices) and all(entry.is_packed for entry in self.indices)
+        forms = ("palette", "grey") if is_packed else ("palette",)  # such a program saves a blank mask as grey
+        pairs = {(entry.colour, entry.key) for entry in self.entries if entry.form in forms}
+        has_moved_colour = len({colour for colour, _ in pairs}) < len(pairs)
+        return (is_packed and has_moved_colour) or (bool(self.clash) and (is_packed or has_moved_colour))

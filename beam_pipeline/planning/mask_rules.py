@@ -8,7 +8,14 @@ import numpy as np
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.decisions import BLACK, IGNORE, VOC_VOID, WHITE, MaskRule, grey
 from beam_pipeline.imaging.masks.classes import channels, listed_class
-from beam_pipeline.planning.mask_checks import NOISE, blurred, check_known, check_same_classes, question
+from beam_pipeline.planning.mask_checks import (
+    NOISE,
+    blurred,
+    check_known,
+    check_not_faint,
+    check_same_classes,
+    question,
+)
 from beam_pipeline.planning.mask_counts import DARK, MANY_EDGES, Contents, NewMasks
 from beam_pipeline.sources.annotations.mask_classes import ClassTable
 from beam_pipeline.text import quoted
@@ -31,7 +38,9 @@ def choose_rule(
         return None
     else:
         rule = _from_contents(contents)
-    check_known(contents, rule, is_update=before is not None)
+    if before or table or rule.kind != "binary":  # else all that lies between black and white has been judged
+        check_known(contents, rule, is_update=before is not None)
+    check_not_faint(contents, rule, is_update=before is not None)
     return rule
 
 
@@ -40,18 +49,23 @@ def _from_contents(contents: Contents) -> MaskRule:
     if contents.clash and not own_palettes:
         first, second = (f"{entry} in {quoted(contents.masks.example(entry))}" for entry in contents.clash)
         raise question(f"it is unclear whether their colours or their indices count: there is {first}, and {second}")
-    has_indices = not own_palettes and any(it.form == "palette" and it.key != it.level for it in contents.entries)
+    has_indices = not own_palettes and any(entry.key != entry.level for entry in contents.indices)
     if has_indices and {entry.key for entry in contents.entries} == {0, 255}:
         return dataclasses.replace(_BINARY, palettes_by_colour=False, snaps=False)
-    if contents.is_binary and not (has_indices and contents.palette.get(0) == {WHITE}):
+    if contents.is_binary and not (has_indices and any(it[1:3] == (0, WHITE) for it in contents.indices)):
         return _BINARY
     if contents.is_grey and not has_indices:
         _check_levels(contents)
-        return MaskRule("indices", palettes_by_colour=bool(contents.palette))
+        return MaskRule("indices", palettes_by_colour=bool(contents.indices))
     if two := _two_soft_colours(contents):
         return MaskRule("colours", colours={it: at for at, it in enumerate(two)}, palettes_by_colour=True, snaps=True)
-    if contents.palette and not own_palettes:
+    if contents.indices and not own_palettes:
         return _shared_palette(contents)
+    if faint := next(
+        (it for it in contents.entries if it.form != "palette" and 0 < (it.level or 0) < 16 and contents.is_area(it)),
+        None,
+    ):
+        raise question(f"some have colours, and {quoted(contents.masks.example(faint))} has {faint}, as for an index")
     return MaskRule("colours", colours=_numbered(contents, {}), palettes_by_colour=True)
 
 
@@ -59,9 +73,11 @@ def _check_levels(contents: Contents) -> None:
     """For grey levels that are not just black and white, and would each become a class."""
     shares = contents.shares(by_level=True)
     levels = sorted(shares.pixels)
-    if shares.is_blurred or contents.noisy:
+    is_mostly_255 = 2 * shares.pixels[255] > shares.pixels.total() - shares.pixels[0]
+    if shares.is_blurred or contents.noisy or (is_mostly_255 and shares.has_ramp_to_white and len(levels) > MANY_EDGES):
         raise blurred(contents, shares, by_level=True)
-    if IGNORE in levels and len(levels) > 2 and min(np.diff(levels)) >= NOISE:
+    steps = np.diff(levels)
+    if IGNORE in levels and len(steps) > 1 and (steps.min() >= NOISE or (steps.min() > 2 >= np.ptp(steps))):
         where = contents.masks.example(next(entry for entry in contents.entries if entry.level == IGNORE))
         listed = ", ".join(map(str, levels))
         raise question(f"their values are {listed}, as in {quoted(where)}, and 255 may be a class or be ignored")
@@ -82,12 +98,11 @@ def _two_soft_colours(contents: Contents) -> list[int]:
 
 
 def _shared_palette(contents: Contents) -> MaskRule:
-    palette = {index: min(colours) for index, colours in contents.palette.items()}
-    known = {colour: index for index, colour in sorted(palette.items(), reverse=True)}
-    has_levels = any(
-        entry.form != "palette" and entry.level and entry.colour not in known for entry in contents.entries
-    )
-    if contents.are_palettes_packed and not has_levels and not contents.is_grey:  # a new index would say nothing
+    palette = contents.shared_palette or {entry.key: entry.colour or 0 for entry in contents.indices}
+    used = {entry.key for entry in contents.indices if palette.get(entry.key) == entry.colour}
+    known = {palette[index]: index for index in sorted(palette, key=lambda it: (it in used, -it))}
+    has_levels = any(it.form != "palette" and it.level and it.colour not in known for it in contents.entries)
+    if not (contents.shared_palette or has_levels or contents.is_grey):  # a new index would say nothing
         return MaskRule("colours", colours=_numbered(contents, known), palettes_by_colour=True)
     rule = MaskRule("indices", colours=known, palette=palette)
     return dataclasses.replace(rule, colours=_numbered(contents, known, rule))
@@ -96,14 +111,16 @@ def _shared_palette(contents: Contents) -> MaskRule:
 def _numbered(contents: Contents, known: dict[int, int], rule: MaskRule | None = None) -> dict[int, int]:
     """Gives the next numbers to the colours that `known` lacks, and that `rule` takes for no index."""
     others = {
-        entry.colour or 0
+        entry.colour
         for entry in contents.entries
         if entry.colour is not None and entry.colour not in known
-        if not (rule and listed_class(rule, *entry[:3]) is not None)
+        if not rule or entry.form == "palette" or listed_class(rule, *entry[:3]) is None
     }
+    strays = dict.fromkeys(others & contents.stray_colours, IGNORE)
+    others -= strays.keys()
     voc = _voc_colours()
     if (rule or VOC_VOID in others) and others <= voc.keys() and known.items() <= voc.items():
-        return known | {colour: voc[colour] for colour in others}
+        return known | strays | {colour: voc[colour] for colour in others}
     if BLACK in others and 0 not in known.values():
         known, others = known | {BLACK: 0}, others - {BLACK}
     taken = {*known.values(), *(entry.key for entry in contents.entries if rule and entry.form == "grey")} - {IGNORE}
@@ -113,7 +130,7 @@ def _numbered(contents: Contents, known: dict[int, int], rule: MaskRule | None =
             f"The masks have {len(known) + len(others):,} colours, and there can be 255 classes. If each colour is one "
             "object, add --segment instances. Else merge some with --mask-classes."
         )
-    return known | {colour: number for number, colour in enumerate(sorted(others), first)}
+    return known | strays | {colour: number for number, colour in enumerate(sorted(others), first)}
 
 
 def _voc_colours() -> dict[int, int]:
@@ -131,29 +148,28 @@ def _extended(contents: Contents, before: MaskRule) -> MaskRule:
     if contents.is_grey and (shares := contents.shares(by_level=True)).is_blurred:
         raise blurred(contents, shares, by_level=True)
     # Among class indices, the white of a 1-bit file is its index. Such dark greys are the indices themselves.
-    has_own_greys = any(
-        it.form == "palette" and it.key != it.level and (it.level or 0) < DARK for it in contents.entries
-    )
+    has_own_greys = any(entry.key != entry.level and (entry.level or 0) < DARK for entry in contents.indices)
     if before.palettes_by_colour or (contents.is_grey and has_own_greys and not before.palette):
         return dataclasses.replace(before, palettes_by_colour=True)
-    palette, colours = dict(before.palette), dict(before.colours)
-    for entry in contents.entries:
+    palette = dict(before.palette or contents.shared_palette)
+    colours = {colour: index for index, colour in sorted(palette.items(), reverse=True)} | dict(before.colours)
+    for entry in contents.indices:
         rule = dataclasses.replace(before, palette=palette, colours=colours)
-        if entry.form == "palette" and entry.key not in palette and listed_class(rule, *entry[:3]) == entry.key:
+        if entry.key not in palette and listed_class(rule, *entry[:3]) == entry.key:
             palette[entry.key] = entry.colour or 0
             colours.setdefault(entry.colour or 0, entry.key)
     return dataclasses.replace(before, palette=palette, colours=colours)
 
 
 def _from_table(contents: Contents, table: ClassTable, before: MaskRule | None) -> MaskRule:
-    rule = MaskRule("table", table.values, table.colours, names=table.names)
+    palette = before.palette if before else contents.shared_palette
+    rule = MaskRule("table", table.values, table.colours, palette, names=table.names)
     is_binary = before.kind == "binary" if before else contents.is_binary
     if is_binary and table.values.keys() in ({0, 1}, {0, 255}):  # 0 and 1 are the names of what they become
         values = {0: table.values[0], 255: table.values[max(table.values)]}
         return dataclasses.replace(_BINARY, values=values, names=table.names)
-    palettes = [entry for entry in contents.entries if entry.form == "palette"]
-    has_colours = all(listed_class(rule, "rgb", entry.colour or 0, entry.colour) is not None for entry in palettes)
-    has_indices = all(entry.key in (*table.values, IGNORE) for entry in palettes)
+    has_colours = all(listed_class(rule, "rgb", it.colour or 0, it.colour) is not None for it in contents.indices)
+    has_indices = all(listed_class(rule, *it[:3]) is not None or it.key == IGNORE for it in contents.indices)
     by_colour = not table.values or contents.has_own_palettes or (has_colours and not has_indices)
     if before and (not before.keeps_indices or before.palette or before.palettes_by_colour):
         by_colour = before.palettes_by_colour or not table.values

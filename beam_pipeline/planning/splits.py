@@ -44,7 +44,8 @@ def spread_classes(boxes: Boxes | None, mask_values: Iterable[int]) -> set[str]:
     """The classes of one image's objects and mask."""
     crowd = set(boxes.crowd if boxes else ())
     objects = (f"{_SPREAD}object {name}" for at, name in enumerate(boxes.names if boxes else ()) if at not in crowd)
-    return {*objects, *(f"{_SPREAD}mask {value}" for value in mask_values if value != IGNORE)}
+    none = [f"{_SPREAD}no object"] * bool(boxes and not boxes.names)
+    return {*objects, *none, *(f"{_SPREAD}mask {value}" for value in mask_values if value != IGNORE)}
 
 
 def rare_classes(images: Mapping[str, int], shares: Iterable[tuple[str, float]]) -> frozenset[str]:
@@ -148,7 +149,10 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
 def _one_for_each_split(
     undecided: Mapping[Stratum, int], have: dict[str, list[int]], fractions: Sequence[float]
 ) -> dict[Stratum, list[int]]:
-    """Gives each split in turn a unit of each rare class that it lacks, while it is below its share. Adds to `have`."""
+    """Gives each split in turn a unit of each rare class that it lacks, while it has room. Adds to `have`.
+
+    Images without a rare class keep at least half of their share. If room is short, the rarest classes go without.
+    """
     holders = defaultdict(list)
     for stratum in sorted(undecided):
         for label, _ in stratum:
@@ -158,8 +162,10 @@ def _one_for_each_split(
     total = sum(sizes) + sum(count * _files_in(stratum) for stratum, count in undecided.items())
     given: dict[Stratum, list[int]] = defaultdict(lambda: [0] * len(fractions))
     rarest_first = sorted(holders, key=lambda label: (sum(undecided[it] for it in holders[label]), label))
-    for (split, share), name in itertools.product(enumerate(fractions), rarest_first):
-        if have[name][split] or (split and sizes[split] >= share * total):
+    common = sum(count * _files_in(it) for it, count in undecided.items() if _files_in(it) == _weight(it))
+    turns = [(0, name) for name in rarest_first] + [*itertools.product(range(1, len(fractions)), rarest_first[::-1])]
+    for split, name in turns:
+        if have[name][split] or (split and sizes[split] >= fractions[split] * (total - common / 2)):
             continue
         if free := [stratum for stratum in holders[name] if sum(given[stratum]) < undecided[stratum]]:
             # One that brings most of what the split lacks, and takes least from the later splits.

@@ -72,6 +72,8 @@ def _boxes(counts: BoxCounts, images: int, splits: list[str], classes: list[str]
 def _masks(counts: MaskCounts, images: int, rule: MaskRule | None) -> Iterator[str]:
     if count := images - counts.having.total():
         yield f"No mask was found for {count:,} of {counted(images, 'image')}; their segmentation is all 255."
+    if {value for _, value in counts.values} == {0}:
+        yield "Every mask is 0 all over, so a model has nothing to learn from them."
     if not (rule and rule.keeps_indices and counts.with_255[False]) or counts.with_255[True]:
         return
     if {value for _, value in counts.values} <= {0, 255}:

@@ -47,6 +47,9 @@ class Boxes(NamedTuple):
     outlines: tuple[bytes, ...] = ()  # with --segment: each one's `segmentation` as in COCO, or nothing for its box
     notes: tuple[str, ...] = ()  # one for each box that it applies to. TURNED is for a turned image of unstated size
     unread: tuple[str, ...] = ()  # the kind and the class of each shape that is no object, such as "polyline crack"
+    # With --segment, the outlines of areas that are no object, and lie on top in a mask of classes:
+    holes: tuple[bytes, ...] = ()  # of background
+    ignored: tuple[bytes, ...] = ()
 
     def objects(self) -> Iterator[tuple[Any, ...]]:
         """All that tells each from another."""
@@ -142,6 +145,8 @@ class Objects(TargetKind):
         "outlines": ["binary"],
         "notes": ["string"],
         "unread": ["string"],
+        "holes": ["binary"],
+        "ignored": ["binary"],
     }
 
     def features(self, value: Boxes | None, ids: Mapping[str, int], image: StoredImage) -> Features:

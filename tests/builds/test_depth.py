@@ -70,6 +70,9 @@ def test_what_cannot_be_read_in_full_is_refused():
     assert np.abs(repaired(data)[0] - COLOUR / 257).max() < 1
     with pytest.raises(BadImage, match="compressed planes"):
         repaired(data, (0, 4095))
+    assert np.abs(repaired(data, (0, 65535))[0] - COLOUR / 257).max() < 1
+    with pytest.raises(BadImage, match="bands are not grey, RGB or CMYK"):
+        repaired(tiff(np.dstack([COLOUR, GREY, GREY])))
 
 
 def test_dark_scans_beside_a_bright_one_get_a_warning_whose_advice_works(tmp_path, capsys):

@@ -46,6 +46,11 @@ def turned(values):
     return grey(np.rot90(values), exif=exif)
 
 
+def with_pixel(values, value):
+    (values := values.copy())[1, 1] = value
+    return values
+
+
 def on_transparent(colour):
     return coloured(ONE, [(90, 90, 90, 0), (*colour, 255)])
 
@@ -97,6 +102,19 @@ EXACT = {  # the files, and what they become
     "web palette": ([kit.encoded(Image.open(io.BytesIO(coloured(ONE, [BLACK, WHITE]))).convert("P"), "PNG")], [ONE]),
     "one bit among indices": ([grey(ONE, dtype=bool), grey(TWO)], [ONE, TWO]),
     "255 beside classes": ([grey(255 * ONE), grey(shapes(1, 255))], [255 * ONE, shapes(1, 255)]),
+    "a stray 254": ([grey(255 * ONE), grey(with_pixel(255 * ONE, 254))], [ONE, with_pixel(ONE, 1)]),
+    "a stray 1": ([grey(255 * ONE), grey(with_pixel(255 * ONE, 1))], [ONE, ONE]),
+    "a stray colour": (
+        [coloured(ONE, [BLACK, RED])] * 3 + [coloured(with_pixel(ONE, 2), [BLACK, RED, GREEN])],
+        [ONE] * 3 + [with_pixel(ONE, 255)],
+    ),
+    "overlays": ([coloured(ONE, [(9, 9, 9, 0), (*RED, 127)]), coloured(ONE, [(*BLACK, 0), (*RED, 0)])], [ONE, ONE]),
+    "a class in four channels": ([coloured(TWO, [(n,) * 4 for n in range(3)])], [TWO]),
+    "black paint in a palette": ([indexed(ONE, [BLACK, BLACK], transparency=0)], [ONE]),
+    "voc with an own palette": (
+        [indexed(shapes(15, 255), VOC), indexed(ONE, [BLACK, GREEN]), grey(shapes(15))],
+        [shapes(15, 255), shapes(2), shapes(15)],
+    ),
     "many classes": ([grey(STRIPES), grey(255 * ONE)], [STRIPES, 255 * ONE]),
     "every value": ([grey(NOISE)], [NOISE]),
     "spread levels": ([grey(100 * TWO)], [100 * TWO]),
@@ -122,6 +140,7 @@ SOFT = {
     **{f"jpeg {it}": grey(255 * ONE, "JPEG", quality=it) for it in (30, 75, 95)},
     "jpeg in rgb": coloured(ONE, [BLACK, WHITE], "JPEG"),
     "jpeg saved as png": as_png(grey(255 * ONE, "JPEG", quality=90)),
+    "nearly exact": as_png(grey(255 * ONE, "JPEG", quality=100)),
     "webp": grey(255 * ONE, "WEBP"),
     "blurred red": blurred(coloured(ONE, [BLACK, (255, 0, 0)])),
     "red jpeg": coloured(ONE, [BLACK, (255, 0, 0)], "JPEG", quality=90),
@@ -141,14 +160,33 @@ COLOURS = "name,r,g,b\nsea,0,0,0\nsand,255,0,0\nrock,0,255,0\n"
 BRIGHT = [BLACK, (255, 0, 0), (0, 255, 0)]
 DOUBTFUL = {  # the files, the question, its answer, and how many pixels may then be wrong
     "levels": ([grey(shapes(128, 255))], "values are 0, 128, 255", LEVELS, 0),
-    "levels in a jpeg": ([grey(shapes(128, 255), "JPEG", quality=90)], "blur more than two", LEVELS, 0),
-    "blurred levels": ([blurred(grey(shapes(128, 255)), 0.6)], "blur more than two", LEVELS, 150),
-    "colours in a jpeg": ([coloured(TWO, BRIGHT, "JPEG", quality=90)], "blur more than two", COLOURS, 60),
-    "blurred colours": ([blurred(coloured(TWO, BRIGHT), 0.6)], "blur more than two", COLOURS, 20),
+    "levels in a jpeg": ([grey(shapes(128, 255), "JPEG", quality=90)], "blur them", LEVELS, 0),
+    "blurred levels": ([blurred(grey(shapes(128, 255)), 0.6)], "blur them", LEVELS, 150),
+    "colours in a jpeg": ([coloured(TWO, BRIGHT, "JPEG", quality=90)], "blur them", COLOURS, 60),
+    "blurred colours": ([blurred(coloured(TWO, BRIGHT), 0.6)], "blur them", COLOURS, 20),
     "palettes for show": (
         [indexed(TWO, {1: RED, 2: GREEN, 9: WHITE}), indexed(TWO, {1: BLUE, 2: WHITE, 9: RED})],
         "whether their colours or their indices count",
         "name,value\nsea,0\nsand,1\nrock,2\n",
+        0,
+    ),
+    "twelve levels": ([grey(shapes(*np.linspace(0, 255, 12).round().astype(int)[1:]))], "255 may be a class", None, 0),
+    "enlarged soft edges": (
+        [grey(np.asarray(Image.open(io.BytesIO(SOFT["blurred"])))[::3, ::2].repeat(3, 0).repeat(2, 1))],
+        "blur them",
+        None,
+        0,
+    ),
+    "indices beside colours": (
+        [grey(TWO), coloured(TWO, BRIGHT)],
+        "as for an index",
+        "name,value,colour\nsea,0,#000000\nsand,1,#ff0000\nrock,2,#00ff00",
+        0,
+    ),
+    "white of 16 bits": (
+        [grey(shapes(500, 65535), dtype=np.uint16)],
+        "values are 0, 255, 500",
+        "name,id\nsea,0\nsand,500\nrock,65535",
         0,
     ),
     "large values": (
@@ -166,9 +204,10 @@ def test_masks_that_do_not_tell_ask_for_a_table_which_then_works(name, built):
     options = masking.put(built.input, files)
     with pytest.raises(BuildError, match=f"(?=.*masks/0.png)(?=.*--mask-classes).*{question}"):
         build(built.input, built.output, **options)
-    build(built.input, built.output, **options, **table(built, answer))
-    assert_stored(built, [TWO] * len(files), wrong)
-    assert built.open().mask_classes == ["sea", "sand", "rock"]
+    if answer:
+        build(built.input, built.output, **options, **table(built, answer))
+        assert_stored(built, [TWO] * len(files), wrong)
+        assert built.open().mask_classes == ["sea", "sand", "rock"]
 
 
 def test_blurred_indices_beside_255_are_not_taken_for_black_and_white(built):
@@ -239,6 +278,12 @@ UPDATES = {  # the first file, a later one, and what that becomes or what stops 
     "indices, then own greys": (grey(TWO), indexed(1 - ONE, [(2, 2, 2), BLACK]), shapes(2)),
     "voc, then a new index": (indexed(ONE, VOC), indexed(shapes(15, 255), VOC), shapes(15, 255)),
     "voc, then an own palette": (indexed(TWO, VOC), indexed(1 - ONE, [GREEN, BLACK]), shapes(2)),
+    "voc, then an own palette of an unused colour": (
+        indexed(ONE, VOC),
+        indexed(TWO, [BLACK, RED, VOC[15]]),
+        shapes(1, 15),
+    ),
+    "binary, then classes beside 255": (BINARY, grey(shapes(1, 2, 255)), "the value 1"),
     "colours, then fewer": (coloured(TWO, [BLACK, GREEN, RED]), indexed(ONE, [BLACK, RED]), shapes(2)),
     "colours, then another": (coloured(ONE, [BLACK, RED]), coloured(ONE, [BLACK, BLUE]), "the colour #0000c8"),
     "own palette, then another": (indexed(ONE, [BLACK, RED]), indexed(TWO, [BLACK, RED, BLUE]), "the colour #0000c8"),
@@ -246,7 +291,8 @@ UPDATES = {  # the first file, a later one, and what that becomes or what stops 
     "indices, then a colour": (grey(ONE), coloured(ONE, [BLACK, BLUE]), "the colour #0000c8"),
     "indices, then soft": (grey(ONE), SOFT["blurred"], "soft edges"),
     "indices, then lossy": (grey(ONE), SOFT["jpeg 95"], "lossy"),
-    "binary, then 0 and 1": (BINARY, grey(ONE), "only values near 0"),
+    "binary, then 0 and 1": (BINARY, grey(ONE), "the value 1"),
+    "binary, then a line of 1": (BINARY, grey(np.eye(48, 64)), "only values near 0"),
     "binary, then a third class": (BINARY, grey(shapes(128, 255)), "the value 128"),
     "binary, then a colour": (BINARY, coloured(ONE, [BLACK, BLUE]), "the colour #0000c8"),
 }
@@ -301,6 +347,15 @@ def test_an_update_reads_only_new_masks(built):
     with kit.recording_reads(built.input / "masks") as read:
         build(built.input, built.output)
     assert set(read) == {"3.png"}
+
+
+def test_cvats_label_map_is_a_table(built):
+    file = annotated.put_text(
+        built.input, "labelmap.txt", "# label:color_rgb:parts:actions\nsea:0,0,0::\nland:128,0,0::\n"
+    )
+    build(built.input, built.output, **masking.put(built.input, [coloured(ONE, [BLACK, RED])]), mask_classes=file)
+    assert_stored(built, [ONE])
+    assert built.open().mask_classes == ["sea", "land"]
 
 
 def test_options_that_need_others(built):

@@ -29,7 +29,7 @@ def built(tmp_path):
 def test_packed_run_lengths_are_read_as_pycocotools_writes_them(pixels):
     runs = coco_masks.encode(np.asfortranarray(pixels))
     outline = json.dumps(runs | {"counts": runs["counts"].decode()}).encode()
-    np.testing.assert_array_equal(drawn(outline, pixels.shape), pixels)
+    np.testing.assert_array_equal(drawn(outline, pixels.shape, *map(np.arange, pixels.shape)), pixels)
 
 
 def test_classes_and_instances_equal_pycocotools_and_one_turns_into_the_other_without_decoding(built, capsys):
@@ -105,6 +105,23 @@ def test_boxes_alone_are_refused_and_a_few_are_filled_with_a_warning(built):
     np.testing.assert_array_equal(first, annotated.indices(scenes["000"]))
     assert (second[0, 0], second[-1, -1]) == (3, 0) and np.mean(second == 3) == pytest.approx(0.5, abs=0.02)
     assert "a plain rectangle for" in "".join(built.manifest["warnings"])
+
+
+def test_labelmes_rectangles_in_a_group_its_holes_and_what_it_ignores(built):
+    expected, shapes = np.zeros((30, 40), np.uint8), []
+    for label, value, x0, x1 in (
+        ("cat", 1, 2, 12),
+        ("cat", 1, 20, 30),
+        ("_background_", 0, 4, 6),
+        ("__ignore__", 255, 28, 40),
+    ):
+        shapes.append({"label": label, "shape_type": "rectangle", "points": [[x0, 5], [x1, 25]], "group_id": 1})
+        expected[5:25, x0:x1] = value
+    kit.put(built.input, "a.jpg", size=(30, 40)), put_json(built.input, "a.json", {"shapes": shapes})
+    build(built.input, built.output, annotations=built.input, segment="classes")
+    (row,) = annotated.read_back(built).values()
+    np.testing.assert_array_equal(row["segmentation"], expected)
+    assert (built.open().object_classes, row["boxes"].round().tolist()) == (["cat"], [[2, 5, 30, 25]])
 
 
 TWO = shapes(1, 2)

@@ -126,6 +126,12 @@ def test_a_band_of_data_is_dropped_whatever_the_header_calls_it(extra, compresse
     np.testing.assert_allclose(served, WATER[..., :3], atol=1e-3)
 
 
+def test_forest_alone_is_not_taken_for_premultiplied(built):
+    kit.put(built.input, "forest.tif", tiff(FOREST, extra=1))
+    build(built.input, built.output)
+    assert_close(built, {"forest.tif": FOREST[..., :3]})
+
+
 def test_cut_outs_go_on_white_and_an_update_keeps_to_that_with_a_warning(built):
     kit.put(built.input, "logo.tif", tiff(CUT_OUT, extra=2))
     build(built.input, built.output)

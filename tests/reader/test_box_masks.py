@@ -119,6 +119,19 @@ def colour_reader(sides):
     return keras.Model(image, outputs)
 
 
+def test_a_coarse_mask_is_served_once_it_is_named(built, tmp_path):
+    image, data = keras.Input((24, 32, 3)), built.open()
+    model, options = (
+        keras.Model(image, {"half": image[:, ::2, ::2, 0] * 1}),
+        {"normalize": False, "output_size": (24, 32)},
+    )
+    with pytest.raises(UsageError, match="'half' could be masks that are coarser"):
+        data.export(model, tmp_path / "served", **options, to_source=True)
+    data.export(model, tmp_path / "served", **options, to_source=["half"])
+    served = tf.saved_model.load(tmp_path / "served").serve([(built.input / "0.jpg").read_bytes()])["half"][0]
+    assert np.abs(served.numpy() - built.images(normalize=False)["0.jpg"][..., 0]).mean() < 8
+
+
 @pytest.mark.parametrize(("fit", "size"), [("pad", None), ("crop", (24, 40))])
 def test_a_served_model_answers_in_the_sources_pixels_as_to_source_does(fit, size, tmp_path):
     for (stem, scene), orientation in zip(SCENES.items(), (6, 3, 1), strict=True):

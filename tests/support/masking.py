@@ -16,7 +16,7 @@ def shapes(*values, background=0):
     image = Image.new("I", SIZE[::-1], background)
     for at, value in enumerate(values):
         left, right = (SIZE[1] * it // len(values) for it in (at, at + 1))
-        ImageDraw.Draw(image).ellipse((left + 2, 6, right - 3, 40), value)
+        ImageDraw.Draw(image).ellipse((left + 2, 6, right - 3, 40), int(value))
     return np.asarray(image)
 
 
@@ -24,12 +24,12 @@ def grey(values, format="PNG", dtype=np.uint8, **options):
     return kit.encoded(Image.fromarray(np.asarray(values).astype(dtype)), format, **options)
 
 
-def indexed(values, colours, format="PNG"):
+def indexed(values, colours, format="PNG", **options):
     """`colours` is a list, or a dict by index."""
     image = Image.fromarray(values.astype(np.uint8))
     listed = [colours.get(at, BLACK) for at in range(256)] if isinstance(colours, dict) else colours
     image.putpalette([level for colour in listed for level in colour])
-    return kit.encoded(image, format)
+    return kit.encoded(image, format, **options)
 
 
 def coloured(values, colours, format="PNG", **options):

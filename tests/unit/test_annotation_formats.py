@@ -44,6 +44,14 @@ def test_masks_find_their_images(image, mask, given, tmp_path):
     }
 
 
+def test_each_split_may_name_its_images_in_its_own_way(tmp_path):
+    expected = {}
+    for split, number in (("training", 21), ("training", 22), ("test", 1)):
+        expected[image := f"{split}/images/{number}_{split}.png"] = f"{split}/1st_manual/{number}_manual1.png"
+        put_image(tmp_path, image, ONE), put_mask(tmp_path, expected[image], ONE)
+    assert masks_of(tmp_path, masks=tmp_path / "*/1st_manual/*.png") == expected
+
+
 def test_an_id_is_never_cut_to_find_an_image(tmp_path):
     put_image(tmp_path, "images/scene_2.jpg", ONE)
     put_mask(tmp_path, "masks/scene_1_mask.png", ONE)
@@ -57,7 +65,7 @@ def test_several_masks_or_images_for_each_id_are_a_question(tmp_path):
         put_image(tmp_path, f"rightImg8bit/ulm/{at}_rightImg8bit.png", ONE)
         for kind in ("color", "labelIds", "instanceIds"):
             put_mask(tmp_path, f"gtFine/ulm/{at}_gtFine_{kind}.png", ONE)
-    with pytest.raises(BuildError, match=r"several masks: '\*_gtFine_color'.*a glob"):
+    with pytest.raises(BuildError, match=r"several masks: '\*_gtFine_color'.*a glob.*_labelIds.png"):
         planned(tmp_path, masks=tmp_path / "gtFine")
     found = masks_of(tmp_path, masks=tmp_path / "gtFine/**/*_labelIds.png")
     assert found == {f"leftImg8bit/ulm/{at}_leftImg8bit.png": f"gtFine/ulm/{at}_gtFine_labelIds.png" for at in range(3)}
@@ -121,6 +129,7 @@ def test_coco_boxes_that_have_one_meaning(numbers, witness, tmp_path):
         (lambda *corners: corners, {}, "two corners"),
         (lambda *corners: corners, {"area": False, "polygons": True}, "two corners"),
         (lambda x0, y0, x1, y1: [x0 / 200, y0 / 100, x1 / 200, y1 / 100], {}, "two corners"),
+        (lambda x0, y0, x1, y1: [x0 if x0 > 20 else -9, y0, x1, y1], {}, "two corners"),
         (lambda x0, y0, x1, y1: [x0 + 60, y0, 190, y1], {"area": False}, "two corners"),
         (lambda x0, y0, x1, y1: [(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0], {"polygons": True}, "a centre"),
     ],
@@ -128,6 +137,14 @@ def test_coco_boxes_that_have_one_meaning(numbers, witness, tmp_path):
 def test_coco_boxes_of_another_convention_are_refused(numbers, witness, words, tmp_path):
     with pytest.raises(BuildError, match=f"boxes.json' has {words}"):
         planned(tmp_path, **coco_with(tmp_path, numbers, **witness)[0])
+
+
+def test_large_boxes_that_stick_out_a_little_and_a_sliver_are_only_clipped(tmp_path):
+    options, _ = coco_with(tmp_path, lambda *_: [12, 14, 192, 80], area=False)
+    file = json.loads(options["annotations"].read_text())
+    file["annotations"].append(file["annotations"][0] | {"bbox": [0, 0, 0.6, 0.8]})
+    found = found_in(tmp_path, annotations=put_json(tmp_path, "boxes.json", file))
+    assert found["0.jpg"][1] == [("dog", 12, 14, 200, 94), ("dog", 0, 0, 0.6, 0.8)]
 
 
 def test_shares_among_pixels_reject_their_image(tmp_path):
@@ -189,9 +206,10 @@ def test_yolo_with_repeats_a_confidence_and_the_names_of_urls(image, label, tmp_
         "file,category,x,y,width,height\na.jpg,dog,4,6,16,18\nb.jpg,,,,,",
         "file,class,x_center,y_center,width,height\na.jpg,dog,0.3,0.5,0.4,0.6\nb.jpg,,,,,",
         "ImageID,LabelName,XMin,XMax,YMin,YMax\na,dog,0.1,0.5,0.2,0.8\nb,,,,,",
-        "pics/a.jpg,4,6,20,24,dog\npics/b.jpg,,,,,\n",
+        "image_names,cell_type,xmin,ymin,xmax,ymax,width,height\na.jpg,dog,4,6,20,24,16,18\nb.jpg,,,,,,,",
+        "\npics/a.jpg,4,6,20,24,dog\npics/b.jpg,,,,,\n",
     ],
-    ids=["tensorflow", "gtsrb", "x0", "makesense", "sizes", "centres", "open images", "retinanet"],
+    ids=["tensorflow", "gtsrb", "x0", "makesense", "sizes", "centres", "open images", "own sizes", "retinanet"],
 )
 def test_tables_of_boxes(text, tmp_path):
     for name in "ab":
@@ -206,6 +224,8 @@ def test_a_table_may_have_a_box_in_one_cell_no_class_and_splits(tmp_path):
     text = 'image_id,width,height,bbox,split\na,40,30,"[24.0, 6.0, 5.0, 8.0]",train\nb,40,30,[],valid\n'
     found = found_in(tmp_path, annotations=put_text(tmp_path, "boxes.csv", text))
     assert found == {"a.jpg": ("train", [("object", 24, 6, 29, 14)]), "b.jpg": ("val", [])}
+    other = put_text(tmp_path, "boxes.csv", "file,animal,x1,y1,x2,y2\na.jpg,dog,4,6,20,24")
+    assert "name it class: 'animal'" in warnings_of(tmp_path, annotations=other)
 
 
 @pytest.mark.parametrize(
@@ -218,8 +238,9 @@ def test_a_table_may_have_a_box_in_one_cell_no_class_and_splits(tmp_path):
         ("file,x1,y1,x2,y2\n" + "a.jpg,20,16,5,5\n" * 3, "seem to hold x, y, width and height"),
         ("file,x,y,w,h,width,height\n" + "a.jpg,20,16,35,25,40,30\n" * 3, "seem to be two corners"),
         ('file,bbox\na.jpg,"4 6 20 24"', "may be two corners, or"),
+        ("file,x,y,w,h\na.jpg,0.5,0.5,0.3,0.3", "may be a box's centre"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_faulty_table_of_boxes_is_named(text, message, tmp_path):
     put_image(tmp_path, "a.jpg", ONE)
@@ -236,6 +257,8 @@ def test_an_export_is_taken_by_its_folder(form, tmp_path):
     if form in ("yolo", "coco's own"):
         (annotated.yolo if form == "yolo" else annotated.coco)(tmp_path, DRAWN)
         put_json(tmp_path, "annotations/person_keypoints_val2017.json", annotated.coco_json({"003.jpg": ONE}))
+    put_text(tmp_path, "train/000.jpg.aux.xml", "<PAMDataset/>")
+    put_text(tmp_path, "test/_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\n")
     for folder in ("train", "valid") if form in ("coco", "csv", "voc") else ():
         own = {f"{stem}.jpg": it for stem, it in DRAWN.items() if folder.startswith(annotated.split_of(stem))}
         rows = ["filename,class,xmin,ymin,xmax,ymax"]
@@ -299,7 +322,11 @@ def test_every_shape_of_a_labelling_tool_is_read_or_named(name, text, tmp_path):
     assert found_in(tmp_path, **options)["images/a.jpg"] == ("train", [(it, *box) for it, (box, _) in EXPECTED.items()])
     boxes = planned(tmp_path, **options, segment="instances")["images/a.jpg"].targets.boxes
     for (label, (_, pixels)), outline in zip(EXPECTED.items(), boxes.outlines, strict=True):
-        assert not outline if pixels is None else (drawn(outline, (30, 40)) != pixels).sum() <= pixels.sum() // 8, label
+        assert (
+            not outline
+            if pixels is None
+            else (drawn(outline, (30, 40), np.arange(30), np.arange(40)) != pixels).sum() <= pixels.sum() // 8
+        ), label
     assert "Left out 2 shapes without an area" in (said := warnings_of(tmp_path, **options)) and " crack'" in said
 
 
@@ -318,6 +345,20 @@ def test_cvats_subsets_and_faults(tmp_path):
     ):
         with pytest.raises(BuildError, match=message):
             planned(tmp_path, annotations=put_text(tmp_path, "1.xml", CVAT.replace(old, new)))
+
+
+def test_a_cvat_projects_subsets_may_repeat_a_name(tmp_path):
+    images = [
+        f'<image name="a.jpg" subset="{it}"><box label="{it}" xtl="4" ytl="6" xbr="20" ybr="24"/></image>'
+        for it in ("day", "Test")
+    ]
+    for subset in ("day", "Test"):
+        put_image(tmp_path, f"images/{subset}/a.jpg", ONE)
+    found = found_in(tmp_path, annotations=put_text(tmp_path, "a.xml", f"<annotations>{''.join(images)}</annotations>"))
+    assert {path: (split, boxes[0][0]) for path, (split, boxes) in found.items()} == {
+        "images/day/a.jpg": ("train", "day"),
+        "images/Test/a.jpg": ("test", "Test"),
+    }
 
 
 def test_a_faulty_labelme_file_rejects_its_image(tmp_path):

@@ -98,3 +98,14 @@ def test_every_split_gets_each_rare_object_and_keeps_its_share(rare_counts, coun
     dealt, _ = deal(rows, shares, splits.rare_classes(images, shares))
     assert len({(name, row.split) for row in dealt for name in row.targets.boxes.names}) == 3 * len(images)
     assert_stratified(dealt, shares, 1)
+
+
+def test_many_rare_classes_leave_room_for_the_common_one_and_for_empty_images():
+    names = [(f"rare {at // 4}",) for at in range(200)] + [("common",)] * 200 + [()] * 20
+    rows = [new("", at)._replace(targets=Targets(boxes=Boxes(own))) for at, own in enumerate(names)]
+    shares = (("train", 0.8), ("val", 0.1), ("test", 0.1))
+    images = Counter(name for row in rows for name in splits.spread_classes(row.targets.boxes, ()))
+    dealt, _ = deal(rows, shares, splits.rare_classes(images, shares))
+    found = Counter((row.targets.boxes.names, row.split) for row in dealt)
+    assert all(found[("common",), split] >= 9 and found[(), split] for split, _ in shares)
+    assert_stratified(dealt, shares, 1)

@@ -55,7 +55,7 @@ def from_pillow(name: str, data: bytes, image: Any, bits: int, value_range: Rang
         if "transparency" in image.info:
             result.putalpha(Image.fromarray(values[..., 0] != image.info["transparency"]).convert("L"))
     elif (value_range := value_range or chosen) and image.mode != "CMYK":
-        values = _all_bits(name, data, image, bits, is_exposed)
+        values = _all_bits(name, data, image, bits, is_exposed, top_will_do=value_range == (0, FULL_WHITE))
         result, levels = _scaled(values, value_range)
         if "transparency" in image.info:
             result.putalpha(Image.fromarray((values != image.info["transparency"]).any(2)).convert("L"))
@@ -80,10 +80,7 @@ def whole_numbers(name: str, data: bytes, image: Any, bits: int) -> Values | Non
     if image.mode.startswith("I"):
         values = np.asarray(image)[..., None]
         return values if values.min() >= 0 else None
-    try:
-        return _all_bits(name, data, image, bits, is_exposed)
-    except BadImage:
-        return np.asarray(image.convert("RGB"), np.uint16) << 8
+    return _all_bits(name, data, image, bits, is_exposed, top_will_do=True)
 
 
 def _scaled(values: Values, value_range: Range) -> Reduced:
@@ -98,7 +95,9 @@ def _scaled(values: Values, value_range: Range) -> Reduced:
     return Reduced(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), levels)
 
 
-def _all_bits(name: str, data: bytes, image: Any, bits: int, is_exposed: bool = False) -> Values:
+def _all_bits(
+    name: str, data: bytes, image: Any, bits: int, is_exposed: bool = False, top_will_do: bool = False
+) -> Values:
     """The RGB values, of which `image` has the top 8 bits. Decoding in the wrong byte order gives the low 8."""
     top = np.asarray(image.convert("RGB"), np.uint16)
     if name == "heic":
@@ -112,8 +111,12 @@ def _all_bits(name: str, data: bytes, image: Any, bits: int, is_exposed: bool = 
         _change_raw_modes(again, lambda _: "RGBA")
         return np.asarray(top << 8 | np.asarray(again)[..., 1:2])
     if raw_mode.startswith("RGBa") or (_has_planes(again) and again.use_load_libtiff):
+        if top_will_do:
+            return top * np.uint16(257)
         raise BadImage(
-            "unsupported_format", "Only the top 8 bits of a TIFF with premultiplied alpha or compressed planes are read"
+            "unsupported_format",
+            "Of a TIFF with compressed planes or premultiplied alpha, only the top 8 bits are read. Save it with "
+            "interleaved bands, or give --value-range 0:65535 to do without the others",
         )
     _change_raw_modes(again, lambda mode: mode[:-1] + _LOW_BYTE[mode[-1]])
     return np.asarray(top << 8 | np.asarray(again)[..., :3])

@@ -13,6 +13,7 @@ from beam_pipeline.imaging.decoding.depth import Values
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
 
 _HOT_SHARE, _FEW_HOT = 1e-4, 8  # of an image's pixels
+_SATURATED = 1e-3  # of a picture's pixels have a channel at its top
 _SPOT = 3  # the side of a square of bright pixels that is something in the picture
 
 
@@ -55,6 +56,9 @@ def _opaque_share(image: Image.Image) -> float | None:
     counts = image.getchannel("A").histogram()
     if counts[255] == sum(counts):
         return None
-    if bands.claims_premultiplied(image) and ((pixels := np.asarray(image))[..., :3] <= pixels[..., 3:]).all():
-        return 1.0  # the colours bear the header out
+    if bands.claims_premultiplied(image):
+        pixels = np.asarray(image).astype(np.int16)
+        gaps = (pixels[..., 3] - pixels[..., :3].max(2))[pixels[..., 3] > 0]
+        if gaps.size and gaps.min() >= 0 and np.mean(gaps <= 1) > _SATURATED:
+            return 1.0  # the colours reach the band and never pass it, so they were multiplied by it
     return counts[255] / max(sum(counts[1:]), 1)

@@ -20,6 +20,7 @@ HEAD_BYTES = 16 << 10
 # Most camera raw files are TIFF by content, and their first page is a thumbnail.
 _RAW_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .erf".split())
 _UNREAD_SUFFIXES = _RAW_SUFFIXES | set(".svg .psd .jp2 .j2k .jxl .tga .pcx .exr .hdr .dcm .eps .ico .qoi .dds".split())
+_UNKNOWN_BANDS = "unknown pixel mode", "string index out of range"  # what Pillow says of those
 _THUMBNAIL_SUFFIX = ".thm"  # a JPEG that cameras put beside a video
 
 
@@ -71,6 +72,10 @@ def read_header(stream: BinaryIO, settings: Settings) -> Header:
             else:
                 header = _describe(name, formats.open_image(name, stream, header_only=True), stream, settings)
     except BadImage as bad:
+        if name == "tiff" and bad.detail in _UNKNOWN_BANDS:
+            raise BadImage(
+                "unsupported_format", "A TIFF whose bands are not grey, RGB or CMYK as Pillow reads them"
+            ) from bad
         if bad.reason == "corrupt" and _ends_early(name, head, stream):
             raise BadImage("truncated", bad.detail) from bad
         raise

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.format.decisions import MaskRule, grey, level_of
+from beam_pipeline.format.decisions import WHITE, MaskRule, grey, level_of
 
 
 def classes_of(rule: MaskRule, form: str, keys: Sequence[int], colours: Sequence[int | None]) -> list[int | None]:
@@ -21,7 +21,7 @@ def listed_class(rule: MaskRule, form: str, key: int, colour: int | None) -> int
     if rule.keeps_indices:
         return _index(rule, form, key, colour)
     if form == "palette" and not rule.palettes_by_colour:
-        return rule.values.get(key)
+        return rule.values.get(_shared_index(rule, key, colour))
     if form == "grey" and key in rule.values:
         return rule.values[key]
     if colour is None or colour in rule.colours:
@@ -47,6 +47,13 @@ def channels(colours: Sequence[int]) -> NDArray[np.int64]:
     return np.array(colours, np.int64).reshape(-1, 1) >> [16, 8, 0] & 0xFF
 
 
+def _shared_index(rule: MaskRule, index: int, colour: int | None) -> int:
+    """Where the shared palette has the colour, if it has. A file's own palette may have it elsewhere."""
+    if rule.palette.get(index) == colour:
+        return index
+    return min((at for at, its in rule.palette.items() if its == colour), default=index)
+
+
 def _index(rule: MaskRule, form: str, key: int, colour: int | None) -> int | None:
     """A file whose palette is not the shared one counts by its colours, as an RGB file does."""
     if colour is None:
@@ -60,4 +67,4 @@ def _index(rule: MaskRule, form: str, key: int, colour: int | None) -> int | Non
     if form == "palette":
         return None if key in rule.palette or key in rule.colours.values() else key
     level = level_of(colour)
-    return level if not rule.palette or level in rule.palette else None
+    return level if not rule.palette or (level in rule.palette and colour != WHITE) else None

@@ -27,9 +27,10 @@ def mask_facts(mask: Mask) -> MaskFacts:
     listed = np.sort(np.argsort(-pixels, kind="stable")[:_MOST_KEYS])
     own = tuple(keys[listed].tolist())
     is_packed = mask.form == "palette" and own[-1] == len(own) - 1 and set(mask.palette[len(own) :]) <= {BLACK}
+    palette = () if is_packed else tuple(mask.palette)
     counts = tuple(pixels[listed].tolist()), tuple(flat[listed].tolist())
     is_noisy = mask.is_lossy or len(keys) > _MOST_KEYS
-    return MaskFacts(mask.form, own, tuple(map(mask.colour_of, own)), *counts, is_noisy, is_packed)
+    return MaskFacts(mask.form, own, tuple(map(mask.colour_of, own)), *counts, is_noisy, palette)
 
 
 def check_plain_indices(mask: Mask) -> None:

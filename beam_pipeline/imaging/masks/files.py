@@ -17,6 +17,7 @@ from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.objects import size_mismatch
 
 _COLOUR_NOISE = 16  # levels by which the channels of a lossy grey picture may differ
+_FEW_ALPHAS = 4
 _TURNS = dict(  # that make each EXIF orientation upright
     enumerate(
         (
@@ -63,10 +64,7 @@ def read_mask(data: bytes, image: Header, settings: Settings) -> Mask:
 
 def _as_mask(image: Image.Image, bits: int, is_lossy: bool) -> Mask:
     if image.mode == "P":
-        levels = bytes(image.getpalette() or ())
-        return Mask(
-            "palette", np.asarray(image), [int.from_bytes(levels[at : at + 3]) for at in range(0, len(levels), 3)]
-        )
+        return Mask("palette", np.asarray(image), _palette(image))
     if image.mode == "1":
         return Mask("palette", np.asarray(image.convert("L")) >> 7, [BLACK, WHITE])
     if image.mode == "L" and bits < 8:  # Pillow has spread its values over 0 to 255
@@ -95,13 +93,27 @@ def _whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
     return whole
 
 
+def _palette(image: Image.Image) -> list[int]:
+    """Its transparency counts as in `_on_black`."""
+    image.apply_transparency()
+    entries = np.array(image.getpalette("RGBA") or (), np.int64).reshape(-1, 4)
+    colours, is_clear = entries[:, :3] @ [1 << 16, 1 << 8, 1], entries[:, 3] == 0
+    if is_clear.any() and not is_clear.all():
+        colours = np.where(is_clear, BLACK, colours if colours[~is_clear].any() else WHITE)
+    return list(colours.tolist())
+
+
 def _on_black(image: Image.Image) -> Image.Image:
-    """What is more than half transparent is background. A mask that is painted in black lies in its alpha alone."""
+    """What is transparent is background. A mask that is painted in black lies in its alpha alone."""
     alpha, colours = image.getchannel("A"), image.convert("RGB")
-    if alpha.getextrema() == (255, 255):
+    levels = [level for level, count in enumerate(alpha.histogram()) if count]
+    if levels == [0] and colours.getcolors(1):
+        return Image.new("RGB", image.size)
+    if len(levels) == 1 or alpha.tobytes() == image.getchannel("G").tobytes():  # it says nothing of its own
         return colours
-    colours.paste((0, 0, 0), mask=alpha.point(lambda level: 255 * (level < 128)))
-    return colours if colours.getbbox() else alpha.point(lambda level: 255 * (level >= 128)).convert("RGB")
+    least = levels[-1] / 2 if len(levels) > _FEW_ALPHAS else 1  # a soft edge is cut at half of the paint's opacity
+    colours.paste((0, 0, 0), mask=alpha.point(lambda level: 255 * (level < least)))
+    return colours if colours.getbbox() else alpha.point(lambda level: 255 * (level >= least)).convert("RGB")
 
 
 def _is_nearly_grey(pixels: NDArray[np.uint8]) -> bool:

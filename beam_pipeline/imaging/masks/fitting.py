@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from beam_pipeline.format.decisions import MaskRule
+from beam_pipeline.format.decisions import IGNORE, MaskRule
 from beam_pipeline.imaging.masks import outlines
 from beam_pipeline.imaging.masks.classes import classes_of
 from beam_pipeline.imaging.masks.files import Mask
@@ -43,6 +43,9 @@ def draw_classes(boxes: Boxes, ids: Mapping[str, int], size: Shape, view: View) 
     order = sorted(range(len(boxes.names)), key=lambda position: position not in crowd)
     for position, own in zip(order, _objects(boxes, order, size, view), strict=True):
         pixels[own] = ids[boxes.names[position]] + 1
+    for value, patches in ((0, boxes.holes), (IGNORE, boxes.ignored)):
+        for outline in patches:
+            pixels[outlines.drawn(outline, size, *_places(size, view))] = value
     return FittedMask(_png(pixels), tuple(Runs.of(pixels).keys.tolist()))
 
 
@@ -53,20 +56,28 @@ def draw_instances(boxes: Boxes, size: Shape, view: View) -> list[bytes]:
 
 
 def _objects(boxes: Boxes, positions: list[int], size: Shape, view: View) -> Iterator[NDArray[np.bool_]]:
+    places = _places(size, view)
     for position in positions:
         x0, y0, x1, y1 = boxes.corners[4 * position : 4 * position + 4]
         outline = boxes.outlines[position] or repr([x0, y0, x1, y0, x1, y1, x0, y1]).encode()
         try:
-            yield _shown(outlines.drawn(outline, size), view)
+            yield outlines.drawn(outline, size, *places)
         except BadMask as bad:
             raise BadMask(f"The outline of a {quoted(boxes.names[position])} {bad}") from None
 
 
 def _shown(pixels: NDArray[Any], view: View) -> NDArray[Any]:
-    (left, top, right, bottom), (height, width) = view.window, pixels.shape
-    if view != ((0, 0, width, height), (height, width)):
-        pixels = pixels[_nearest(top, bottom, view.size[0], height)][:, _nearest(left, right, view.size[1], width)]
-    return np.ascontiguousarray(pixels)
+    height, width = pixels.shape
+    if view == ((0, 0, width, height), (height, width)):
+        return pixels
+    rows, columns = _places((height, width), view)
+    return pixels[rows][:, columns]
+
+
+def _places(size: Shape, view: View) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The source's rows and columns that the stored ones show."""
+    left, top, right, bottom = view.window
+    return _nearest(top, bottom, view.size[0], size[0]), _nearest(left, right, view.size[1], size[1])
 
 
 def _nearest(start: float, end: float, count: int, side: int) -> NDArray[np.int64]:

@@ -13,7 +13,7 @@ from beam_pipeline.pipeline.pixel_facts import with_read_masks
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.sources.annotations.combining import annotated, with_folder_split, without_image
-from beam_pipeline.sources.annotations.mask_names import Naming, choose_naming
+from beam_pipeline.sources.annotations.mask_names import namings_by_split
 from beam_pipeline.sources.annotations.pairing import ImageFolders, pair
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSources, Surveyed
 from beam_pipeline.sources.names import comparable, name_hash
@@ -49,8 +49,9 @@ def _list(sources: AnnotationSources, folders: ImageFolders | None, run: Run) ->
     with run.may_refuse():
         for source, survey in sources:
             annotations = source.annotations()
-            if folders and (naming := choose_naming(survey.sampled_masks, folders.affixes)) != Naming():
-                annotations = (mask._replace(image=naming.image_of(mask.image)) for mask in annotations)
+            if folders and survey.sampled_masks:
+                image_of = namings_by_split(survey.sampled_masks, folders.affixes)
+                annotations = (mask._replace(image=image_of(mask.image)) for mask in annotations)
             for block in Annotations.of(annotations, run.request.sizes.samples):
                 run.count("join", annotations=len(block))
                 run.advance(_STAGE)

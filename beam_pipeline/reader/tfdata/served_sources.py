@@ -60,6 +60,17 @@ class SourceOutputs:
             for name, it in outputs.items()
             if name not in masks and it.shape[1:].rank in (1, 2) and it.shape[-1] == 4
         ]
+        coarse = {
+            name: axis
+            for name in outputs
+            if name not in masks and (axis := _coarse_row_axis(outputs[name].shape[1:], sides)) is not None
+        }
+        if wanted is True and coarse:
+            raise UsageError(
+                f"{some(list(coarse))} could be masks that are coarser than the input. "
+                "Name the outputs that are boxes or masks, as in to_source=['boxes', 'masks']."
+            )
+        masks |= coarse
         shapes = ", ".join(f"{name} {output.shape}" for name, output in outputs.items())
         if wanted is True and len(boxes) > 1:
             raise UsageError(
@@ -114,3 +125,10 @@ def _row_axis(shape: tf.TensorShape, sides: Sequence[int | None]) -> int | None:
     """In [H, W], [H, W, C] or [N, H, W]."""
     known = shape.as_list() if shape.rank in (2, 3) else []
     return next((axis for axis in range(len(known) - 1) if known[axis : axis + 2] == list(sides)), None)
+
+
+def _coarse_row_axis(shape: tf.TensorShape, sides: Sequence[int | None]) -> int | None:
+    """For an input of a fixed size. [N, 4] is always boxes."""
+    strides = (2, 4, 8, 16, 32) if shape.rank == 3 or shape[-1:] != [4] else ()
+    axes = (_row_axis(shape, [-(-side // stride) if side else -1 for side in sides]) for stride in strides)
+    return next((axis for axis in axes if axis is not None), None)

@@ -1,4 +1,4 @@
-"""Judging from all the boxes of a file what its four numbers mean. Each test stops at the first box that speaks."""
+"""Judging from all the boxes of a file what its four numbers mean."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +8,8 @@ from beam_pipeline.options.limits import Shape
 
 _MOST_SHARE = 1.1  # a box may reach a little past its image
 _MANY, _FEW = 0.25, 3  # the share and the number of boxes that make a pattern, and not a slip
+_SLIPS = 0.1  # of a file's boxes may not fit its own convention
+_ENOUGH = 2000  # boxes without a sign of another convention. Reading the polygons of all would take long
 _Numbers = tuple[float, float, float, float]
 
 
@@ -40,33 +42,42 @@ def other_than_sizes(boxes: Stated, in_shares: bool) -> str | None:
 
 
 def are_sizes(boxes: Stated, in_shares: bool) -> bool:
-    """For numbers that should be two corners. Boxes that were drawn backwards would not all fit as sizes."""
-    count = backwards = 0
+    """For numbers that should be two corners. Boxes that were drawn backwards would not fit as sizes."""
+    count = backwards = misfits = 0
     for box in _real(boxes):
-        if not _is_inside(_from_size(box.numbers), box, in_shares):
+        count += 1
+        backwards += box.numbers[2] < box.numbers[0] or box.numbers[3] < box.numbers[1]
+        misfits += not _is_inside(_from_size(box.numbers), box, in_shares)
+        if count >= _ENOUGH and backwards < _MANY * count / 2:
             return False
-        count, backwards = count + 1, backwards + (box.numbers[2] < box.numbers[0] or box.numbers[3] < box.numbers[1])
-    return backwards >= max(_FEW, _MANY * count)
+    return backwards >= max(_FEW, _MANY * count) and misfits <= _SLIPS * count
 
 
 def could_be_corners(boxes: Stated, in_shares: bool) -> bool:
-    """For numbers that nothing explains, and whose images' sizes do not rule out x, y, width and height."""
+    """For numbers that nothing explains."""
     return all(_is_inside(box.numbers, box, in_shares) for box in _real(boxes))
 
 
+def could_be_centres(boxes: Stated, in_shares: bool) -> bool:
+    """Likewise."""
+    return all(_is_inside(_from_centre(box.numbers), box, in_shares) for box in _real(boxes))
+
+
 def _reads_better(boxes: Stated, as_corners: Callable[[_Numbers], _Numbers], in_shares: bool) -> bool:
-    """All boxes must fit their images when read so. Then their witnesses decide, or else many that stick out."""
-    count = outside = votes = 0
+    """The witnesses decide, or else many boxes that stick far out and would fit when read so."""
+    count = outside = misfits = votes = 0
     for box in _real(boxes):
         ours, theirs = _from_size(box.numbers), as_corners(box.numbers)
-        if not _is_inside(theirs, box, in_shares):
-            return False
-        count, outside = count + 1, outside + (not _is_inside(ours, box, in_shares))
+        count += 1
+        misfits += not _is_inside(theirs, box, in_shares)
+        outside += not _is_inside(ours, box, in_shares, slack=0.1)
         if box.extent:
             votes += _is_around(theirs, box, in_shares) - _is_around(ours, box, in_shares)
         elif _has_area(theirs, box, in_shares) and not _has_area(ours, box, in_shares):
             votes += 1  # the opposite says little, since a converter computes the area from the wrong numbers too
-    return votes > count / 2 or (votes >= 0 and outside >= max(_FEW, _MANY * count))
+        if count >= _ENOUGH and max(votes, outside - misfits) < _MANY * count / 2:
+            return False
+    return votes > count / 2 or (votes >= 0 and misfits <= _SLIPS * count and outside >= max(_FEW, _MANY * count))
 
 
 def _real(boxes: Stated) -> Iterator[StatedBox]:
@@ -87,10 +98,11 @@ def _from_centre(numbers: _Numbers) -> _Numbers:
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def _is_inside(corners: _Numbers, box: StatedBox, in_shares: bool) -> bool:
+def _is_inside(corners: _Numbers, box: StatedBox, in_shares: bool, slack: float = 0.02) -> bool:
+    """`slack` is a share of the image's longer side."""
     (x0, y0, x1, y1), (height, width) = corners, (1, 1) if in_shares else box.size or (math.inf, math.inf)
-    slack = 0.01 if in_shares else 2
-    return -slack <= x0 < x1 <= width + slack and -slack <= y0 < y1 <= height + slack
+    room = slack * max(height, width) if in_shares or box.size else 2
+    return -room <= x0 < x1 <= width + room and -room <= y0 < y1 <= height + room
 
 
 def _scales(box: StatedBox, in_shares: bool) -> list[Shape]:

@@ -41,6 +41,8 @@ class Cvat(AnnotationSource):
             for image in root.iterfind("image"):
                 split = SPLIT_SPELLINGS.get(image.get("subset", of_all).strip().lower())
                 name, where = comparable(_text(image, "name")), f"line {line_of(image)}"
+                if subset := image.get("subset"):  # a project's export has a folder for each, unless it has no images
+                    name = f"../{comparable(subset)}/{name}"
                 yield Annotation(self.number, where, name, split, drawing=_drawing(image))
         except BadAnnotation as bad:
             raise self.refusal(f"{bad}.") from None

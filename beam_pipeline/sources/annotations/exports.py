@@ -13,6 +13,7 @@ from beam_pipeline.text import quoted
 _GLANCE = 16 << 10  # bytes at each end of a file
 _LABELME_GLANCES, _MOST_FILES = 20, 200
 _OF_LABELME = re.compile(rb'"(shapes|imagePath)"\s*:')
+_OF_VOC = re.compile(rb"<annotation[\s>]", re.IGNORECASE)
 _OF_CVAT = re.compile(rb"<annotations>\s*<(version|meta|image|track)\b")
 _OF_COCO = re.compile(rb'"(images|annotations|categories|image_id|file_name)"\s*:')
 
@@ -22,9 +23,10 @@ def annotations_in(folder: Address) -> Literal["voc", "labelme"] | list[str]:
     json_files, cvat_files, tables, configs = list[Source](), [], [], []
     for file in files_in(folder):
         name, ending = posixpath.basename(file.path).lower(), suffix(file.path)
-        if ending == ".xml" and not _OF_CVAT.search(_ends(folder, file)):
+        text = _ends(folder, file) if ending == ".xml" else b""
+        if _OF_VOC.search(text):
             return "voc"
-        if ending == ".xml":
+        if _OF_CVAT.search(text):
             cvat_files.append(file.path)
         elif ending == ".json":
             json_files.append(file)

@@ -1,14 +1,15 @@
 """The table of --mask-classes."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from beam_pipeline.format.decisions import IGNORE, spelled
+from beam_pipeline.format.decisions import FULL_WHITE, IGNORE, spelled
 from beam_pipeline.sources.annotations.headings import Headings, open_with
 from beam_pipeline.sources.annotations.objects import class_name
-from beam_pipeline.sources.names import plain_label
 from beam_pipeline.sources.tables.files import TableFile
+from beam_pipeline.sources.tables.numbers import is_number
 from beam_pipeline.text import quoted
 
 _NAME = ("name", "class_name", "class_names", "label_name", "class", "label", "category")
@@ -27,11 +28,12 @@ class ClassTable(NamedTuple):
 def read_classes(files: Sequence[TableFile]) -> ClassTable:
     names, values, colours = list[str](), dict[int, int](), dict[int, int]()
     for file in files:
-        for line, name, value, colour in _rows(file):
+        for line, name, value, colour in (_label_map if file.name.endswith("labelmap.txt") else _rows)(file):
             if name.casefold() != "ignore" and name not in names:
                 names.append(name)
             if len(names) > IGNORE or max(len(values), len(colours)) >= _MOST_ROWS:
                 raise file.refusal(f"has over {IGNORE} classes or {_MOST_ROWS:,} rows, which are the limits.")
+            value = 255 if value == FULL_WHITE else value  # as masks of 16 bits are read
             number = names.index(name) if name in names else IGNORE
             if value is not None and values.setdefault(value, number) != number:
                 raise file.refusal(f"gives the value {value} to a second class, {quoted(name)}, at line {line}.")
@@ -66,8 +68,19 @@ def _rows(file: TableFile) -> Iterator[tuple[int, str, int | None, int | None]]:
         yield line, class_name(name), value, colour
 
 
+def _label_map(file: TableFile) -> Iterator[tuple[int, str, None, int]]:
+    """CVAT's has lines such as `road:128,64,128::`."""
+    for line, text in enumerate(map(str.strip, file.lines()), 1):
+        name, _, rest = text.partition(":")
+        if text and not text.startswith("#"):
+            if not name or (colour := _colour([rest.partition(":")[0]])) is None:
+                raise file.refusal(f"needs at line {line} a name and a colour, as in road:128,64,128.")
+            yield line, class_name(name), None, colour
+
+
 def _value(cell: str) -> int | None:
-    return int(plain) if re.fullmatch(r"[-+]?[0-9]{1,10}", plain := plain_label(cell)) else None
+    number = float(cell.replace(",", ".")) if is_number(cell) else math.nan
+    return int(number) if number.is_integer() else None
 
 
 def _colour(cells: list[str]) -> int | None:

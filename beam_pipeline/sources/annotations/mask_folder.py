@@ -11,7 +11,7 @@ from beam_pipeline.sources.annotations import mask_names
 from beam_pipeline.sources.annotations.mask_classes import read_classes
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Survey, files_in
 from beam_pipeline.sources.inputs.mask_places import divided, takes
-from beam_pipeline.sources.names import bare_stem, comparable, stem
+from beam_pipeline.sources.names import comparable, stem
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.targets.segmentation import MaskFile
 from beam_pipeline.text import stable_hash
@@ -47,12 +47,12 @@ class MaskFolder(AnnotationSource):
         if self.is_alone and (self.location.parent / "ImageSets").is_folder():
             warnings.append("The splits of ImageSets, beside the masks, are read only with --annotations VOC_FOLDER.")
         masks = list(self.annotations())
-        stems = {bare_stem(posixpath.basename(mask.image)) for mask in masks}
+        paths = {mask.image for mask in masks}
         return Survey(
             sum((file.hashes for file in self.class_files), self._hash_of(masks)),
             ("boxes",) if self.has_objects else ("segmentation",),
             warnings=tuple(warnings),
-            sampled_masks=tuple(heapq.nsmallest(mask_names.SAMPLED, stems, lambda it: stable_hash(ascii(it)))),
+            sampled_masks=tuple(heapq.nsmallest(mask_names.SAMPLED, paths, lambda it: stable_hash(ascii(it)))),
             mask_classes=read_classes(self.class_files) if self.class_files else None,
         )
 

@@ -33,6 +33,8 @@ class Drawing(NamedTuple):
     outlines: Sequence[bytes] = ()  # of each, if any has one. See `Boxes`
     unread: Sequence[str] = ()  # likewise
     in_shares: bool = False  # the corners count from 0 to 1, and the polygons may too
+    holes: Sequence[bytes] = ()  # see `Boxes`
+    ignored: Sequence[bytes] = ()
 
 
 def class_name(text: str) -> str:
@@ -86,6 +88,8 @@ def checked_boxes(drawing: Drawing, image: Header, keeps_outlines: bool = False)
             corners += own
             clipped += is_clipped
             notes += [SWAPPED] * (x1 < x0 or y1 < y0) + [OUTLINED] * bool(outlines[position])
+    if kept and max(corners) <= 1 and min(corners[2:4]) < 1 and min(image.height, image.width) > _SLIGHT_PIXELS:
+        raise BadAnnotation("has all its boxes inside the first pixel, so they seem to be shares, and not pixels")
     if kept and drawing.size is None and "orientation" in image.repairs:
         notes.append(TURNED)
 
@@ -103,6 +107,8 @@ def checked_boxes(drawing: Drawing, image: Header, keeps_outlines: bool = False)
         tuple(outlines[position] for position in kept.values() if keeps_outlines),
         tuple(notes),
         tuple(drawing.unread),
+        tuple(drawing.holes) * keeps_outlines,
+        tuple(drawing.ignored) * keeps_outlines,
     )
 
 
@@ -115,8 +121,6 @@ def _checked_corners(drawing: Drawing, position: int, image: Header) -> tuple[tu
     if x1 == x0 or y1 == y0:
         return (), False
     height, width = float(image.height), float(image.width)
-    if 0 < max(x1, y1) <= 1 and min(x1, y1) < 1 and min(height, width) > _SLIGHT_PIXELS:
-        raise _bad_box(drawing, position, "inside the first pixel, so its numbers seem to be shares, and not pixels")
     left, top, right, bottom = max(x0, 0.0), max(y0, 0.0), min(x1, width), min(y1, height)
     inside, beyond = max(right - left, 0) * max(bottom - top, 0), max(-x0, -y0, x1 - width, y1 - height)
     if beyond > max(_SLIGHT_PIXELS, _SLIGHT_SHARE * max(height, width)) and inside < (x1 - x0) * (y1 - y0) / 2:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS
-from beam_pipeline.sources.annotations.mask_names import Affix, note_image, readings
+from beam_pipeline.sources.annotations.mask_names import Affix, ids_of, note_image
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Surveyed
 from beam_pipeline.sources.inputs.companions import looks_like_a_mask
 from beam_pipeline.sources.inputs.locations import is_outside
@@ -38,7 +38,7 @@ class ImageFolders(Tally):
         images = [
             it for it in samples if it.may_be_named and not (settings.masks and it.header and looks_like_a_mask(it))
         ]
-        if ids := {core for _, survey in surveyed for mask in survey.sampled_masks for core, _ in readings(mask)}:
+        if ids := ids_of(mask for _, survey in surveyed for mask in survey.sampled_masks):
             for image in images:
                 if image.reason != "excluded":
                     note_image(self.affixes, bare_stem(comparable(image.path).rpartition("/")[2]), ids)

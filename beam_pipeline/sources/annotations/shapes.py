@@ -10,6 +10,7 @@ from beam_pipeline.sources.annotations.objects import Drawing
 
 Point = tuple[float, float]
 Corners = tuple[float, float, float, float]
+_HOLE, _IGNORED = "_background_", "__ignore__"  # LabelMe's names for what is no object
 _ELLIPSE_POINTS = 128  # within a three-thousandth of its radius
 
 
@@ -64,14 +65,21 @@ class Sketch:
         self._unread.append(f"{kind} {name}")
 
     def drawing(self, size: Shape | None) -> Drawing:
-        corners, outlines = list[float](), []
-        for figures in self._objects.values():
+        names, corners, outlines, patches = [], list[float](), [], {_HOLE: list[bytes](), _IGNORED: list[bytes]()}
+        for (name, _), figures in self._objects.items():
+            if name in patches:
+                patches[name] += (_outline([figure]) for figure in figures)
+                continue
             sides = zip((min, min, max, max), zip(*(figure.corners for figure in figures), strict=True), strict=True)
-            corners += (float(end(values)) for end, values in sides)
-            # A rectangle in a group with other shapes is the box around them.
-            parts = [figure.outline for figure in figures if figure.outline]
-            if not parts and len(figures) > 1:
-                parts = [[x0, y0, x1, y0, x1, y1, x0, y1] for (x0, y0, x1, y1), _ in figures]
-            outlines.append(json.dumps(parts, separators=(",", ":")).encode() if parts else b"")
-        names = [name for name, _ in self._objects]
-        return Drawing(names, corners, size=size, outlines=outlines, unread=self._unread)
+            around = tuple(float(end(values)) for end, values in sides)
+            parts = [figure for figure in figures if figure.outline or figure.corners != around]  # not the box itself
+            names.append(name)
+            corners += around
+            outlines.append(_outline(parts) if parts else b"")
+        drawing = Drawing(names, corners, size=size, outlines=outlines, unread=self._unread)
+        return drawing._replace(holes=patches[_HOLE], ignored=patches[_IGNORED])
+
+
+def _outline(figures: list[Figure]) -> bytes:
+    parts = [outline or [x0, y0, x1, y0, x1, y1, x0, y1] for (x0, y0, x1, y1), outline in figures]
+    return json.dumps(parts, separators=(",", ":")).encode()

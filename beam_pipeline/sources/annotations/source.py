@@ -43,7 +43,7 @@ class Survey:
     split: str | None = None  # of all its images
     warnings: tuple[str, ...] = ()
     in_shares: bool = False  # its format has pixels, and its boxes count from 0 to 1 all the same
-    sampled_masks: tuple[str, ...] = ()  # the stems of a few
+    sampled_masks: tuple[str, ...] = ()  # the paths of a few, without their extensions
     mask_classes: ClassTable | None = None
 
 
