@@ -14,6 +14,7 @@ DARK, BRIGHT = 32, 224  # below the one and from the other on, a grey level may 
 MANY_EDGES = 8  # keys that fill no area. Fewer may be classes that are drawn as lines
 LEAST_AREA = 16  # flat pixels. Fewer may be so by chance
 _AREA, _THIN = 0.5, 0.2  # the shares of flat pixels that a class has at least, and soft edges at most
+_WHITE = 250  # programs round white down to this
 _RAMP = 0.7  # of the way from one class to the next, that the values of a soft edge reach at least
 _STRAY_PIXELS = 8
 
@@ -65,7 +66,7 @@ class Shares:
     def has_ramp_to_white(self) -> bool:
         """For grey levels. One alone may be a class, unless it is all but white."""
         upper = [level for level in self.pixels if 128 <= level < 255]
-        return max(upper, default=0) > (_RAMP * 255 if len(upper) > 1 else BRIGHT + 16)
+        return max(upper, default=0) >= (_RAMP * 255 if len(upper) > 1 else _WHITE)
 
     def is_black_and_white(self, is_noisy: bool) -> bool:
         """For grey levels. Beside those two there may be stray pixels, soft edges or a lossy format's noise."""
@@ -75,6 +76,8 @@ class Shares:
         if not bright or len(dark) + len(between) + len(bright) < len(self.pixels):
             return False
         if areas.isdisjoint(others) and 100 * sum(self.pixels[level] for level in others) < self.pixels[255]:
+            return True
+        if dark == [0] and not between and min(bright) >= _WHITE:
             return True
         has_two_areas = areas <= {*dark, *bright} and max(len(areas & {*dark}), len(areas & {*bright})) <= 1
         is_soft = (is_noisy or self.has_ramp_to_white) and self._are_thin(between)

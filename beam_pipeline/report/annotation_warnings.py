@@ -83,7 +83,7 @@ def _masks(counts: MaskCounts, images: int, rule: MaskRule | None) -> Iterator[s
         )
     else:
         yield (
-            f"Only {counted(counts.with_255[False], 'mask')} without any class, such as that of "
-            f"{quoted(counts.examples[False][0])}, have the value 255, which a loss leaves out. If it is a class "
-            "there, say so with --mask-classes."
+            f"The value 255, which a loss leaves out, occurs only in {counted(counts.with_255[False], 'mask')} without "
+            f"any class, such as that of {quoted(counts.examples[False][0])}. If it is a class there, say so with "
+            "--mask-classes."
         )

@@ -18,7 +18,7 @@ SAMPLED = 256
 _LAST_WORD = re.compile(r"(?:[-_. ]+[0-9]*[^\W\d_][^\W_]*|(?<=[0-9])[^\W\d_]+)$")  # a number alone is part of an id
 _FIRST_WORD = re.compile(r"(?:masks?|seg|gt|labels?|img|image)[-_ ]*(?=[^\W_])", re.IGNORECASE)
 _MOST_WORDS = 3
-_NAMES_A_PHOTO = re.compile(r"(?<![a-z])(im(a?g|age)|sat|rgb|input|left)", re.IGNORECASE)
+_NAMES_A_PHOTO = re.compile(r"(?<![a-z])(im(a?g|age)|sat|rgb|input|left|train|val|test)", re.IGNORECASE)
 
 
 class Affix(NamedTuple):
