@@ -34,8 +34,7 @@ def with_pixel_facts(samples: list[Sample], run: Run) -> list[Sample]:
 
 def with_read_masks(samples: list[Sample], run: Run) -> list[Sample]:
     """Gives each image the facts of its mask or, with --segment instances, the objects in that."""
-    has_file = lambda sample: bool((mask := _given(sample)) and not mask.is_drawn)  # noqa: E731
-    return _changed(samples, has_file, functools.partial(_with_read_mask, run=run), run)
+    return _changed(samples, lambda it: _given(it) is not None, functools.partial(_with_read_mask, run=run), run)
 
 
 def _changed(

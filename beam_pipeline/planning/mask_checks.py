@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.decisions import IGNORE, VOC_VOID, MaskRule, grey
 from beam_pipeline.imaging.masks.classes import listed_class, nearest
-from beam_pipeline.planning.mask_counts import LEAST_AREA, Contents, MaskKey, Shares
+from beam_pipeline.planning.mask_counts import FAINT, LEAST_AREA, Contents, MaskKey, Shares
 from beam_pipeline.text import quoted
 
 NOISE = 24  # levels by which a lossy file may miss a colour
@@ -54,9 +54,9 @@ def check_known(contents: Contents, rule: MaskRule, is_update: bool) -> None:
 
 def check_not_faint(contents: Contents, rule: MaskRule, is_update: bool) -> None:
     """Thin lines of 1 on 0 would pass for noise, and be erased."""
-    if rule.snaps and contents.masks.examples["faint"] and listed_class(rule, "grey", 1, grey(1)) is None:
+    if rule.snaps and contents.masks.examples[FAINT] and listed_class(rule, "grey", 1, grey(1)) is None:
         what = "only values near 0, where others have 0 and 255"
-        _refuse_unknown(contents.masks.example("faint"), what, rule, is_update)
+        _refuse_unknown(contents.masks.example(FAINT), what, rule, is_update)
 
 
 def _is_a_class(contents: Contents, entry: MaskKey, distance: int) -> bool:

@@ -17,6 +17,7 @@ _AREA, _THIN = 0.5, 0.2  # the shares of flat pixels that a class has at least, 
 _WHITE = 250  # programs round white down to this
 _RAMP = 0.7  # of the way from one class to the next, that the values of a soft edge reach at least
 _STRAY_PIXELS = 8
+_TWO_DARK, FAINT = "two dark", "faint"  # a crisp mask with several dark levels; and one that has no others
 
 
 class MaskKey(NamedTuple):
@@ -68,7 +69,7 @@ class Shares:
         upper = [level for level in self.pixels if 128 <= level < 255]
         return max(upper, default=0) >= (_RAMP * 255 if len(upper) > 1 else _WHITE)
 
-    def is_black_and_white(self, is_noisy: bool) -> bool:
+    def is_black_and_white(self, is_noisy: bool, has_dark_classes: bool) -> bool:
         """For grey levels. Beside those two there may be stray pixels, soft edges or a lossy format's noise."""
         dark, bright = ([level for level in self.pixels if level in end] for end in (range(DARK), range(BRIGHT, 256)))
         areas, between = set(self.areas), [level for level in self.pixels if DARK <= level < BRIGHT]
@@ -77,7 +78,8 @@ class Shares:
             return False
         if areas.isdisjoint(others) and 100 * sum(self.pixels[level] for level in others) < self.pixels[255]:
             return True
-        if dark == [0] and not between and min(bright) >= _WHITE:
+        is_rounded = not between and max(dark, default=0) <= 255 - _WHITE and _WHITE <= min(bright) < 255
+        if is_rounded and not has_dark_classes:  # some files have 3 and 253, as DRIVE's do
             return True
         has_two_areas = areas <= {*dark, *bright} and max(len(areas & {*dark}), len(areas & {*bright})) <= 1
         is_soft = (is_noisy or self.has_ramp_to_white) and self._are_thin(between)
@@ -96,7 +98,7 @@ class NewMasks(Tally):
     flat: Counter[MaskKey] = field(default_factory=Counter)
     files: Counter[MaskKey] = field(default_factory=Counter)
     whole_palettes: Smallest[tuple[int, ...]] = field(default_factory=lambda: Smallest(1))  # that are not packed
-    examples: Smallest[bytes] = field(default_factory=lambda: Smallest(1))  # paths: by key, and of a "faint" mask
+    examples: Smallest[bytes] = field(default_factory=lambda: Smallest(1))  # paths: by key, or by those words
 
     def add(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
@@ -117,9 +119,10 @@ class NewMasks(Tally):
                 self.examples.add(entry, path)
         if mask.palette:
             self.whole_palettes.add(None, mask.palette)
-        levels = [entry.level for entry in entries]
-        if not (mask.is_noisy or is_soft) and len(levels) > 1 and all(it is not None and it < DARK for it in levels):
-            self.examples.add("faint", path)
+        dark = [entry for entry in entries if entry.level is not None and entry.level < DARK]
+        if len(dark) > 1 and not (mask.is_noisy or is_soft):
+            for kind_of_file in (_TWO_DARK, *[FAINT] * (dark == entries)):
+                self.examples.add(kind_of_file, path)
 
     def example(self, key: MaskKey | str) -> str:
         return self.examples[key][0].decode(errors="surrogateescape")
@@ -149,7 +152,14 @@ class Contents:
 
     @property
     def is_binary(self) -> bool:
-        return self.is_grey and self.shares(by_level=True).is_black_and_white(self.noisy is not None)
+        is_noisy, has_dark_classes = self.noisy is not None, bool(self.masks.examples[_TWO_DARK])
+        return self.is_grey and self.shares(by_level=True).is_black_and_white(is_noisy, has_dark_classes)
+
+    @property
+    def index_among_colours(self) -> MaskKey | None:
+        """An area of a grey so dark that nobody would choose it for a colour."""
+        dark = (it for it in self.entries if it.form != "palette" and 0 < (it.level or 0) < DARK / 2)
+        return next(filter(self.is_area, dark), None)
 
     def is_area(self, entry: MaskKey, share: float = _AREA) -> bool:
         return self.masks.flat[entry] >= share * self.masks.pixels[entry]

@@ -52,7 +52,8 @@ def _from_contents(contents: Contents) -> MaskRule:
     has_indices = not own_palettes and any(entry.key != entry.level for entry in contents.indices)
     if has_indices and {entry.key for entry in contents.entries} == {0, 255}:
         return dataclasses.replace(_BINARY, palettes_by_colour=False, snaps=False)
-    if contents.is_binary and not (has_indices and any(it[1:3] == (0, WHITE) for it in contents.indices)):
+    has_white_ground = has_indices and any((it.key, it.colour) == (0, WHITE) for it in contents.indices)
+    if contents.is_binary and not has_white_ground:
         return _BINARY
     if contents.is_grey and not has_indices:
         _check_levels(contents)
@@ -61,10 +62,7 @@ def _from_contents(contents: Contents) -> MaskRule:
         return MaskRule("colours", colours={it: at for at, it in enumerate(two)}, palettes_by_colour=True, snaps=True)
     if contents.indices and not own_palettes:
         return _shared_palette(contents)
-    if faint := next(
-        (it for it in contents.entries if it.form != "palette" and 0 < (it.level or 0) < 16 and contents.is_area(it)),
-        None,
-    ):
+    if faint := contents.index_among_colours:
         raise question(f"some have colours, and {quoted(contents.masks.example(faint))} has {faint}, as for an index")
     return MaskRule("colours", colours=_numbered(contents, {}), palettes_by_colour=True)
 
@@ -77,7 +75,8 @@ def _check_levels(contents: Contents) -> None:
     if shares.is_blurred or contents.noisy or (is_mostly_255 and shares.has_ramp_to_white and len(levels) > MANY_EDGES):
         raise blurred(contents, shares, by_level=True)
     steps = np.diff(levels)
-    if IGNORE in levels and len(steps) > 1 and (steps.min() >= NOISE or (steps.min() > 2 >= np.ptp(steps))):
+    are_spread = len(steps) > 1 and (steps.min() >= NOISE or (steps.min() > 2 and np.ptp(steps) <= 2))  # to be seen
+    if are_spread and IGNORE in levels:
         where = contents.masks.example(next(entry for entry in contents.entries if entry.level == IGNORE))
         listed = ", ".join(map(str, levels))
         raise question(f"their values are {listed}, as in {quoted(where)}, and 255 may be a class or be ignored")

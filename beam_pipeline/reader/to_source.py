@@ -24,10 +24,7 @@ def to_source(predicted: Any, batch: Mapping[str, Any]) -> Any:
     each = [_array(own) for own in (predicted if is_list else np.atleast_1d(_array(predicted)))]
     if len(each) == len(windows):
         shapes = [{(height, width), *_padded_shape(batch)} for height, width in sizes.tolist()]
-        if all(
-            own.shape not in it and (not own.size or own.shape[1:] == (4,)) and own.ndim < 3
-            for own, it in zip(each, shapes, strict=True)
-        ):
+        if all(map(_are_boxes, each, shapes)):
             boxes = list(map(_boxes, each, windows, sizes))
             return boxes if is_list else np.stack(boxes)
         if None not in (axes := list(map(_row_axis, each, shapes))):
@@ -37,6 +34,10 @@ def to_source(predicted: Any, batch: Mapping[str, Any]) -> Any:
         f"and width as [H, W], [N, H, W] or [H, W, C]; found {len(each)}, with the shapes "
         f"{sorted({own.shape for own in each})}."
     )
+
+
+def _are_boxes(own: NDArray[Any], image_shapes: set[Shape]) -> bool:
+    return own.ndim < 3 and own.shape not in image_shapes and (not own.size or own.shape[1:] == (4,))
 
 
 def _boxes(boxes: NDArray[Any], window: NDArray[np.float64], size: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -63,7 +64,7 @@ def _row_axis(mask: NDArray[Any], shapes: set[Shape]) -> int | None:
 
 
 def _padded_shape(batch: Mapping[str, Any]) -> list[Shape]:
-    """None for a ragged batch."""
+    """A ragged batch has none."""
     shape = tuple(getattr(image := batch.get("image"), "shape", ()))
     if len(shape) != 4 or None in shape:
         return []

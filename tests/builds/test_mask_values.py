@@ -103,7 +103,8 @@ EXACT = {  # the files, and what they become
     "one bit among indices": ([grey(ONE, dtype=bool), grey(TWO)], [ONE, TWO]),
     "255 beside classes": ([grey(255 * ONE), grey(shapes(1, 255))], [255 * ONE, shapes(1, 255)]),
     "a stray 254": ([grey(255 * ONE), grey(with_pixel(255 * ONE, 254))], [ONE, with_pixel(ONE, 1)]),
-    "white as 254": ([grey(255 * ONE), grey(254 * ONE)], [ONE, ONE]),
+    "rounded": ([grey(255 * ONE), grey(254 * ONE), grey(3 + 250 * ONE, "GIF")], [ONE] * 3),
+    "classes beside 250": ([grey(shapes(1, 250))], [shapes(1, 250)]),
     "a stray 1": ([grey(255 * ONE), grey(with_pixel(255 * ONE, 1))], [ONE, ONE]),
     "a stray colour": (
         [coloured(ONE, [BLACK, RED])] * 3 + [coloured(with_pixel(ONE, 2), [BLACK, RED, GREEN])],

@@ -354,6 +354,7 @@ def test_yolo_is_of_the_upright_image_and_its_names_stay_text(tmp_path):
     [
         ("1 0.3 0.5 0.4", "4 values"),
         ("1 0.3 0.5 0.4 0.6 7", "6 values"),
+        ("1 0.9 0.3 0.5 0.4 0.6", "6 values"),
         ("2 0.3 0.5 0.4 0.6", "the class 2, which 'data.yaml' does not name"),
         ("dog 0.3 0.5 0.4 0.6", "'dog' in place of a number"),
         ("1 12 15 16 18", "the value 18, in place of a share"),

@@ -25,7 +25,7 @@ def listed_class(rule: MaskRule, form: str, key: int, colour: int | None) -> int
     if form == "grey" and key in rule.values:
         return rule.values[key]
     if colour is None or colour in rule.colours:
-        return rule.colours.get(colour)  # type: ignore[arg-type]
+        return None if colour is None else rule.colours[colour]
     level = level_of(colour)
     return None if level is None else rule.values.get(level)
 

@@ -48,8 +48,7 @@ class Yolo(AnnotationSource):
             if not words or words[0].startswith("#"):
                 continue
             number, *shares = (number_in(word.rstrip(","), line) for word in words)
-            # Predictions end with their confidence, which no polygon could, since its numbers come in pairs.
-            shares = shares[:4] if self.config.has_keypoints or (len(shares) == 5 and 0 <= shares[4] <= 1) else shares
+            shares = shares[:4] if self.config.has_keypoints or _ends_with_confidence(shares) else shares
             left, top, right, bottom = self._corners(shares, line)
             if number not in self.config.names:
                 raise BadAnnotation(f"has at line {line} the class {number:g}, which {quoted(self.name)} does not name")
@@ -143,6 +142,15 @@ class Yolo(AnnotationSource):
                 is_beside = not posixpath.isabs(folder) and beside.is_folder()
                 folders[folder] = beside if is_beside else next(iter(self._places(folder, least_parts=1)), beside)
             yield folders[folder] / name
+
+
+def _ends_with_confidence(shares: list[float]) -> bool:
+    """As Ultralytics writes predictions. Others put it first, so a box that fits only that way is refused."""
+
+    def fits(x: float, y: float, width: float, height: float) -> bool:
+        return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.52
+
+    return len(shares) == 5 and 0 <= shares[4] <= 1 and (fits(*shares[:4]) or not fits(*shares[1:]))
 
 
 def _readings(entry: str, base: Address, least_parts: int) -> Iterator[Address]:
