@@ -254,6 +254,12 @@ def test_a_table_of_values(file, text, expected, built):
     assert built.open().mask_classes == ["road", "car"]
 
 
+def test_the_changelogs_table_keeps_0_and_255(built):
+    rows = table(built, "name,value\nbackground,0\nignore,255")
+    build(built.input, built.output, **masking.put(built.input, [BINARY]), **rows)
+    assert_stored(built, [255 * ONE])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
