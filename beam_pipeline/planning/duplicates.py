@@ -41,7 +41,9 @@ def _annotations_hash(sample: Sample) -> int:
     boxes, mask = sample.targets.boxes, sample.targets.segmentation
     if not (boxes or mask):
         return 0
-    return stable_hash(repr((sorted(boxes.objects()) if boxes else [], mask and mask.sha256)))
+    # The hash of numbers is the same in every process, and far quicker than spelling them.
+    objects = sorted((name, hash(corners), outline) for name, corners, outline in boxes.objects()) if boxes else []
+    return stable_hash(repr((objects, mask and mask.sha256)))
 
 
 def group_members(samples: Iterable[Sample]) -> list[Copy]:

@@ -31,11 +31,17 @@ def build(source, output, *options, fresh=True, code=None):
     return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], source, code)
 
 
+def compile_package(root):
+    """As pip does. Where Python is told to write no bytecode, every process would otherwise compile it anew."""
+    subprocess.run([sys.executable, "-m", "compileall", "-q", root / "beam_pipeline"], check=True)
+
+
 class Suite:
     """Each public method is one benchmark."""
 
     def __init__(self, data, work, rounds, against):
         self._data, self._work, self._rounds, self._against = data, work, rounds, against
+        compile_package(ROOT)
 
     @cached_property
     def _versions(self):
@@ -45,7 +51,7 @@ class Suite:
         (other := self._fresh("other-version")).mkdir()
         archive = subprocess.check_output(["git", "-C", ROOT, "archive", self._against, "beam_pipeline"])
         subprocess.run(["tar", "-xC", other], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", other], check=True)
+        compile_package(other)
         return {"beam-pipeline": None, self._against: other}
 
     def _input(self, name, sources, count, **options):

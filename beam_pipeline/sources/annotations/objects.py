@@ -79,7 +79,8 @@ def checked_boxes(drawing: Drawing, image: Header, keeps_outlines: bool = False)
     corners, notes, clipped, empty = list[float](), list[str](), 0, 0
     for position, name in enumerate(drawing.names):
         x0, y0, x1, y1 = stated = tuple(drawing.corners[4 * position : 4 * position + 4])
-        own, is_clipped = _checked_corners(drawing, position, image)
+        is_plain = 0 <= x0 < x1 <= image.width and 0 <= y0 < y1 <= image.height  # as nearly all are
+        own, is_clipped = (stated, False) if is_plain else _checked_corners(drawing, position, image)
         if not own:
             empty += 1
         elif kept.setdefault((name, stated, outlines[position], position in crowd), position) != position:
