@@ -184,9 +184,11 @@ def test_a_cluster_that_takes_no_jars_gets_the_job_from_a_job_server(small, tmp_
 def test_a_failure_is_two_lines_and_whole_with_verbose(small, tmp_path_factory):
     flinks_defaults = {"restart-strategy.type": "none", "taskmanager.network.sort-shuffle.min-buffers": 512}
     flinks_defaults |= dict.fromkeys(("taskmanager.memory.network.min", "taskmanager.memory.network.max"), "128m")
-    with flink_cluster.session_cluster(tmp_path_factory.mktemp("flink"), flinks_defaults) as cluster:
+    # Up to 30 tasks may wait for buffers, one after another and for 30 s each, before Flink lets the job end.
+    settings = flinks_defaults | {"taskmanager.network.memory.buffers-request-timeout": "2 s"}
+    with flink_cluster.session_cluster(tmp_path_factory.mktemp("flink"), settings) as cluster:
         result, verbose = cluster.build(small), cluster.build(small, "--verbose")
     _, cause, advice = result.stderr.splitlines()
-    assert cause.startswith("beam-pipeline: The job ended as FAILED: IOException: Insufficient number of network")
+    assert cause.startswith("beam-pipeline: The job ended as FAILED: IOException: ") and "network buffers" in cause
     assert result.returncode == 1 and len(cause) < 400 and "memory settings" in advice
     assert "\n\tat org.apache.flink.runtime" in verbose.stderr and not (small.output / "lease.json").exists()

@@ -16,7 +16,7 @@ _JAVA_CAUSE = re.compile(r"^Caused by: (.*)", re.MULTILINE)
 _JAVA_CLASSES = re.compile(r"(?:(?:[a-z_]\w*\.)+(?:\w+\$)*([A-Z]\w*)(?:: |$))+")
 # A pattern in the report, and what to do about it. The first that is found counts.
 _ADVICE = {
-    "Insufficient number of network buffers": "Give the task managers the memory settings in docs/scale.md.",
+    "number of network buffers": "Give the task managers the memory settings in docs/scale.md.",
     "NoResourceAvailableException": "The cluster needs as many free task slots as --parallelism.",
     "No module named 'beam_pipeline'": "Install this package where the workers run.",
     r"No module named 'beam_pipeline\.|Can't get attribute .* on <module 'beam_pipeline": (
