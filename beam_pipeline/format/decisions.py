@@ -104,7 +104,7 @@ class Decisions:
     @property
     def as_options(self) -> dict[str, Any]:
         """Those that an update may be given for the first time, since they alter no stored pixel."""
-        return {"value_range": (0.0, float(self.white))} if self.white not in (None, FULL_WHITE) and self.white else {}
+        return {"value_range": (0.0, float(self.white))} if self.white and self.white != FULL_WHITE else {}
 
     def in_words(self) -> Iterator[tuple[str, str]]:
         """Each with a heading."""

@@ -40,7 +40,10 @@ class MaskFolder(AnnotationSource):
                 yield Annotation(self.number, file.path, image, None, (self.location / file.path).url, file.stamp)
 
     def hashes(self) -> ListingHashes:
-        return sum((file.hashes for file in self.class_files), self._hash_of(self.annotations()))
+        return self._with_class_files(self._hash_of(self.annotations()))
+
+    def _with_class_files(self, of_masks: ListingHashes) -> ListingHashes:
+        return sum((file.hashes for file in self.class_files), of_masks)
 
     def survey(self) -> Survey:
         warnings = []
@@ -49,7 +52,7 @@ class MaskFolder(AnnotationSource):
         masks = list(self.annotations())
         paths = {mask.image for mask in masks}
         return Survey(
-            sum((file.hashes for file in self.class_files), self._hash_of(masks)),
+            self._with_class_files(self._hash_of(masks)),
             ("boxes",) if self.has_objects else ("segmentation",),
             warnings=tuple(warnings),
             sampled_masks=tuple(heapq.nsmallest(mask_names.SAMPLED, paths, lambda it: stable_hash(ascii(it)))),
