@@ -46,10 +46,11 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
     summary = Summary()
     summary.add(samples)
     summary.add_copies(copies(samples))
+    summary.look_alikes.add(samples)
     summary.add_groups(group_members(samples))
     histogram = Histogram.of(summary.sizes)
     usage = measure(histogram, buckets, settings)
-    splits, is_refused = summary.splits(), summary.files.rejected_share() > settings.max_rejected
+    is_refused = summary.files.rejected_share() > settings.max_rejected
     refusal = ["The rejected files exceed --max-rejected, so a build would publish nothing."] if is_refused else []
     return {
         "settings": settings.to_json(),
@@ -64,7 +65,8 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         **summary.targets.describe(summary.splits(), dataset),
         "tables": dataset.tables,
         "reasons": dict(sorted(summary.reasons.items())),
-        "split_counts": {split: sum(summary.classes[split, name] for name in (None, *classes)) for split in splits},
+        "split_counts": summary.split_counts(),
+        "look_alikes": summary.described_look_alikes(dataset),
         "bucket_counts": usage.bucket_counts,
         "bucket_waste": usage.bucket_waste,
         "estimated_bytes": sum(estimated_bytes(sample, settings) for sample in samples if sample.is_image),

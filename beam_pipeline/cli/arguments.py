@@ -105,13 +105,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--transform-temp", metavar="FOLDER", help="for TF Transform in a remote job: gs:// or a shared path"
     )
 
-    plan = command("plan", "Show classes, buckets and waste from headers alone. Writes nothing.", "input")
+    plan = command("plan", "Show classes, look-alikes, buckets and waste. Writes nothing.", "input")
     _add_settings(plan)
 
     info = command("info", "Describe a dataset.", "output")
     lists = info.add_mutually_exclusive_group()
     lists.add_argument("--rejected", action="store_true", help="list the rejected files, with their reasons")
     lists.add_argument("--unmatched", action="store_true", help="list labels without a file, and images without any")
+    lists.add_argument(
+        "--look-alikes", dest="lists_look_alikes", action="store_true", help="list the groups of look-alikes"
+    )
 
     verify = command("verify", "Check every published file against the manifest.", "output")
 

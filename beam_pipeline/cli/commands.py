@@ -18,9 +18,7 @@ from beam_pipeline.format import names, versions
 from beam_pipeline.format import prune as pruning
 from beam_pipeline.format import verify as checks
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.format.reasons import NO_FILE, REJECTED
-from beam_pipeline.format.samples import Sample
-from beam_pipeline.text import byte_size, counted, printable, quoted, stored_name
+from beam_pipeline.text import byte_size, counted, printable, quoted
 
 
 def build(args: Namespace) -> int:
@@ -48,34 +46,14 @@ def plan(args: Namespace) -> int:
 
 def info(args: Namespace) -> int:
     output, manifest = _open(args)
-    if not (args.rejected or args.unmatched):
+    if not (args.rejected or args.unmatched or args.lists_look_alikes):
         print(json.dumps(manifest.to_json(), indent=1) if args.json else display.info(manifest, args.output))
         return 0
-    from beam_pipeline.format import table
+    from beam_pipeline.cli import listings  # it loads pyarrow
 
-    parts = set(manifest.files)
-    if args.rejected or manifest.settings.unlisted == "ignore":  # only files that were left out
-        parts -= {shard.table for shard in manifest.shards}
-    samples = (sample for part in parts for sample in table.read_part(output, part))
-    rows = sorted((s.path, why, s.detail) for s in samples if (why := _rejection(s) if args.rejected else _mismatch(s)))
-    if args.json:
-        shown = [{"path": stored_name(path), "reason": reason, "detail": detail} for path, reason, detail in rows]
-        print(json.dumps(shown, indent=1))
-        return 0
-    for row in rows:
-        print("\t".join(printable(text or "") for text in row))
-    print(f"{counted(len(rows), 'rejected file')}." if args.rejected else f"{len(rows):,} unmatched.", file=sys.stderr)
+    chosen = listings.rejected if args.rejected else listings.unmatched if args.unmatched else listings.look_alikes
+    listings.show(chosen(output, manifest), args.json)
     return 0
-
-
-def _rejection(sample: Sample) -> str | None:
-    return sample.reason if sample.status == REJECTED else None
-
-
-def _mismatch(sample: Sample) -> str | None:
-    if sample.is_image:
-        return "unlisted" if sample.targets.unlisted else None
-    return sample.reason if sample.reason in (NO_FILE, "unlisted", "caption_without_image") else None
 
 
 def verify(args: Namespace) -> int:

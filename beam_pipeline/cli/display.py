@@ -73,6 +73,8 @@ def plan(found: Mapping[str, Any]) -> str:
     ]
     has_decoded = settings["masks"] or any(found["decided"].values())
     read = "headers, and the pixels of masks and scans" if has_decoded else "headers alone"
+    if found["look_alikes"]:
+        read = "headers, and from decoding every image coarsely to find look-alikes"
     return "\n".join(
         [
             f"Plan, from {read}; a build may still reject files that fail to decode.",
@@ -141,12 +143,26 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
         lines.append(f"            and {len(found['tables']) - _TABLES_SHOWN:,} more")
     lines += _annotations(found)
     lines += [f"  {heading:<9} {words}" for heading, words in Decisions.from_json(found["decided"]).in_words()]
+    lines += _look_alikes(found["look_alikes"], splits)
     if NO_FILE in reasons:
         lines.append(f"  Unmatched {counted(reasons[NO_FILE], naming_noun(found['settings']))} without a file")
     for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
         if counts[status]:
             lines.append(f"  {status.title():<9} {_listed({key: n for key, n in reasons.items() if key in known})}")
     return lines
+
+
+def _look_alikes(found: Mapping[str, Any] | None, splits: Mapping[str, int]) -> list[str]:
+    if not found:
+        return []
+    if not found["groups"]:
+        return ["  Twins     no look-alikes"]
+    leaks = [f"{count / splits[split]:.1%} of {split} ({count:,})" for split, count in found["twin_in_train"].items()]
+    return [
+        f"  Twins     {counted(found['images'], 'look-alike')} in {counted(found['groups'], 'group')}: "
+        f"{found['across_splits']:,} across splits, {found['across_labels']:,} with different labels",
+        *[f"            with a twin in train: {', '.join(leaks)}"] * bool(leaks),
+    ]
 
 
 def _annotations(found: Mapping[str, Any]) -> list[str]:

@@ -92,6 +92,7 @@ class Overview:
     repairs: dict[str, int] = field(default_factory=dict)
     non_srgb: int = 0
     duplicates: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DUPLICATE_COUNTS, 0))
+    look_alikes: dict[str, Any] | None = None
     changes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(CHANGE_COUNTS, 0))
     warnings: list[str] = field(default_factory=list)
     transform: str

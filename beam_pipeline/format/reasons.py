@@ -34,6 +34,8 @@ OMISSIONS = {
     "caption": "Its text is an image's caption",
     "caption_without_image": "A text file with no image of the same stem, with --captions",
     "duplicate": "The same bytes as another file, with --drop-duplicates",
+    "look_alike": "The same picture as another file, with --look-alikes drop",
+    "too_small": "Its shorter side is below --min-side",
     "changed_during_run": "Changed or vanished while the build ran; the next build takes it up",
 }
 REASONS = REJECTIONS | OMISSIONS | {NO_FILE: "A row, annotation or mask that names no image in the input"}

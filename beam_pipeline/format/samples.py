@@ -59,6 +59,17 @@ class PixelFacts(NamedTuple):
     mask_classes: tuple[int, ...] = ()  # those of a mask that this run has read. The files table does not keep them
 
 
+class Look(NamedTuple):
+    """What the search for look-alikes knows of an image."""
+
+    look_hash: bytes | None = None  # as imaging/looks/hashes.py makes it
+    look_group: str | None = None  # the first path among it and its look-alikes, if it has any
+    # The files table keeps none of these:
+    cluster: int | None = None  # of those that may be its twins
+    unit: str | None = None  # names all that --split must deal together with it
+    place_in_chain: int | None = None  # if that unit may be cut
+
+
 class MaskFacts(NamedTuple):
     """What one mask file holds, before it is known what that means. A key is a grey level, an index or a colour."""
 
@@ -137,6 +148,7 @@ class Sample(NamedTuple):
     header: Header | None = None
     digests: Digests = Digests()
     facts: PixelFacts = PixelFacts()
+    look: Look | None = None
     targets: Targets = Targets()
     placement: Placement = Placement()
     stored: Stored | None = None
@@ -160,6 +172,10 @@ class Sample(NamedTuple):
     @property
     def split(self) -> str | None:
         return self.placement.split
+
+    @property
+    def look_group(self) -> str | None:
+        return self.look.look_group if self.look else None
 
     @property
     def size(self) -> Shape:
@@ -199,6 +215,10 @@ class Sample(NamedTuple):
     def is_new_image(self) -> bool:
         """Whether it is an image that has no record yet, or none in its split."""
         return self.header is not None and self.left_out is None and (self.stored is None or self.is_moved)
+
+    @property
+    def lacks_look_hash(self) -> bool:
+        return self.look is None and self.is_image
 
     @property
     def may_be_named(self) -> bool:
@@ -246,6 +266,11 @@ class Sample(NamedTuple):
         if targets == self.targets:
             return self
         return self._replace(targets=targets, change=self.change if self.is_moved else self._outdating())
+
+    def with_look(self, look: Look) -> "Sample":
+        """An image that has a record needs only its row written again, and only if that would differ."""
+        is_outdated = self.stored and not self.change and look[:2] != (self.look or Look())[:2]
+        return self._replace(look=look, change=self._outdating() if is_outdated else self.change)
 
     def without_record(self) -> "Sample":
         """As a new image, which is to be decoded and placed again."""

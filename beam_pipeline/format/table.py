@@ -12,7 +12,7 @@ from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names, upgrade
 from beam_pipeline.format.reasons import WRITTEN
-from beam_pipeline.format.samples import PARTS, Geometry, Header, LeftOut, Sample, Stored
+from beam_pipeline.format.samples import PARTS, Geometry, Header, LeftOut, Look, Sample, Stored
 from beam_pipeline.targets import KINDS, Targets
 from beam_pipeline.targets.kind import ColumnType
 from beam_pipeline.text import printable, quoted, stored_name
@@ -46,6 +46,8 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "sha256": (_TEXT, None),
     "used_bits": (_NUMBER, None),
     "opaque_share": (pa.float64(), None),
+    "look_hash": (pa.binary(), None),
+    "look_group": (_TEXT, None),
     **dict.fromkeys(("bucket", "stored_height", "stored_width"), (_NUMBER, None)),
     "crop": (pa.list_(pa.float64()), ()),
     "shard": (_TEXT, None),
@@ -153,5 +155,6 @@ def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
 
     columns["size"] = list(zip(columns["stored_height"], columns["stored_width"], strict=True))
     columns["geometry"] = parts(Geometry, "stored_height")
-    needs = {Header: "height", Stored: "shard", LeftOut: "reason"}  # a sample lacks the part if that column is empty
+    # A sample lacks the part if that column is empty.
+    needs = {Header: "height", Look: "look_hash", Stored: "shard", LeftOut: "reason"}
     return list(map(Sample, *(parts(kind, needs.get(kind, "path")) for kind in _PARTS.values())))

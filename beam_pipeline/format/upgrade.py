@@ -75,6 +75,11 @@ def old_spellings(names: list[str], spelled_today: Callable[[str], str]) -> dict
     return {today: name for today, name in spelled.items() if today not in known}
 
 
+def postpones_look_hashes(previous: Overview | None, settings: Settings, has_new_images: bool) -> bool:
+    """Formats 1 and 2 have no look-alike hashes. Every image is decoded for them once, when a new one arrives."""
+    return bool(previous and previous.look_alikes is None and previous.settings == settings and not has_new_images)
+
+
 def lacks_digest(mask: MaskFile) -> bool:
     """Format 2 kept no digest of a mask."""
     return not mask.sha256

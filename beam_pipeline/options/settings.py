@@ -10,7 +10,7 @@ from typing import Any
 
 from beam_pipeline.options.declaration import option, options_of
 from beam_pipeline.options.label_types import COLUMNS, GLOBS, LABEL_PATTERN, ROLES, Columns, paths
-from beam_pipeline.options.limits import MAX_BUCKETS, MAX_MEGAPIXELS, MAX_RESOLUTION, Shape
+from beam_pipeline.options.limits import MAX_BUCKETS, MAX_MEGAPIXELS, MAX_RESOLUTION, MAX_SIDE, Shape
 from beam_pipeline.options.value_types import SHAPES, SHARES, SWITCH, TEXT_ENCODING, VALUE_RANGE, choice, number
 
 UTF8 = "utf-8"
@@ -135,6 +135,16 @@ class Settings:
         "what to do with images beside the class or split folders",
         adjustable=True,
     )
+    look_alikes: str | None = option(
+        None,
+        choice("group", "drop", "ignore"),
+        "resized or re-saved copies: keep them in one split, keep one of them, or do not look "
+        "(default: group, if there are several splits)",
+        adjustable=True,
+    )
+    min_side: int = option(
+        1, number("N", int, 1, MAX_SIDE), "leave out images whose shorter side is below N pixels", adjustable=True
+    )
     max_rejected: float = option(
         0.05, number("SHARE", float, 0, 1), "above this share of bad files, nothing is published", adjustable=True
     )
@@ -162,6 +172,11 @@ class Settings:
     def compares_files(self) -> bool:
         """Whether duplicates must be known before anything is written."""
         return self.split is not None or self.drop_duplicates
+
+    @property
+    def splits_look_alikes(self) -> bool:
+        """Whether --split must know the look-alikes. It is then known before any file is listed."""
+        return self.split is not None and self.look_alikes != "ignore"
 
     @functools.cached_property
     def roles(self) -> dict[str, tuple[str, ...]]:

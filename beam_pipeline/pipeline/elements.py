@@ -11,12 +11,14 @@ from beam_pipeline.format.samples import PARTS, Geometry, Placement, RawLabels, 
 from beam_pipeline.pipeline.flow import Many
 from beam_pipeline.pipeline.flow.blocks import Block, Packable
 from beam_pipeline.planning.duplicates import Copy
+from beam_pipeline.planning.look_alikes.candidates import Keys
 from beam_pipeline.planning.shards import Edit, OldShard
 from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row
 from beam_pipeline.targets import Targets
 
 B = TypeVar("B", bound="Block[Any]")
+R = TypeVar("R", bound=tuple[Any, ...])
 _make: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
@@ -68,6 +70,10 @@ class Inspected(Listed):
 
 class Labelled(Inspected):
     """Each also has its targets, and its split unless --split is to choose one."""
+
+
+class Hashed(Labelled):
+    """Each image that can be decoded also has its look-alike hash."""
 
 
 class Placed(Labelled):
@@ -124,13 +130,31 @@ class SamplesAndAnnotations(_SamplesAnd[Annotations]):
     others = Annotations
 
 
-class Copies(Block[Copy]):
+class _Records(Block[R]):
+    """Named tuples of plain values."""
+
+    record: type[R]
+
     def to_plain(self) -> list[Any]:
         return list(map(tuple, self))
 
     @classmethod
-    def from_plain(cls, plain: list[Any]) -> Iterator[Copy]:
-        return (_make(Copy, values) for values in plain)
+    def from_plain(cls, plain: list[Any]) -> Iterator[R]:
+        return (_make(cls.record, values) for values in plain)
+
+
+class Copies(_Records[Copy]):
+    record = Copy
+
+
+class SamplesAndCopies(_SamplesAnd[Copies]):
+    others = Copies
+
+
+class KeyBlock(_Records[Keys]):
+    """The short keys of look-alike hashes."""
+
+    record = Keys
 
 
 class ShardNotes(Block[OldShard | Edit]):

@@ -12,6 +12,7 @@ from beam_pipeline.pipeline.stages.assign_labels import AssignLabels
 from beam_pipeline.pipeline.stages.assign_shards import AssignShards
 from beam_pipeline.pipeline.stages.assign_splits import AssignSplits
 from beam_pipeline.pipeline.stages.find_duplicates import FindDuplicates
+from beam_pipeline.pipeline.stages.find_look_alikes import FindLookAlikes
 from beam_pipeline.pipeline.stages.join_annotations import JoinAnnotations
 from beam_pipeline.pipeline.stages.join_labels import JoinLabels
 from beam_pipeline.pipeline.stages.keep_new_images import KeepNewImages
@@ -31,7 +32,7 @@ from beam_pipeline.planning.dataset import DatasetPlan
 class Planned(NamedTuple):
     new: Many[Placed]  # the images that need a record, less any that turned out to be duplicates or to be gone
     rest: Many[Labelled]  # every other sample. These are counted but not moved
-    labelled: Many[Labelled]  # both of those, as AssignLabels gave them
+    labelled: Many[Labelled]  # both of those, before --split gave them a split
     old_shards: Many[OldShards]
     dataset: One[DatasetPlan]
     partitions: One[Partitions]
@@ -65,12 +66,15 @@ def plan(run: One[Run], request: Request) -> Planned:
         inspected, annotations = inspected | JoinAnnotations(run, partitions, settings)
     keeps_groups = bool(settings.split) and "group" in settings.roles
     labelled, layout = inspected | AssignLabels(run, tables, partitions if keeps_groups else None, annotations)
+    if settings.look_alikes != "ignore":
+        labelled = labelled | FindLookAlikes(run, layout, partitions, settings)
     rest = labelled | KeepTheRest()
-    if settings.compares_files:
+    if settings.compares_files and not settings.splits_look_alikes:
         new = labelled | FindDuplicates(run, partitions, request.sizes)
     else:
         new = labelled | KeepNewImages()
     if settings.split:
-        new = (new, rest) | AssignSplits(partitions, settings.split, keeps_groups, layout if annotations else None)
+        regroups = keeps_groups and not settings.splits_look_alikes
+        new = (new, rest) | AssignSplits(run, partitions, settings.split, regroups, layout if annotations else None)
     new, dataset = (new, rest) | PlanBuckets(run, layout, settings)
     return Planned(new, rest, labelled, old_shards, dataset, partitions)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from beam_pipeline.format.reasons import ABSENT, UNMATCHED
-from beam_pipeline.format.samples import Change, LeftOut, Placement, Sample, Source
+from beam_pipeline.format.samples import Change, LeftOut, Look, Placement, Sample, Source
 from beam_pipeline.sources.inputs.archives import is_unsettled
 from beam_pipeline.targets import Targets
 
 ADDED, PREVIOUS, RECHECKED = Change("added"), Change("previous"), Change("rechecked")
 # These depend on other files, so each run decides them again. The header is known, if the file has a good one.
-_RELATIVE = ("duplicate", "loose_image", "outside_splits", "unlisted", "bad_annotation", "bad_mask")
+_RELATIVE = "duplicate look_alike too_small loose_image outside_splits unlisted bad_annotation bad_mask".split()
 # These hold whatever the content, and outlast their image: its backup or mask must not take its place.
 _BY_NAME = ("backup", "mask")
 
@@ -46,10 +46,11 @@ def needs_opening(sample: Sample) -> bool:
 
 
 def remembered(removed: Sample) -> Sample:
-    """The row that keeps a removed file's split: for itself, for its copies and for its group."""
+    """The row that keeps a removed file's split: for itself, for its copies and look-alikes, and for its group."""
     targets, absent = Targets(group=removed.targets.group), LeftOut(ABSENT, ABSENT)
-    place = Placement(removed.split)
-    return Sample(Source(removed.path), digests=removed.digests, targets=targets, placement=place, left_out=absent)
+    place, look = Placement(removed.split), removed.look and Look(removed.look.look_hash)
+    source, digests = Source(removed.path), removed.digests
+    return Sample(source, digests=digests, look=look, targets=targets, placement=place, left_out=absent)
 
 
 def noted(rechecked: Sample) -> Sample:

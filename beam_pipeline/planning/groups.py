@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.split_names import split_order
@@ -9,10 +10,20 @@ from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.text import stable_hash
 
 
-def together(sample: Sample) -> tuple[str | None, str | None]:
-    """The same for the images that must share a split: those of one group or, without one, with the same bytes."""
+class Together(NamedTuple):
+    group: str | None  # from a table
+    files: str | None = None
+
+
+def together(sample: Sample) -> Together:
+    """The same for the images that must share a split.
+
+    Those are the images that look-alikes tie together, or else those of one group, or else those with the same bytes.
+    """
+    if sample.look and sample.look.unit:
+        return Together(None, sample.look.unit)
     group = sample.targets.group
-    return group, None if group else sample.sha256 or f"/{sample.path}"
+    return Together(group, None if group else sample.sha256 or f"/{sample.path}")
 
 
 def by_group(samples: list[Sample]) -> Iterator[tuple[int, Sample]]:

@@ -10,7 +10,7 @@ from beam_pipeline.errors import BuildError
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import Sample, change_time_hash
-from beam_pipeline.format.upgrade import has_old_rules
+from beam_pipeline.format.upgrade import has_old_rules, postpones_look_hashes
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.dataset import kinds_given
 from beam_pipeline.planning.deciding import Evidence
@@ -19,7 +19,7 @@ from beam_pipeline.planning.losses import Losses
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.companions import pattern_like
-from beam_pipeline.sources.inputs.selection import Selection
+from beam_pipeline.sources.inputs.selection import Selection, is_too_small
 from beam_pipeline.sources.labels.folders import FOLDER, FolderCounts, Layout, Reading, label_source, read_layout
 from beam_pipeline.sources.labels.mask_clues import MaskClues
 from beam_pipeline.sources.labels.not_classes import LayoutClues
@@ -52,6 +52,9 @@ class InputCounts(Tally):
     losses: Losses = field(default_factory=Losses)
     reasons: Counter[str | None] = field(default_factory=Counter)
     change_times: Counter[None] = field(default_factory=Counter)  # the sum of their hashes
+    unhashed: Counter[bool] = field(
+        default_factory=Counter
+    )  # images without a look-alike hash, by whether they are new
     matched_tables: set[int] = field(default_factory=set)  # each a bit for each table that names some file
     matched_annotations: set[int] = field(default_factory=set)  # likewise
     paths: Smallest[str] = field(default_factory=lambda: Smallest(1))  # of an image, left out or not
@@ -68,6 +71,9 @@ class InputCounts(Tally):
             self.clues.add(s for s in samples if not s.is_image or label_source(s, settings) == FOLDER)
         self.reasons.update(sample.reason for sample in samples if sample.left_out)
         self.change_times[None] += sum(change_time_hash(sample.source) for sample in samples if not sample.is_removed)
+        self.unhashed.update(
+            not it.stored for it in samples if it.lacks_look_hash and not is_too_small(it, settings.min_side)
+        )
         self.matched_tables.update(sample.raw.tables for sample in samples if sample.raw)
         if settings.is_annotated:
             self.matched_annotations.update(sample.raw.annotations for sample in samples if sample.raw)
@@ -92,6 +98,8 @@ class InputCounts(Tally):
         if not run.latest and not run.has_label_option:
             self.clues.check(run.source, layout.reading.folders)
         reading = self._decided(self._reading(run, layout.reading.folders), run, annotations)
+        seeks = self._seeks_look_alikes(run, reading.folders)
+        reading = dataclasses.replace(reading, seeks_look_alikes=seeks, unhashed=self.unhashed.total())
         return dataclasses.replace(layout, reading=reading, tables=tables, annotations=annotations)
 
     def _reading(self, run: RunContext, folders: SplitFolders) -> Reading:
@@ -115,6 +123,14 @@ class InputCounts(Tally):
         warnings = (*reading.warnings, *self.evidence.scans.warnings(decided))
         rare_classes = self.evidence.rare_classes(run.settings, decided.masks)
         return dataclasses.replace(reading, warnings=warnings, decided=decided, rare_classes=rare_classes)
+
+    def _seeks_look_alikes(self, run: RunContext, folders: SplitFolders) -> bool:
+        """A dataset that has its hashes keeps them up, even if it is left with one split."""
+        settings, previous = run.settings, run.previous
+        if settings.look_alikes == "ignore" or postpones_look_hashes(previous, settings, self.unhashed[True] > 0):
+            return False
+        has_several_splits = settings.splits_look_alikes or len(self.folders.splits(folders)) > 1
+        return bool(settings.look_alikes or has_several_splits or (previous and previous.look_alikes))
 
     def _other_split_folders(self, run: RunContext, folders: SplitFolders) -> Iterator[str]:
         """Ignores folders that agree with the images' own splits."""

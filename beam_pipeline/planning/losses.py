@@ -10,6 +10,7 @@ from beam_pipeline.format.reasons import REJECTED, WRITTEN
 from beam_pipeline.format.samples import RawLabels, Sample
 from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources.inputs.selection import is_too_small
 from beam_pipeline.sources.labels.folders import TABLE, label_source
 from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.tally import Smallest, Tally
@@ -20,7 +21,7 @@ from beam_pipeline.text import counted, quoted
 _Kind = str | int  # a number is the position of a column of values
 _ROW = "row or annotation"
 _WHOLE_KINDS = [kind for kind in KINDS if kind.is_optional and kind.name != Values.name]  # values count by column
-_DROPPED = "excluded", "unlisted", "backup", "mask"
+_DROPPED = "excluded", "unlisted", "backup", "mask", "too_small"
 _ADVICE = "If they are meant to go, add --allow-removals."
 
 
@@ -39,9 +40,10 @@ class Losses(Tally):
         has_targets = settings.lists_images or settings.captions
         for sample in samples:
             was_written = bool(sample.stored or (sample.change and sample.change.shard))
-            is_present = sample.is_image or sample.status == REJECTED
-            self.images["present" if is_present else sample.reason] += 1
-            self.images["gone"] += was_written and (sample.is_removed or sample.reason in _DROPPED)
+            reason = "too_small" if is_too_small(sample, settings.min_side) else sample.reason
+            is_present = (sample.is_image and not reason) or sample.status == REJECTED
+            self.images["present" if is_present else reason] += 1
+            self.images["gone"] += was_written and (sample.is_removed or reason in _DROPPED)
             if has_targets and (is_present or sample.is_removed):
                 self._add_targets(sample, was_written, settings)
 
@@ -65,6 +67,7 @@ class Losses(Tally):
         if lost > had / 2:
             or_else = ", or are excluded" * bool(self.images["excluded"])
             or_else += ", or have no row in a table and no annotation" * bool(self.images["unlisted"])
+            or_else += ", or are below --min-side" * bool(self.images["too_small"])
             or_else += ", or now count as masks or backups" * bool(self.images["mask"] + self.images["backup"])
             raise BuildError(
                 f"{lost:,} of the dataset's {counted(had, 'image')} are no longer in {quoted(source)}{or_else}. "

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format.manifest import ShardEntry
-from beam_pipeline.format.samples import Sample, Source
+from beam_pipeline.format.samples import Look, Sample, Source
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import Settings
@@ -34,11 +34,17 @@ class Edit(NamedTuple):
     shard: str
     targets: Targets | None  # its new ones; None if the record must go
     source: Source  # as it is listed now
+    look: Look | None = None
 
 
 def edits(samples: Iterable[Sample]) -> list[Edit]:
-    outdated = ((sample, sample.change.shard) for sample in samples if sample.change)
-    return [Edit(shard, s.targets if s.stored and not s.is_moved else None, s.source) for s, shard in outdated if shard]
+    return [
+        Edit(it.change.shard, it.targets, it.source, it.look)
+        if it.stored and not it.is_moved
+        else Edit(it.change.shard, None, it.source)
+        for it in samples
+        if it.change and it.change.shard
+    ]
 
 
 class OldShard(NamedTuple):
@@ -61,7 +67,7 @@ class OldShard(NamedTuple):
             if edit := edits.get(sample.path):
                 if edit.targets is None:
                     continue
-                sample = sample._replace(source=edit.source).with_targets(edit.targets)
+                sample = sample._replace(source=edit.source, look=edit.look).with_targets(edit.targets)
             staying.append(sample._replace(stored=None) if self.is_damaged else sample)
         return staying
 

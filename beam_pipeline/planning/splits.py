@@ -1,10 +1,11 @@
 """Stratified splits that depend on neither listing order nor the number of workers.
 
-A group, or else a set of identical files, forms one unit. Units with the same labels form a stratum, in which they are
-ranked by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that hash, so a rank
-is the count of earlier cells plus a place in one small cell, and nothing has to hold a whole class.
+Look-alikes, a group, or else a set of identical files form one unit. Units with the same labels form a stratum, in
+which they are ranked by hash; each split takes a run of ranks. A stratum is cut into cells by the leading part of that
+hash, so a rank is the count of earlier cells plus a place in one small cell, and nothing has to hold a whole class.
 
-A rare class of objects or masks counts as one more label of the units that have it.
+A rare class of objects or masks counts as one more label of the units that have it. A chain of look-alikes, such as
+the frames of a video, is dealt whole too, unless that leaves a split short of its class. Its end then goes there.
 """
 
 import bisect
@@ -19,15 +20,17 @@ from beam_pipeline.format.decisions import IGNORE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.planning.duplicates import grouped
 from beam_pipeline.planning.groups import together
-from beam_pipeline.tally import Tally
+from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.targets.boxes import Boxes
 from beam_pipeline.text import stable_hash
 
 CELL_UNITS = 2000  # by default
 _SPREAD = "\0"  # begins the name of a class of objects or masks, and no label
+_CHAIN = "\1", 0  # ends the stratum of a unit that may be cut: as a label, but of no file
 _RARE = 10  # images that the smallest split can expect of a class. With more, it will hardly get none
 Stratum = tuple[tuple[str, int], ...]  # a unit's labels, sorted, each with its number of files
 Cell = tuple[Stratum, int]
+Cuts = dict[tuple[Stratum, int], list[int]]  # by a chain's stratum and rank: the images that each other split gets
 
 
 class Unit(NamedTuple):
@@ -64,7 +67,12 @@ def units(samples: Iterable[Sample], rare: Set[str] = frozenset()) -> list[Unit]
 def _stratum(members: list[Sample], rare: Set[str]) -> Stratum:
     if len(members) == 1 and not rare:  # nearly always, and a Counter is slow to make
         return ((members[0].label or "", 1),)
-    return tuple(sorted(Counter(label for sample in members for label in _labels(sample, rare)).items()))
+    labels = sorted(Counter(label for sample in members for label in _labels(sample, rare)).items())
+    return (*labels, _CHAIN) if _place_in_chain(members[0]) is not None else tuple(labels)
+
+
+def _place_in_chain(sample: Sample) -> int | None:
+    return sample.look.place_in_chain if sample.look else None
 
 
 def _labels(sample: Sample, rare: Set[str]) -> list[str]:
@@ -77,11 +85,24 @@ class SplitCounts(Tally):
 
     decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
     undecided: Counter[Stratum] = field(default_factory=Counter)  # units
+    alike: Counter[None] = field(default_factory=Counter)  # the images in those that look-alikes hold together
+    largest: Smallest[tuple[int, str]] = field(default_factory=lambda: Smallest(1))  # of them: negated size, a path
 
     def add(self, samples: list[Sample], rare: Set[str] = frozenset()) -> None:
         images = (sample for sample in samples if sample.is_image)
         self.decided.update((label, image.split) for image in images if image.split for label in _labels(image, rare))
-        self.undecided.update(unit.stratum for unit in units(samples, rare))
+        for unit in units(samples, rare):
+            self.undecided[unit.stratum] += 1
+            if len(unit.samples) > 1 and (names := [it.look_group for it in unit.samples if it.look_group]):
+                self.alike[None] += len(unit.samples)
+                self.largest.add(None, (-len(unit.samples), min(names)))
+
+    def dissolved(self) -> "SplitCounts":
+        """As if every image could be dealt alone."""
+        singles = Counter[Stratum]()
+        for stratum, count in self.undecided.items():
+            singles.update({((label, 1),): files * count for label, files in stratum if _is_class(label)})
+        return SplitCounts(self.decided, singles)
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,8 @@ class Quotas:
     ends: dict[Stratum, list[int]]  # the rank at which each split's run ends
     cell_units: int
     rare: frozenset[str] = frozenset()  # the classes that its strata have
+    cuts: Cuts = field(default_factory=dict)
+    sizes: Sequence[int] = ()  # the images that each split will have
 
     def cell(self, unit: Unit) -> Cell:
         cells = -(-self.ends[unit.stratum][-1] // self.cell_units)
@@ -101,16 +124,35 @@ class Quotas:
         for cell, members in itertools.groupby(ordered, self.cell):
             for rank, unit in enumerate(members, first_ranks[cell]):
                 split = self.names[bisect.bisect_right(self.ends[unit.stratum], rank)]
-                assigned += [sample.with_split(split) for sample in unit.samples]
+                assigned += self._dealt(unit.samples, split, self.cuts.get((unit.stratum, rank)))
         return assigned
+
+    def _dealt(self, samples: list[Sample], split: str, cut: list[int] | None) -> list[Sample]:
+        """Identical files have one place in a chain, and stay together."""
+        if not cut:
+            return [sample.with_split(split) for sample in samples]
+        dealt, names, ends = list[Sample](), [*self.names, split], list(itertools.accumulate(cut))
+        for same in grouped(sorted(samples, key=lambda it: _place_in_chain(it) or 0), _place_in_chain):
+            dealt += [sample.with_split(names[bisect.bisect_right(ends, len(dealt))]) for sample in same]
+        return dealt
+
+
+class Dealer(NamedTuple):
+    quotas: Quotas
+    first_ranks: dict[Cell, int]
 
 
 @dataclass
 class CellCounts(Tally):
     sizes: Counter[Cell] = field(default_factory=Counter)
+    quotas: dict[None, Quotas] = field(default_factory=dict)  # handed on, which spares the graph a side input
 
     def add(self, samples: list[Sample], quotas: Quotas) -> None:
         self.sizes.update(map(quotas.cell, units(samples, quotas.rare)))
+        self.quotas[None] = quotas
+
+    def dealer(self) -> Dealer:
+        return Dealer(self.quotas[None], self.first_ranks())
 
     def first_ranks(self) -> dict[Cell, int]:
         seen: Counter[Stratum] = Counter()
@@ -143,7 +185,30 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
             have[label] = [old + weight * new for old, new in zip(have[label], dealt, strict=True)]
         ends[stratum] = list(itertools.accumulate(map(operator.add, given, dealt)))
     rare = frozenset(label for stratum in ends for label, _ in stratum if label.startswith(_SPREAD))
-    return Quotas(list(names), ends, cell_units, rare)
+    cuts = _cuts(ends, have, fractions)
+    return Quotas(list(names), ends, cell_units, rare, cuts, _sizes(have, fractions))
+
+
+def _sizes(have: Mapping[str, list[int]], fractions: Sequence[float]) -> list[int]:
+    return [sum(own[i] for label, own in have.items() if _is_class(label)) for i in range(len(fractions))]
+
+
+def _cuts(ends: Mapping[Stratum, list[int]], have: dict[str, list[int]], fractions: Sequence[float]) -> Cuts:
+    """Cuts the longest chains, for the splits that have under half their share of a class. Corrects `have`."""
+    cuts: Cuts = {}
+    for stratum in (it for it in ends if _CHAIN in it):
+        label, length = max((it for it in stratum if _is_class(it[0])), key=lambda it: it[1])
+        counts = have[label]
+        due = [share * sum(counts) for share in fractions]
+        for rank in range(ends[stratum][-1]):
+            home, cut = bisect.bisect_right(ends[stratum], rank), [0] * len(fractions)
+            for split in (at for at, count in enumerate(counts) if count < due[at] / 2):
+                spare = min(round(counts[home] - due[home]), length - sum(cut) - 1)
+                cut[split] = max(min(round(due[split] - counts[split]), spare), 0)
+                counts[split], counts[home] = counts[split] + cut[split], counts[home] - cut[split]
+            if any(cut):
+                cuts[stratum, rank] = cut
+    return cuts
 
 
 def _one_for_each_split(
@@ -158,7 +223,7 @@ def _one_for_each_split(
         for label, _ in stratum:
             if label.startswith(_SPREAD):
                 holders[label].append(stratum)
-    sizes = [sum(own[i] for label, own in have.items() if not label.startswith(_SPREAD)) for i in range(len(fractions))]
+    sizes = _sizes(have, fractions)
     total = sum(sizes) + sum(count * _files_in(stratum) for stratum, count in undecided.items())
     given: dict[Stratum, list[int]] = defaultdict(lambda: [0] * len(fractions))
     rarest_first = sorted(holders, key=lambda label: (sum(undecided[it] for it in holders[label]), label))
@@ -181,8 +246,12 @@ def _weight(stratum: Stratum) -> int:
     return sum(count for _, count in stratum)
 
 
+def _is_class(label: str) -> bool:
+    return not label.startswith(_SPREAD) and label != _CHAIN[0]
+
+
 def _files_in(stratum: Stratum) -> int:
-    return sum(count for label, count in stratum if not label.startswith(_SPREAD))
+    return sum(count for label, count in stratum if _is_class(label))
 
 
 def _deal(count: int, shortfalls: list[float]) -> list[int]:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from beam_pipeline.format.reasons import UNMATCHED
 from beam_pipeline.format.samples import Sample, listing_hash
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.split_names import split_order
+from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import OTHER_ANNOTATIONS, Copy
+from beam_pipeline.planning.look_alikes.counts import LookAlikeCounts
+from beam_pipeline.planning.poor_images import PoorImages
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
 from beam_pipeline.planning.target_counts import AllTargetCounts
@@ -53,6 +57,8 @@ class Summary(Tally):
     files: FileCounts = field(default_factory=FileCounts)
     pixels: PixelSums = field(default_factory=PixelSums)
     targets: AllTargetCounts = field(default_factory=AllTargetCounts)
+    look_alikes: LookAlikeCounts = field(default_factory=LookAlikeCounts)
+    poor: PoorImages = field(default_factory=PoorImages)
     sizes: Counter[Shape] = field(default_factory=Counter)
     train_sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
@@ -69,7 +75,8 @@ class Summary(Tally):
     def add(self, samples: list[Sample]) -> None:
         self.files.add(samples)
         self.pixels.add(samples)
-        self.targets.add([sample for sample in samples if sample.is_image])
+        self.targets.add(images := [sample for sample in samples if sample.is_image])
+        self.poor.add(images)
         present = [sample for sample in samples if not sample.is_removed and sample.status != UNMATCHED]
         self.totals["listing"] += sum(listing_hash(sample.source) for sample in present)
         for sample in samples:
@@ -117,6 +124,12 @@ class Summary(Tally):
 
     def splits(self) -> list[str]:
         return sorted({split for split, _ in self.classes if split}, key=split_order)
+
+    def split_counts(self) -> dict[str, int]:
+        return {name: sum(n for (split, _), n in self.classes.items() if split == name) for name in self.splits()}
+
+    def described_look_alikes(self, dataset: DatasetPlan) -> dict[str, Any] | None:
+        return self.look_alikes.describe(self.splits()) if dataset.reading.seeks_look_alikes else None
 
     def class_counts(self, names: list[str]) -> dict[str, list[int]]:
         return {split: [self.classes[split, name] for name in names] for split in self.splits()}

@@ -8,12 +8,11 @@ from beam_pipeline import text
 from beam_pipeline.format import reasons
 from beam_pipeline.format.decisions import named_value
 from beam_pipeline.format.manifest import Manifest, Overview
-from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import WASTE_KINDS
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import colours, figures
-from beam_pipeline.report.thumbnails import Thumbnail
+from beam_pipeline.report.thumbnails import Thumbnails
 from beam_pipeline.targets.boxes import BOX_COUNTS, BoxCounts
 
 _CLASSES_SHOWN = 60
@@ -26,13 +25,7 @@ class ClassRow(NamedTuple):
     total: int
 
 
-def render_report(
-    manifest: Manifest,
-    summary: Summary,
-    thumbnails: dict[Shape, list[Thumbnail]],
-    turned: list[Thumbnail],
-    previous: Overview | None,
-) -> str:
+def render_report(manifest: Manifest, summary: Summary, thumbnails: Thumbnails, previous: Overview | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("beam_pipeline.report", "."),
         autoescape=True,
@@ -64,7 +57,7 @@ def render_report(
         tags=_rows_to_show(manifest.tags, manifest.tag_counts),
         objects=_rows_to_show(manifest.object_classes, manifest.object_counts),
         mask_values=_rows_to_show(mask_names, manifest.mask_counts),
-        turned=turned,
+        split_counts=summary.split_counts(),
         box_words=BOX_COUNTS,
         box_examples=summary.targets.of(BoxCounts).examples,
         words=reasons,

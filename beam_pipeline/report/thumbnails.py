@@ -1,10 +1,10 @@
-"""A few stored images of each bucket, as the model will see them."""
+"""The stored images that the report shows, as the model will see them."""
 
 import base64
 import contextlib
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,13 @@ from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, WIDTH
 from beam_pipeline.format.samples import Stored
 from beam_pipeline.options.limits import Shape
+from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.colours import PALETTE, colour
 from beam_pipeline.targets.boxes import Objects
 from beam_pipeline.targets.label import Label
 from beam_pipeline.targets.segmentation import Segmentation
 
-_SIDE = 200
+_SIDE, _SMALL_SIDE = 200, 150
 _MOST = 128  # over all buckets; pure noise takes 30 kB of the page each
 _MOST_PER_BUCKET = 6
 _ANNOTATED_SIDE = 360  # small objects must be seen
@@ -48,7 +49,21 @@ class Thumbnail(NamedTuple):
     mask_uri: str | None
 
 
-def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Thumbnail]]:
+class Thumbnails(NamedTuple):
+    by_bucket: dict[Shape, list[Thumbnail]]
+    turned: list[Thumbnail]  # annotated images that EXIF turns
+    by_path: dict[str, Thumbnail]  # look-alikes, and the smallest and blank images
+
+
+def thumbnails_for(output: Folder, manifest: Manifest, summary: Summary) -> Thumbnails:
+    turned = (_at(output, manifest, stored) for _, stored in summary.targets.turned_examples[None])
+    shown = [image for _, group in summary.look_alikes.examples[None] for image in group]
+    places = {it.path: it.stored for it in (*shown, *summary.poor.shown("smallest"), *summary.poor.shown("blank"))}
+    by_path = {path: found for path, place in places.items() if (found := _at(output, manifest, place, _SMALL_SIDE))}
+    return Thumbnails(_of_buckets(output, manifest), list(filter(None, turned)), by_path)
+
+
+def _of_buckets(output: Folder, manifest: Manifest) -> dict[Shape, list[Thumbnail]]:
     most = _MOST // 2 if manifest.settings.is_annotated else _MOST
     wanted = min(_MOST_PER_BUCKET, most // len(manifest.buckets))
     found: dict[Shape, list[Thumbnail]] = {shape: [] for shape in manifest.buckets}
@@ -59,13 +74,11 @@ def sample_thumbnails(output: Folder, manifest: Manifest) -> dict[Shape, list[Th
     return found
 
 
-def thumbnails_of(output: Folder, manifest: Manifest, places: Iterable[Stored | None]) -> list[Thumbnail]:
-    found = []
-    for place in filter(None, places):
-        with contextlib.suppress(StorageError, tf.errors.OpError, ValueError, MemoryError):
-            if records.is_intact(record := output.read(place.shard, place.offset, place.length)):
-                found.append(_thumbnail(record, manifest))
-    return found
+def _at(output: Folder, manifest: Manifest, place: Stored | None, side: int | None = None) -> Thumbnail | None:
+    with contextlib.suppress(StorageError, tf.errors.OpError, ValueError, MemoryError):
+        if place and records.is_intact(record := output.read(place.shard, place.offset, place.length)):
+            return _thumbnail(record, manifest, side)
+    return None
 
 
 def _first_of(output: Folder, shard: Shard, count: int, manifest: Manifest) -> Iterator[Thumbnail]:
@@ -76,12 +89,12 @@ def _first_of(output: Folder, shard: Shard, count: int, manifest: Manifest) -> I
                 yield _thumbnail(record, manifest)
 
 
-def _thumbnail(record: bytes, manifest: Manifest) -> Thumbnail:
+def _thumbnail(record: bytes, manifest: Manifest, side: int | None = None) -> Thumbnail:
     example = Example(records.payload(record))
     data, path, label, height, width = map(example.value, (ENCODED, FILENAME, Label.TEXT, HEIGHT, WIDTH))
     pixels = _pixels(data, manifest).reshape(height, width, -1)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image.thumbnail((_ANNOTATED_SIDE if manifest.settings.is_annotated else _SIDE,) * 2)
+    image.thumbnail((side or (_ANNOTATED_SIDE if manifest.settings.is_annotated else _SIDE),) * 2)
     uri, overlays = _uri(image, "jpeg", quality=70), (_boxes(example), _mask_uri(example, image.size))
     return Thumbnail(uri, path.decode(), label.decode(), (height, width), *overlays)
 

@@ -18,6 +18,7 @@ from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, meas
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.annotation_warnings import annotation_warnings
 from beam_pipeline.report.label_warnings import label_warnings
+from beam_pipeline.report.look_alike_warnings import look_alike_warnings
 from beam_pipeline.text import counted, some
 
 _MANY_SHRUNK = 0.02
@@ -32,6 +33,7 @@ def content_warnings(summary: Summary, dataset: DatasetPlan, usage: Usage, setti
     return [
         *dataset.reading.misreadings,
         *dataset.reading.warnings,
+        *look_alike_warnings(summary, settings),
         *_leaks(summary),
         *label_warnings(summary, dataset, settings),
         *annotation_warnings(summary, dataset),

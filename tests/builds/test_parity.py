@@ -78,6 +78,7 @@ def test_those_shapes_have_every_edge_that_any_options_give(tmp_path):
         "masks": [None, "masks"],
         "split": [None, "train=0.5,val=0.5"],
         "drop_duplicates": [False, True],
+        "look_alikes": [None, "ignore"],
         "encoding": ["auto", "float16"],
     }
     combinations = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))

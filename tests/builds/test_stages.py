@@ -176,7 +176,7 @@ def test_assign_splits(folder):
         kit.sample("given", label="cat", split="val")
     ]
     inputs = bench.given(*Labelled.of(new, 3)), bench.given(Labelled([stored("1", ""), stored("2", "")]))
-    found = by_path(*bench.results(inputs | AssignSplits(THREE_KEYS, (("train", 0.5), ("val", 0.5)))))
+    found = by_path(*bench.results(inputs | AssignSplits(bench.run, THREE_KEYS, (("train", 0.5), ("val", 0.5)))))
     assert Counter(sample.split for sample in found.values()) == {"train": 3, "val": 5} and found["given"] == new[-1]
 
 

@@ -5,13 +5,14 @@ import kit
 import labelled
 
 WITHOUT_TABLE = {"table": None, "column": None}
+WITHOUT_MASKS = {"annotations": None, "masks": None}
 CHANGES = {  # to the options of `labelled.everything_annotated`, which also has masks
     "everything": {},
-    "table": {"captions": None, "split": None, "annotations": None, "masks": None, "encoding": "float16"},
-    "table, split": {"column": "label=finding", "annotations": None, "masks": None},
-    "captions, duplicates": WITHOUT_TABLE
-    | {"annotations": None, "masks": None, "split": None, "drop_duplicates": True},
-    "captions, annotations": WITHOUT_TABLE | {"split": None},
+    "table": WITHOUT_MASKS | {"captions": None, "split": None, "encoding": "float16", "look_alikes": "ignore"},
+    "table, split": WITHOUT_MASKS | {"column": "label=finding", "look_alikes": "ignore"},
+    "table, groups": WITHOUT_MASKS | {"look_alikes": "ignore"},
+    "captions, duplicates": WITHOUT_TABLE | WITHOUT_MASKS | {"split": None, "drop_duplicates": True},
+    "captions, annotations": WITHOUT_TABLE,
 }
 NAMES = ["folders", "annotations", *CHANGES]
 

@@ -33,7 +33,10 @@ def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> lis
         sample = headers.probe(root, sample, settings)
         if sample.reason == "sidecar" and is_archive(sample.path):
             return look_into(root, sample)
-        return _with_fingerprint(root, sample) if settings.compares_files else sample
+        # A search for look-alikes reads the whole file anyway.
+        return (
+            _with_fingerprint(root, sample) if settings.compares_files and not settings.splits_look_alikes else sample
+        )
 
     with formats.strict_pillow():  # once for all files
         return for_each(root, samples, inspect)
@@ -63,17 +66,20 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="headers")
 
 
-def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
+def fingerprint(size: int, read: Callable[[int, int], bytes]) -> int:
     """Takes both ends, because uncompressed scans of one size often share their whole white head."""
+    ends = b"".join(read(start, min(_END_BYTES, size)) for start in sorted({0, max(0, size - _END_BYTES)}))
+    return int.from_bytes(hashlib.sha256(b"%d:%b" % (size, ends)).digest()[:8]) >> 1
+
+
+def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
     if not sample.is_image:
         return sample
-    path, size, stamp = sample.path, sample.source.bytes, sample.source.stamp
     try:
-        starts = sorted({0, max(0, size - _END_BYTES)})
-        ends = b"".join(root.read(path, start, min(_END_BYTES, size), stamp) for start in starts)
+        found = fingerprint(sample.source.bytes, functools.partial(root.read, sample.path, expect=sample.source.stamp))
     except Missing:
         return sample.defer()
-    return sample._replace(digests=Digests(int.from_bytes(hashlib.sha256(b"%d:%b" % (size, ends)).digest()[:8]) >> 1))
+    return sample._replace(digests=Digests(found))
 
 
 def _with_sha256(root: Folder, sample: Sample) -> Sample:

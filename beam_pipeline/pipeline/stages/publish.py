@@ -18,7 +18,7 @@ from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.warnings import build_warnings
 
-_COMPARED = "listing", "classes", "tags", "object_classes", "mask_classes", "reasons", "settings"
+_COMPARED = "listing", "classes", "tags", "object_classes", "mask_classes", "reasons", "settings", "look_alikes"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,12 +113,10 @@ def _with_report(draft: Draft, run: Run) -> Draft:
     if not draft.manifest:
         return draft
     from beam_pipeline.report.page import render_report  # these need TensorFlow
-    from beam_pipeline.report.thumbnails import sample_thumbnails, thumbnails_of
+    from beam_pipeline.report.thumbnails import thumbnails_for
 
-    thumbnails = sample_thumbnails(run.request.output, draft.manifest)
-    places = (stored for _, stored in draft.summary.targets.turned_examples[None])
-    turned = thumbnails_of(run.request.output, draft.manifest, places)
-    page = render_report(draft.manifest, draft.summary, thumbnails, turned, run.previous)
+    thumbnails = thumbnails_for(run.request.output, draft.manifest, draft.summary)
+    page = render_report(draft.manifest, draft.summary, thumbnails, run.previous)
     return dataclasses.replace(draft, page=page.encode())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from beam_pipeline.format import names, table
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.pipeline import flow
-from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Placed, ShardEntries
+from beam_pipeline.pipeline.elements import Copies, Finished, Labelled, Placed, SamplesAndCopies, ShardEntries
 from beam_pipeline.pipeline.flow import Many, One, stage
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
@@ -32,9 +32,9 @@ def Summarize(
     """
     written, kept_shards, new, rest = inputs
     kept = kept_shards | "ReadKeptShards" >> flow.FlatMap(_samples_of, run)
-    identical = (written, kept) | "ByDigest" >> flow.Regroup(Copies, _by_digest, partitions)
+    identical = (written, kept) | "ByDigest" >> flow.Regroup(SamplesAndCopies, _by_digest, partitions, run)
     counted: list[tuple[Any, Any]] = [
-        (identical, Summary.add_copies),
+        (identical, _add_copies),
         (written, Summary.add),
         (kept, Summary.add),
         (new, Summary.add_all_but_images),
@@ -56,8 +56,17 @@ def _samples_of(entries: ShardEntries, run: Run) -> Iterator[Finished]:
         yield Finished(table.read_part(run.request.output, entry.shard.table))
 
 
-def _by_digest(samples: Finished) -> Iterator[tuple[int, Copy]]:
-    return ((int.from_bytes(copy.digest[:7]), copy) for copy in copies(samples))
+def _by_digest(samples: Finished, run: Run) -> Iterator[tuple[int, Copy | Sample]]:
+    """The groups of look-alikes meet in the same shuffle. With --look-alikes ignore, old rows may still name some."""
+    yield from ((int.from_bytes(copy.digest[:7]), copy) for copy in copies(samples))
+    if run.settings.look_alikes != "ignore":
+        yield from ((stable_hash(name), sample) for sample in samples if (name := sample.look_group))
+
+
+def _add_copies(summary: Summary, items: SamplesAndCopies) -> None:
+    alike, identical = items.apart()
+    summary.look_alikes.add(alike)
+    summary.add_copies(identical)
 
 
 def _by_group(samples: Finished) -> Iterator[tuple[int, Copy]]:

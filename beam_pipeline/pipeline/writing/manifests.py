@@ -60,6 +60,7 @@ def make_manifest(
         repairs=dict(sorted(summary.repairs.items())),
         non_srgb=summary.totals["non_srgb"],
         duplicates={key: summary.duplicates[key] for key in DUPLICATE_COUNTS},
+        look_alikes=summary.described_look_alikes(dataset),
         changes={key: summary.changes[key] for key in CHANGE_COUNTS},
         transform=graph.path,
         shards=sorted((entry.shard for entry in entries), key=lambda shard: shard.path),

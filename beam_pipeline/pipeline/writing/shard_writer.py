@@ -1,5 +1,6 @@
 """The writer of one task's shards. It reads its own images, so only their paths have crossed a shuffle."""
 
+import dataclasses
 import hashlib
 import importlib.metadata
 import itertools
@@ -13,10 +14,11 @@ from beam_pipeline import release
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.format import completions, names, table
 from beam_pipeline.format.decisions import MaskRule
+from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.records import SOURCE_WINDOW
 from beam_pipeline.format.samples import Sample
-from beam_pipeline.format.shards import OldRecords, Record, write_shards
+from beam_pipeline.format.shards import OldRecords, Record, WrittenShard, write_shards
 from beam_pipeline.imaging.graph import encoder, examples
 from beam_pipeline.imaging.masks import files, fitting
 from beam_pipeline.imaging.masks.problems import BadMask
@@ -47,11 +49,15 @@ class ShardWriter:
         samples = old.edited(table.read_part(self.output, old.entry.shard.table)) if old else task.samples
         self.samples = sorted(samples, key=record_order)
         self.since, self.restores = (old.entry.shard.since, old.is_damaged) if old else (run.version, False)
+        has_same_records = old and not old.is_damaged and len(samples) == old.entry.shard.count
+        self.kept = old.entry.shard if old and has_same_records and not any(it.change for it in samples) else None
         split, bucket, _ = samples[0].placement
         assert split is not None and bucket is not None
         self.split, self.shape = split, dataset.buckets[bucket]
 
     def complete(self) -> completions.Completion:
+        if self.kept:
+            return self._with_new_rows(self.kept)
         digest = self._digest()
         # When restoring, ignore the work record: it may point to the damaged shard.
         if not self.restores and (done := completions.load(self.output, digest, self.samples)):
@@ -62,6 +68,14 @@ class ShardWriter:
             completions.save(self.output, digest, done)
         return done
 
+    def _with_new_rows(self, shard: Shard) -> completions.Completion:
+        """Only stamps or look-alikes have changed, which no record holds."""
+        rows = sorted(self.samples, key=lambda sample: sample.stored.offset if sample.stored else 0)
+        part = table.write_part(self.output, rows)
+        self.run.advance("Writing shards", len(rows), self.total)
+        entry = ShardEntry(dataclasses.replace(shard, table=part.path), part.sha256)
+        return completions.Completion([WrittenShard(entry, rows)], [])
+
     def _digest(self) -> str:
         """Of everything that decides the shard's bytes."""
         settings = {name: it for name, it in self.run.settings.to_json().items() if not OPTIONS[name].is_adjustable}
@@ -69,7 +83,8 @@ class ShardWriter:
         settings |= {"segment": self.run.settings.segment, "decided": self.decided.to_json()}
         libraries = [release.identity(), tf.__version__, *map(importlib.metadata.version, ("pillow", "pillow-heif"))]
         images: list[Any] = [
-            [(*it.source, it.geometry.size, it.targets.group, it.targets.unlisted) for it in self.samples]
+            [(*it.source, it.geometry.size, it.targets.group, it.targets.unlisted) for it in self.samples],
+            [(it.look is None, it.look_group) for it in self.samples],
         ]
         ids = []
         for kind in KINDS:

@@ -6,6 +6,8 @@ import unicodedata
 from typing import TYPE_CHECKING, NamedTuple
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.format.reasons import IGNORED
+from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.labels.captions import is_caption
 
@@ -69,3 +71,15 @@ def _compiled(patterns: tuple[str, ...]) -> "pathspec.GitIgnoreSpec":
 
     lines = (re.sub(r"^#", r"\\#", re.sub(r"^(!?)\./", r"\1/", pattern)) for pattern in patterns)
     return pathspec.GitIgnoreSpec.from_lines(unicodedata.normalize("NFC", line) for line in lines)
+
+
+def is_too_small(sample: Sample, min_side: int) -> bool:
+    return min_side > 1 and sample.is_image and min(sample.size) < min_side
+
+
+def without_small_images(samples: list[Sample], min_side: int) -> list[Sample]:
+    """They are left out once they have their labels, so that their rows and annotations are not taken for strays."""
+    return [
+        it.leave_out(IGNORED, "too_small", "{} x {}".format(*it.size)) if is_too_small(it, min_side) else it
+        for it in samples
+    ]

@@ -19,7 +19,7 @@ from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.companions import without_lone_masks
-from beam_pipeline.sources.inputs.selection import Selection
+from beam_pipeline.sources.inputs.selection import Selection, without_small_images
 from beam_pipeline.sources.labels.split_folders import (
     CLASSES,
     SPLITS,
@@ -64,6 +64,7 @@ class FolderCounts(Tally):
     examples: Smallest[str] = field(default_factory=Smallest)  # that could be loose; by None if the pattern finds none
     without_match: Counter[None] = field(default_factory=Counter)
     given_splits: set[str] = field(default_factory=set)
+    without_given_split: set[Outline] = field(default_factory=set)
 
     def add(self, samples: Iterable[Sample], settings: Settings) -> None:
         for sample in samples:
@@ -74,6 +75,8 @@ class FolderCounts(Tally):
             table_split = None if parts and exact_split(parts[0]) else raw.table_split
             if split := raw.split or table_split:
                 self.given_splits.add(split)
+            else:
+                self.without_given_split.add(parts)
             if source == PATTERN and not _in_path(sample.path, settings):
                 self.without_match[None] += 1
                 self.examples.add(None, sample.path)
@@ -83,6 +86,10 @@ class FolderCounts(Tally):
                 self.labelled[parts] += source == FOLDER
                 if not parts or (source == FOLDER and split_name(parts[-1])):
                     self.examples.add("/".join(parts), sample.path)
+
+    def splits(self, folders: SplitFolders) -> set[str]:
+        """Those that the input gives."""
+        return self.given_splits | {folders.place(parts).split or "train" for parts in self.without_given_split}
 
     def split_folders(self, settings: Settings, before: SplitFolders | None) -> SplitFolders:
         label = settings.label if self.labelled.total() else "none"
@@ -101,6 +108,8 @@ class Reading:
     warnings: tuple[str, ...] = ()  # the others
     decided: Decisions = UNDECIDED
     rare_classes: frozenset[str] = frozenset()  # of objects and masks, which --split must take care to spread
+    seeks_look_alikes: bool = False
+    unhashed: int = 0  # the images that are decoded for that
 
 
 @dataclass(frozen=True)
@@ -118,7 +127,8 @@ class Layout:
         read, class_of = functools.cache(self._read), functools.cache(self._class_of)
         if self.reading.has_masks:
             samples = without_lone_masks(samples, Selection.of(self.settings))
-        return [self._labelled(sample, read, class_of) if _is_labelled(sample) else sample for sample in samples]
+        labelled = [self._labelled(sample, read, class_of) if _is_labelled(sample) else sample for sample in samples]
+        return without_small_images(labelled, self.settings.min_side)
 
     def _labelled(
         self, sample: Sample, read: Callable[[str, bool], _FromFolder], class_of: Callable[[str], str | None]
@@ -266,7 +276,7 @@ def names_a_class(sample: Sample, settings: Settings) -> bool:
     """Folders without a good image keep their id too, as in Keras, so that filling one moves no other."""
     if sample.is_folder:
         return settings.label == "top" or sample.source.kind == "empty_folder"
-    return sample.is_image or sample.status == REJECTED or sample.reason == "duplicate"
+    return sample.is_image or sample.status == REJECTED or sample.reason in ("duplicate", "look_alike", "too_small")
 
 
 def class_order(names: Iterable[str]) -> list[str]:

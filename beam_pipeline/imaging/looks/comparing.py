@@ -1,0 +1,128 @@
+"""The second check: whether two hashes are of one picture.
+
+The two are laid on each other, and their detail is compared tile by tile, so that a shared layout cannot outweigh a
+different content. A picture in several colours may also be turned or cropped, and a photo may be stamped or retouched.
+Anything else, such as a scan, a drawing or a page, has near relatives that are other pictures, and must agree all over.
+
+`tests/benchmarks/run.sh --only look_alikes` shows what a change to the numbers here finds and confuses.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.imaging.looks import aligning, spectrum
+from beam_pipeline.imaging.looks.hashes import CHROMA_SIDE, Pictures
+from beam_pipeline.imaging.looks.spectrum import RADIUS, SIDE, Spectra
+
+Flags = NDArray[np.bool_]
+# Weights that leave out broad shading, and the finest detail, which depends on how a copy was resized.
+_DETAIL = (1 - np.exp(-((RADIUS / 5) ** 2))) * np.exp(-((RADIUS / 24) ** 2))
+_PHOTO_DETAIL = (1 - np.exp(-((RADIUS / 4) ** 2))) * np.exp(-((RADIUS / 16) ** 2))
+_TILE = 4  # cells along a side
+
+# How far a copy may differ.
+_EXACT, _RETOUCHED = 0.15, 0.35  # a tile, as a share of its detail: in any picture, and in a photo
+_STAMPED = 0.1  # the share of a photo's tiles that may differ by more
+_NOISE, _PIXEL_NOISE, _STEP_NOISE = 0.4, 1.8, 0.26  # levels in a cell: always, if it is one pixel, and for a step of 1
+_BRIGHTER, _CONTRAST = 50, 1.5  # the mean level, and the contrast as a factor
+_SAME_HUES, _SIMILAR_HUES = 0.99, 0.8  # least correlations of the chroma: in any picture, and in a photo
+
+_GREY, _COLOURFUL = 3.0, 1.0  # levels of chroma in all, and levels that no mix of two colours explains
+_MUCH_COLOUR = 0.25  # the share of a photo that is not in its commonest colour; a letterhead has less
+_NEARLY_WHITE, _BURNING, _FEW_HIGHLIGHTS = 225, 3, 0.4  # a level, the levels by which a copy is brighter, and a share
+_CLEAR, _CLEAR_TILES = 8, 4  # so many tiles need so many times the noise in detail, or any two faint ones would agree
+_MAY_BE_CROPPED = 0.75  # the correlation that is worth a closer fit
+
+
+def are_twins(first: Pictures, second: Pictures) -> Flags:
+    """Compares them row by row."""
+    is_colourful = _is_colourful(first) | _is_colourful(second)
+    is_photo = is_colourful & (np.maximum(first.coloured, second.coloured) > _MUCH_COLOUR)
+    ways = aligning.best_ways(first.luma, second.luma, is_colourful | first.is_turned | second.is_turned)
+    turned = _oriented(first, ways)
+    found = _agree(turned, second, is_photo) & (is_colourful | _have_one_shape(turned.size, second.size))
+    if len(rest := np.flatnonzero(is_colourful & ~found)):
+        found[rest] = _agree_once_cropped(first.at(rest), second.at(rest), is_photo[rest])
+    return found
+
+
+def _agree_once_cropped(first: Pictures, second: Pictures, is_photo: Flags) -> Flags:
+    found = np.zeros_like(is_photo)
+    fits = aligning.best_zooms(first.luma, second.luma), aligning.best_zooms(second.luma, first.luma)
+    # Pages of one layout fit best as they are, and are not worth the time.
+    for whole, part, fit, other in zip((first, second), (second, first), fits, fits[::-1], strict=True):
+        is_near = (fit.score >= np.maximum(other.score, _MAY_BE_CROPPED)) & (is_photo | (fit.zoom < 1))
+        if len(rows := np.flatnonzero(is_near & ~found)):
+            turned, cut = _oriented(whole.at(rows), fit.way[rows]), part.at(rows)
+            window = aligning.cropped_like(turned.luma, cut.luma, fit.zoom[rows])
+            found[rows] = _agree(turned._replace(luma=window), cut, is_photo[rows])
+    return found
+
+
+def _oriented(pictures: Pictures, ways: NDArray[Any]) -> Pictures:
+    luma, chroma = spectrum.oriented(pictures.luma, ways), spectrum.oriented(pictures.chroma, ways[:, None])
+    size = np.where((ways >= 4)[:, None], pictures.size[:, ::-1], pictures.size)
+    return pictures._replace(luma=luma, chroma=chroma, size=size)
+
+
+def _agree(first: Pictures, second: Pictures, is_photo: Flags) -> Flags:
+    band, noise = np.where(is_photo[:, None, None], _PHOTO_DETAIL, _DETAIL), _noise(first, second)[:, None]
+    ours, theirs = _tiles(first.luma * band), _tiles(second.luma * band)
+    own, other, shared = _mean_products(ours, ours), _mean_products(theirs, theirs), _mean_products(ours, theirs)
+    # Each tile with detail has one vote on the contrast, so that a stamp or a burnt-out sky does not decide.
+    votes = 1 / (own + other + 10 * noise)
+    gain = np.sqrt(((votes * other).sum(1, keepdims=True) + 1e-9) / ((votes * own).sum(1, keepdims=True) + 1e-9))
+    detail, brighter = (gain**2 * own + other) / 2, np.abs(second.luma[:, 0, 0] - first.luma[:, 0, 0]) / SIDE
+    differs = 2 * (detail - gain * shared) > _EXACT**2 * detail + noise
+    is_other = 2 * gain * (np.sqrt(own * other) - shared) > _RETOUCHED**2 * detail + noise  # at any contrast
+
+    highlights = np.maximum(_tiles(first.luma), _tiles(second.luma)).max(2) > _NEARLY_WHITE
+    is_burnt = highlights & ((brighter > _BURNING) & (highlights.mean(1) < _FEW_HIGHLIGHTS))[:, None]
+    is_exact = ~np.where(is_burnt, is_other, differs).any(1)
+    is_retouched = is_photo & (is_other.sum(1) <= _STAMPED * (detail > 2 * noise).sum(1))
+    shows_enough = (detail > _CLEAR * noise).sum(1) >= _CLEAR_TILES
+    has_same_tones = (brighter <= _BRIGHTER) & (np.abs(np.log(gain[:, 0])) <= np.log(_CONTRAST))
+    is_alike = (is_exact | is_retouched) & shows_enough & has_same_tones
+    return np.asarray(is_alike & _have_same_hues(first, second, is_photo))
+
+
+def _noise(first: Pictures, second: Pictures) -> NDArray[Any]:
+    """The variance by which a cell differs in any copy."""
+    pixels_a_side = np.minimum(first.size, second.size).min(1) / SIDE
+    rounding = _STEP_NOISE**2 * (first.step**2 + second.step**2)
+    return np.asarray(_NOISE**2 + (_PIXEL_NOISE / pixels_a_side) ** 2 + rounding)
+
+
+def _tiles(luma: Spectra) -> NDArray[Any]:
+    """[pictures, tiles, cells]."""
+    count = SIDE // _TILE
+    cells = spectrum.cells(luma).reshape(-1, count, _TILE, count, _TILE)
+    return cells.swapaxes(2, 3).reshape(-1, count * count, _TILE * _TILE)
+
+
+def _mean_products(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.einsum("ptc,ptc->pt", first, second) / _TILE**2)
+
+
+def _have_same_hues(first: Pictures, second: Pictures, is_photo: Flags) -> Flags:
+    """A grey picture fits any."""
+    pairs = (first, first), (second, second), (first, second)
+    own, other, shared = ((one.chroma * two.chroma).sum((1, 2, 3)) / SIDE**2 for one, two in pairs)
+    least = np.where(is_photo, _SIMILAR_HUES, _SAME_HUES) * np.sqrt(own * other) - _NOISE
+    return np.asarray((np.minimum(own, other) < _GREY**2) | (shared >= least))
+
+
+def _have_one_shape(first: NDArray[Any], second: NDArray[Any]) -> Flags:
+    """Up to a pixel, unless one of the sizes may have been squashed to a square."""
+    aspects = np.log(first[:, 0] / first[:, 1]), np.log(second[:, 0] / second[:, 1])
+    slack = 0.01 + 1 / np.minimum(first, second).min(1)
+    return np.asarray((np.abs(aspects[0] - aspects[1]) <= slack) | (aspects[0] * aspects[1] == 0))
+
+
+def _is_colourful(pictures: Pictures) -> Flags:
+    """The colours of a tinted scan, or of a shape on a plain ground, lie on one line."""
+    channels = np.concatenate([pictures.luma[:, None, :CHROMA_SIDE, :CHROMA_SIDE], pictures.chroma], 1)
+    waves = channels.reshape(len(channels), 3, -1)[..., 1:].astype(np.float64)
+    return np.asarray(np.linalg.eigvalsh(waves @ waves.swapaxes(1, 2))[:, 1] > (_COLOURFUL * SIDE) ** 2)

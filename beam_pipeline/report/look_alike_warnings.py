@@ -1,0 +1,38 @@
+"""Warnings about look-alikes that the build could not, or must not, keep in one split."""
+
+from collections.abc import Iterator
+
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.planning.look_alikes.shares import is_far
+from beam_pipeline.planning.summary import Summary
+from beam_pipeline.text import counted, quoted
+
+_LISTS_ALL = "`beam-pipeline info OUTPUT --look-alikes` lists all"
+
+
+def look_alike_warnings(summary: Summary, settings: Settings) -> Iterator[str]:
+    """Groups of nothing but identical files have their own warnings."""
+    found, sizes = summary.look_alikes, summary.split_counts()
+    for _, (first, *others) in found.examples["across_splits"][:1]:
+        other = next((it for it in others if it.split != first.split), others[0])
+        leaks = ((split, count) for split in sizes if (count := found.twin_in_train[split]))
+        shares = "".join(f"{count / sizes[split]:.1%} of {split} has a twin in train. " for split, count in leaks)
+        yield (
+            f"Look-alikes are in more than one split ({counted(found.totals['across_splits'], 'group')}, such as "
+            f"{quoted(first.path)} and {quoted(other.path)}), which flatters validation scores. {shares}"
+            f"{_LISTS_ALL}, and --look-alikes drop leaves out the copies in train."
+        )
+    for _, (first, *others) in found.examples["across_labels"][:1]:
+        other = next((it for it in others if it.label != first.label), others[0])
+        yield (
+            f"Look-alikes have different labels ({counted(found.totals['across_labels'], 'group')}, such as "
+            f"{quoted(first.path)} and {quoted(other.path)}). {_LISTS_ALL}."
+        )
+    total = sum(sizes.get(split, 0) for split in settings.generated_splits)
+    for split, share in settings.split or ():
+        images, due = sizes.get(split, 0), share * total
+        if is_far(images, due) and abs(images - due) <= found.totals["images"]:
+            yield (
+                f"{split} has {images / total:.0%} of the images, where --split asks for {share:.0%}, because "
+                "look-alikes share a split. --look-alikes drop keeps one of each group."
+            )
