@@ -213,10 +213,27 @@ class Suite:
         contenders = {name: partial(run, code=code) for name, code in self._versions.items()}
         in_turn(f"Build {MASKED:,} flowers with masks", contenders, self._rounds)
 
-    def control_plane(self):
+    def split(self):
+        source = inputs.made(self._work / "distinct", partial(inputs.distinct, self._originals, count=FLOWERS))
+        run = partial(build, source, self._work / "out", "--resolution", RESOLUTION, "--split", "train=0.8,val=0.2")
+        contenders = {"with look-alikes": run, "--look-alikes ignore": partial(run, "--look-alikes", "ignore")}
+        in_turn(f"Build {FLOWERS:,} distinct flowers with --split", contenders, self._rounds)
+
+    def look_alikes(self):
+        self._script("look_alikes.py", self._data / "flowers", self._fresh("copies"))
+
+    def hashes(self):
+        for millions in (1, 10):
+            self._script("many_hashes.py", self._work / "hashes", millions)
+
+    def _script(self, *words):
+        script, *arguments = map(str, words)
         subprocess.run(
-            [sys.executable, Path(__file__).with_name("control_plane.py")], env=os.environ | QUIET, check=True
+            [sys.executable, Path(__file__).with_name(script), *arguments], env=os.environ | QUIET, check=True
         )
+
+    def control_plane(self):
+        self._script("control_plane.py")
 
 
 def main():
@@ -227,7 +244,7 @@ def main():
     parser.add_argument("--against", metavar="COMMIT", help="also time that commit, in flowers, start_up and masks")
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds flowers/ and camera/")
     parser.add_argument(
-        "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="15 GB"
+        "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="25 GB"
     )
     args = parser.parse_args()
     if not (args.data / "flowers").is_dir():

@@ -6,7 +6,7 @@ import itertools
 import json
 import random
 
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter, JpegImagePlugin
 
 
 def copies(sources, folder, count, first=0, classes=None):
@@ -28,6 +28,16 @@ def small(sources, one_size=False):
         image.resize((64, 64) if one_size else (image.width // 6, image.height // 6)).save(buffer, "JPEG")
         result.append((name, buffer.getvalue()))
     return result
+
+
+def distinct(sources, folder, count):
+    """Each photo is rolled around by up to 70 different offsets, and saved at its own size and quality."""
+    for number, (name, data) in zip(range(count), itertools.cycle(sources)):
+        image, (down, across) = Image.open(io.BytesIO(data)), divmod(number // len(sources), 9)
+        rolled = ImageChops.offset(image, across * image.width // 9, down * image.height // 8)
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        saving = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
+        rolled.save(folder / name / f"{number:07d}.jpg", **saving)
 
 
 def in_shapes(sources, shapes):

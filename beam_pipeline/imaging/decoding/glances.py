@@ -17,9 +17,9 @@ from beam_pipeline.imaging.looks import spectrum
 from beam_pipeline.imaging.looks.hashes import Glance
 from beam_pipeline.options.settings import Settings
 
-_COARSE_SIDE = 56  # pixels, which are enough for a photo
+_COARSE_SIDE = 40  # pixels, which are enough for a photo
 _FINE_SIDE = 224  # for the rest. A thin line that falls into too large a pixel seems to lie elsewhere
-_PAPER, _MOSTLY = 180, 0.7  # a level, and the share of the pixels that is brighter on a page
+_PAPER, _LITTLE_INK = bytes(range(180, 256)), 0.3  # the levels of paper, and the most of a page that is darker
 
 
 class Shrunk(NamedTuple):
@@ -44,9 +44,9 @@ def _small(file: bytes) -> Shrunk:
     assert name
     if name == "jpeg":
         with contextlib.suppress(ValueError):  # faster than Pillow, which is left with the files that have faults
-            is_grey = simplejpeg.decode_jpeg_header(file)[2] == "Gray"
-            coarse = None if is_grey else _small_jpeg(file, _COARSE_SIDE)
-            return coarse if coarse and _is_enough(coarse) else _small_jpeg(file, _FINE_SIDE)
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(file)
+            coarse = None if colours == "Gray" else _small_jpeg(file, height, width, _COARSE_SIDE)
+            return coarse if coarse and _is_enough(coarse) else _small_jpeg(file, height, width, _FINE_SIDE)
     with formats.rejecting_bad_bytes():
         image = formats.open_image(name, io.BytesIO(file))
         image.info.pop("transparency", None)  # a repair has dealt with any
@@ -56,13 +56,13 @@ def _small(file: bytes) -> Shrunk:
 
 
 def _is_enough(coarse: Shrunk) -> bool:
-    some = coarse.pixels[::6, ::6]
-    is_page = np.count_nonzero(some > _PAPER) > _MOSTLY * some.size
-    return min(coarse.extent) >= _FINE_SIDE or not (is_page or np.array_equal(some[..., 0], some[..., 2]))
+    """Unless it is a page, or grey."""
+    some = coarse.pixels[::6, ::6].tobytes()
+    is_page = len(some.translate(None, _PAPER)) < _LITTLE_INK * len(some)
+    return min(coarse.extent) >= _FINE_SIDE or not (is_page or some[::3] == some[2::3])
 
 
-def _small_jpeg(file: bytes, side: int) -> Shrunk:
-    height, width, *_ = simplejpeg.decode_jpeg_header(file)
+def _small_jpeg(file: bytes, height: int, width: int, side: int) -> Shrunk:
     ratio = max(it for it in geometry.JPEG_RATIOS if it == 1 or min(height, width) >= it * side)
     least = {"min_height": -(-height // ratio), "min_width": -(-width // ratio)}
     return Shrunk(simplejpeg.decode_jpeg(file, fastupsample=True, **least), (height / ratio, width / ratio))

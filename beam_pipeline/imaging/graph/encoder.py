@@ -60,7 +60,7 @@ def _open(root: Folder, sample: Sample, settings: Settings, decided: Decisions) 
     assert header
     try:
         file = root.read(sample.path, expect=sample.source.stamp)
-        sample = sample.with_sha256(hashlib.sha256(file).hexdigest())
+        sample = sample if sample.sha256 else sample.with_sha256(hashlib.sha256(file).hexdigest())
         if needs_no_repair(header.format, header.repairs) and not has_hidden_fault(file):
             return _after(Repaired(file, ()), sample, file, settings)
         return _after(repair(file, settings, decided), sample, file, settings)

@@ -18,7 +18,8 @@ from beam_pipeline.imaging.looks.spectrum import FLIPS, RADIUS, SIDE, ZOOMS, Spe
 BLANK = b""  # the hash of an image that shows too little to tell it from others
 KEY_BITS = 128
 CHROMA_SIDE = 4
-_LOW, _KEPT, _KEYED = spectrum.below(10), spectrum.below(SIDE), spectrum.below(16) & (RADIUS > 0)
+_KEY_SIDE = 16
+_LOW, _KEPT, _KEYED = spectrum.below(10), spectrum.below(SIDE), spectrum.below(_KEY_SIDE) & (RADIUS > 0)
 _HIGH = _KEPT & ~_LOW
 _STEP = 2  # to which a frequency is rounded. One of 32 is a wave of one level
 _LAYOUT = np.dtype(
@@ -99,7 +100,7 @@ def _are_blank(luma: Spectra) -> NDArray[Any]:
 
 
 def _coloured_shares(chroma: Spectra) -> NDArray[Any]:
-    levels = spectrum.cells(chroma)[..., ::2, ::2].reshape(len(chroma), 2, -1)
+    levels = spectrum.cells(chroma, step=4).reshape(len(chroma), 2, -1)
     return np.asarray((np.abs(levels - np.median(levels, 2, keepdims=True)).max(1) > _FAINT).mean(1))
 
 
@@ -117,7 +118,8 @@ def _keys(luma: Spectra) -> NDArray[np.uint64]:
 
     Every bit rests on all the frequencies, so those that are only noise, as in a symmetric picture, decide none.
     """
-    views = (spectrum.zoomed(luma)[..., _KEYED] * RADIUS[_KEYED]).reshape(-1, len(_patterns()))
+    views = spectrum.zoomed(luma, _KEY_SIDE)[..., _KEYED[:_KEY_SIDE, :_KEY_SIDE]] * RADIUS[_KEYED]
+    views = views.reshape(-1, len(_patterns()))
     # Sums of small whole numbers are exact, so a key does not depend on the others that it is computed with.
     whole = np.rint(views * (1000 / np.maximum(np.abs(views).max(1, keepdims=True), 1)))
     fits = (whole @ _patterns()).reshape(len(luma), len(ZOOMS), 8, 2, KEY_BITS).max(2)

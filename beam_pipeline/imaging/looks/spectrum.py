@@ -55,9 +55,10 @@ def _analysis(count: int, extent: float) -> NDArray[np.float32]:
     return np.asarray(weights, np.float32)
 
 
-def cells(spectra: Spectra) -> NDArray[Any]:
-    """The levels of the 32 x 32 cells."""
-    return np.asarray(DCT.T @ spectra @ DCT)
+def cells(spectra: Spectra, step: int = 1) -> NDArray[Any]:
+    """The levels of the 32 x 32 cells, or of those at each `step`."""
+    basis = np.ascontiguousarray(DCT[:, ::step])
+    return np.asarray(basis.T.copy() @ spectra @ basis)
 
 
 def oriented(spectra: Spectra, ways: NDArray[Any]) -> Spectra:
@@ -69,9 +70,13 @@ def oriented(spectra: Spectra, ways: NDArray[Any]) -> Spectra:
 
 def windowed(spectra: Spectra, windows: NDArray[Any]) -> Spectra:
     """Those of a part of each picture. `windows` is [..., axis, 2]: the part's centre and length, from 0 to 1."""
-    positions = windows[..., :1] + windows[..., 1:] * (CENTRES - 0.5)
-    change = DCT @ waves(positions.astype(np.float32)).swapaxes(-1, -2)
+    change = _window_changes(windows)
     return np.asarray(change[..., 0, :, :] @ spectra @ change[..., 1, :, :].swapaxes(-1, -2))
+
+
+def _window_changes(windows: NDArray[Any]) -> NDArray[Any]:
+    positions = windows[..., :1] + windows[..., 1:] * (CENTRES - 0.5)
+    return np.asarray(DCT @ waves(positions.astype(np.float32)).swapaxes(-1, -2))
 
 
 def central(zooms: Any) -> NDArray[Any]:
@@ -79,6 +84,13 @@ def central(zooms: Any) -> NDArray[Any]:
     return np.stack(np.broadcast_arrays(0.5, np.asarray(zooms)[..., None] * np.ones(2)), -1)
 
 
-def zoomed(spectra: Spectra) -> Spectra:
-    """[pictures, ZOOMS, 32, 32]."""
-    return windowed(spectra[:, None], central(ZOOMS))
+def zoomed(spectra: Spectra, count: int = SIDE) -> Spectra:
+    """[pictures, ZOOMS, count, count]: the lowest frequencies of their central parts."""
+    rows, columns = _zoom_changes(count)
+    return np.asarray(rows @ spectra[:, None] @ columns)
+
+
+@functools.cache
+def _zoom_changes(count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    change = _window_changes(central(ZOOMS))[:, 0, :count]
+    return change.copy(), change.swapaxes(1, 2).copy()

@@ -33,13 +33,12 @@ _INTERPRETER_LOAD = 0.5  # threads start to queue for it past this
 _MOST_CORES_PER_WRITER = 8
 _SHARDS_AT_A_TIME = 2  # a second keeps a writer's threads busy while the first is closed
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "TF_NUM_INTRAOP_THREADS": "1"}  # work is spread by images, not within one
+# glibc would return each image's buffers to the system, and fault them in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _WRITER_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "-1",  # a training job may be using the GPU
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "TF_USE_LEGACY_KERAS": "1",  # TF Transform needs Keras 2, so Keras 3 need not load too
-    # glibc would return each image's buffers to the system, and fault them in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
 
 _current: contextvars.ContextVar["Workers"] = contextvars.ContextVar("workers")
@@ -79,7 +78,7 @@ class Workers(Progress):
         self._work, self._counting = Work(), threading.Lock()
         self._wants_a_writer = "tensorflow" not in sys.modules  # it takes seconds to load, while the graph can run here
         requests = max(request.input.parallel_requests, request.output.parallel_requests)
-        variables = _ONE_THREAD | {"TMPDIR": temp_dir}  # so that a killed process leaves no file behind
+        variables = _ONE_THREAD | _KEEP_MEMORY | {"TMPDIR": temp_dir}  # so that a killed process leaves no file behind
         shards = min(_SHARDS_AT_A_TIME, request.threads or 1)
         # These are loaded before any job, since threads that import parts of one library at the same time can fail.
         stores = [type(part).__module__ for store in request.object_stores for part in (store, store.clients)]

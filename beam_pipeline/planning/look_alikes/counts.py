@@ -63,17 +63,18 @@ class LookAlikeCounts(Tally):
     def add(self, samples: list[Sample]) -> None:
         """`samples` has all of each group that it has any of."""
         for group in groups_in(sample for sample in samples if sample.is_image):
-            verdict = Verdict.of(group)
+            verdict, leaks = Verdict.of(group), {}
+            if not verdict.is_in_one_split:
+                hashes = [sample.look.look_hash or b"" for sample in group if sample.look]
+                leaks = twins.twins_among(hashes, np.array([sample.split == "train" for sample in group]))
+            self.twin_in_train.update(group[at].split for at in leaks)
             self.totals.update(groups=1, images=len(group))
-            self.examples.add(None, (verdict, _to_show(group)))
+            example = verdict, _to_show(group, next(iter(leaks.items()), ())[::-1])
+            self.examples.add(None, example)
             for kind, is_fine in (("across_splits", verdict.is_in_one_split), ("across_labels", verdict.has_one_label)):
                 self.totals[kind] += not is_fine
                 if not is_fine and len({sample.sha256 for sample in group}) > 1:  # else it is reported as a duplicate
-                    self.examples.add(kind, (verdict, _to_show(group)))
-            if not verdict.is_in_one_split:
-                hashes = [sample.look.look_hash or b"" for sample in group if sample.look]
-                leaks = twins.with_a_twin_among(hashes, np.array([sample.split == "train" for sample in group]))
-                self.twin_in_train.update(group[at].split for at in leaks)
+                    self.examples.add(kind, example)
 
     def describe(self, splits: Sequence[str]) -> dict[str, Any]:
         """As the manifest has it."""
@@ -82,8 +83,8 @@ class LookAlikeCounts(Tally):
         return counts | {"twin_in_train": {split: self.twin_in_train[split] for split in others}}
 
 
-def _to_show(group: list[Sample]) -> list[Shown]:
-    """One of each split and label comes first."""
+def _to_show(group: list[Sample], leak: Sequence[int]) -> list[Shown]:
+    """Twins in train and another split come first, and then one of each split and label."""
     kinds = grouped(group, lambda sample: (sample.split, sample.label, sample.targets.tags))
-    chosen = [kind[0] for kind in kinds] + [sample for kind in kinds for sample in kind[1:_MEMBERS_SHOWN]]
-    return list(map(Shown.of, chosen[:_MEMBERS_SHOWN]))
+    chosen = [*(group[at] for at in leak), *(kind[0] for kind in kinds), *group[:_MEMBERS_SHOWN]]
+    return list({sample.path: Shown.of(sample) for sample in chosen}.values())[:_MEMBERS_SHOWN]

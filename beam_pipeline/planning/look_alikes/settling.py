@@ -25,26 +25,28 @@ def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
             candidates[cluster_of(sample)].append(at)
     pairs = twins.twin_pairs(hashes, (members for members in candidates.values() if len(members) > 1))
     groups = twins.groups_of(hashes, pairs)
-    samples = _named(samples, groups)
     if settings.splits_look_alikes:
         samples = _sharing_splits(samples, pairs, groups, settings.generated_splits)
+    images = [[at for at in group.members if samples[at].is_image] for group in groups]
     if settings.look_alikes == "drop":
-        graph = graphs.neighbours(sorted(pairs))
-        for group in groups:
-            _drop_copies(samples, hashes, graph, group)
-    return samples
+        graph, whole, images = graphs.neighbours(sorted(pairs)), images, []
+        for group, members in zip(groups, whole, strict=True):
+            images += _around_the_kept(sorted(members, key=lambda at: _preference(samples[at])), group, hashes, graph)
+        for kept, *others in images:
+            for at in others:
+                samples[at] = samples[at].leave_out(IGNORED, "look_alike", f"Looks like {samples[kept].path!r}")
+    return _named(samples, images)
 
 
-def _named(samples: list[Sample], groups: list[Group]) -> list[Sample]:
+def _named(samples: list[Sample], groups: list[list[int]]) -> list[Sample]:
     """A group has the first of its paths for a name."""
     names: dict[int, str] = {}
-    for group in groups:
-        if len(images := [at for at in group.members if samples[at].is_image]) > 1:
-            names |= dict.fromkeys(images, stored_name(samples[min(images)].path))
-    return [
-        sample.with_look(Look(sample.look.look_hash, names.get(at))) if sample.look else sample
-        for at, sample in enumerate(samples)
-    ]
+    for members in (group for group in groups if len(group) > 1):
+        names |= dict.fromkeys(members, stored_name(samples[min(members)].path))
+    for at, sample in enumerate(samples):
+        if sample.look and sample.look.look_group != names.get(at):
+            samples[at] = sample.with_look(sample.look._replace(look_group=names.get(at)))
+    return samples
 
 
 def _sharing_splits(
@@ -54,6 +56,8 @@ def _sharing_splits(
 
     A twin brings along its identical files and its group from a table. No image that has a split is moved.
     """
+    if not pairs:
+        return samples
     nodes = list(map(together, samples))
     graph = graphs.neighbours((nodes[one], nodes[other]) for one, other in sorted(pairs) if nodes[one] != nodes[other])
     had = {node: it.split for node, it in zip(nodes, samples, strict=True) if node in graph and it.split in generated}
@@ -73,13 +77,18 @@ def _sharing_splits(
     return [shared(it) if node in graph and is_undecided(it) else it for node, it in zip(nodes, samples, strict=True)]
 
 
-def _drop_copies(samples: list[Sample], hashes: list[bytes], graph: dict[int, list[int]], group: Group) -> None:
-    """Keeps one of the group. Of a chain it keeps as many as are not twins of each other."""
-    images = sorted((at for at in group.members if samples[at].is_image), key=lambda at: _preference(samples[at]))
-    kept = graphs.walk(graph, twins.thinned(hashes, images) if group.is_chain else images[:1])
-    for at in images:
-        if kept[at].steps:
-            samples[at] = samples[at].leave_out(IGNORED, "look_alike", f"Looks like {samples[kept[at].start].path!r}")
+def _around_the_kept(
+    best_first: list[int], group: Group, hashes: list[bytes], graph: dict[int, list[int]]
+) -> list[list[int]]:
+    """Each image that stays, followed by its copies. Of a chain, as many stay as are not twins of each other."""
+    if not group.is_chain:
+        return [best_first] if best_first else []
+    copies = {kept: [kept] for kept in twins.thinned(hashes, best_first)}
+    nearest = graphs.walk(graph, copies)
+    for at in best_first:
+        if at not in copies:
+            copies[nearest[at].start].append(at)
+    return list(copies.values())
 
 
 def _preference(sample: Sample) -> tuple[bool, bool, int, bool, int, str]:

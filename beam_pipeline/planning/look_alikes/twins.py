@@ -91,14 +91,16 @@ def thinned(all_hashes: Sequence[bytes], best_first: list[int]) -> list[int]:
     return best_first
 
 
-def with_a_twin_among(all_hashes: Sequence[bytes], is_among: NDArray[Any]) -> set[int]:
-    """Of the others in one group. In a chain, most members are far from each other."""
-    others = np.flatnonzero(~is_among).tolist()
+def twins_among(all_hashes: Sequence[bytes], is_among: NDArray[Any]) -> dict[int, int]:
+    """Within one group: for each of the others that has a twin among those, one. In a long chain, few have."""
+    if not is_among.any():
+        return {}
     if len(all_hashes) <= FEW:
-        return set(others if is_among.any() else ())
-    points, found = nearest.points_of(all_hashes), set[int]()
+        return dict.fromkeys(np.flatnonzero(~is_among).tolist(), int(is_among.argmax()))
+    points, found = nearest.points_of(all_hashes), dict[int, int]()
     for attempt in range(_IDLE_ATTEMPTS if len(all_hashes) > nearest.PART else 1):
         pairs = nearest.nearest_others(points, is_among, attempt).tolist()
         asked = [(one, other) for one, other in pairs if is_among[other] and one not in found]
-        found.update(one for one, _ in confirmed(all_hashes, asked))
+        for one, other in confirmed(all_hashes, asked):
+            found.setdefault(one, other)
     return found
