@@ -223,8 +223,8 @@ class Suite:
         self._script("look_alikes.py", self._data / "flowers", self._fresh("copies"))
 
     def hashes(self):
-        for millions in (1, 10):
-            self._script("many_hashes.py", self._work / "hashes", millions)
+        for millions, engine in ((1, "beam"), (1, "lean"), (10, "lean")):
+            self._script("many_hashes.py", self._work / "hashes", millions, engine)
 
     def _script(self, *words):
         script, *arguments = map(str, words)

@@ -1,8 +1,12 @@
-"""Times the stage FindLookAlikes on made-up hashes, as a local build runs it. Arguments: a folder, and the millions.
+"""Times the stage FindLookAlikes on made-up hashes, as a local build runs it.
+
+Arguments: a folder, the millions, and `beam` or `lean`. Beam's local runner keeps several copies of every shuffle, and
+ten million fit in 24 GB only with the lean engine below. Both give the stage's steps to the same worker processes.
 
 In each million, 100,000 are copies of others and 50,000 are near-blank. The hashes are made once, which is not timed.
 """
 
+import contextlib
 import hashlib
 import resource
 import sys
@@ -23,6 +27,8 @@ from beam_pipeline.imaging.looks import hashes, spectrum
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Labelled
 from beam_pipeline.pipeline.flow.blocks import PackedBlock
+from beam_pipeline.pipeline.flow.memory import InMemory
+from beam_pipeline.pipeline.local.handing_out import HandedOut
 from beam_pipeline.pipeline.local.libraries import unused_libraries
 from beam_pipeline.pipeline.local.workers import working
 from beam_pipeline.pipeline.run import Run
@@ -92,7 +98,26 @@ def show(found: Found) -> int:
     return 0
 
 
-def main(folder, millions):
+class Lean(InMemory):
+    def process(self, name, source, step, sides):
+        step = step if step.is_light else HandedOut(step)
+        if name in ("Load", "Settle"):  # their blocks are used once, and need not be kept
+            return (flow.Many(self, step.run(source.data, [side.data[0] for side in sides])),)
+        return super().process(name, source, step, sides)
+
+
+@contextlib.contextmanager
+def engine(name):
+    if name == "lean":
+        yield Lean()
+        return
+    from beam_pipeline.pipeline.local.direct import HandingOut, direct_pipeline
+
+    with direct_pipeline() as pipeline:
+        yield HandingOut(pipeline)
+
+
+def main(folder, millions, engine_name):
     folder.mkdir(exist_ok=True)
     files = tuple(folder / f"{number}.block" for number in range(round(millions * 1e6) // BLOCK))
     with ProcessPoolExecutor() as pool:
@@ -101,12 +126,10 @@ def main(folder, millions):
     with tempfile.TemporaryDirectory() as temp:
         request = make_request(folder, Path(temp, "out"), {"split": "train=0.8,val=0.2"}, locked=True)
         process.hide(unused_libraries(request))
-        from beam_pipeline.pipeline.local.direct import HandingOut, direct_pipeline
-
         layout = Layout(Reading(seeks_look_alikes=True), frozenset(), request.settings, {})
-        with working(request, Progress(), temp, is_first=False) as workers, direct_pipeline() as pipeline:
+        with working(request, Progress(), temp, is_first=False) as workers, engine(engine_name) as chosen:
             workers.expect_work(Work(files=count))
-            just = HandingOut(pipeline).just
+            just = chosen.just
             sides = (
                 just("Run", Run(request, "")),
                 just("Layout", layout),
@@ -116,10 +139,12 @@ def main(folder, millions):
             settled = samples | FindLookAlikes(*sides, request.settings)
             _ = settled | flow.Count(Found, Found.add) | "Show" >> flow.Map(show)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{count:,} hashes: {time.perf_counter() - began:.1f} s, and {peak:.1f} GB in the main process")
+    print(
+        f"{count:,} hashes, {engine_name}: {time.perf_counter() - began:.1f} s, and {peak:.1f} GB in the main process"
+    )
 
 
 if __name__ == "__main__":
     import many_hashes  # the worker processes find its functions under this name
 
-    many_hashes.main(Path(sys.argv[1]), float(sys.argv[2]))
+    many_hashes.main(Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3])

@@ -2,6 +2,7 @@
 
 import shutil
 
+import alike
 import kit
 import pytest
 from in_memory import TINY, build, build_in_tiny_blocks
@@ -10,6 +11,7 @@ from beam_pipeline.build import carry_out, make_request
 from beam_pipeline.progress import Progress
 
 SAME = ("classes", "buckets", "mean", "std", "measured", "counts", "class_counts", "duplicates", "changes", "listing")
+SAME += ("look_alikes", "warnings")
 
 
 def first_files(root):
@@ -19,6 +21,10 @@ def first_files(root):
         kit.put(root, f"dog/scan{number}.bmp", kit.bordered_bmp(number % 36))
     for number in range(12):
         shutil.copy(root / "cat/000.png", root / f"{('cat', 'dog')[number % 2]}/copy{number}.png")
+    for number, frame in enumerate(alike.frames(0, 30)):
+        kit.put(root, f"film/{number}.jpg", alike.saved(frame))
+    for number, copy in enumerate(alike.COPIES.values()):
+        kit.put(root, f"cat/twin{number}.jpg", copy(alike.photo(number % 3)))
     kit.put(root, "dog/empty.jpg", b"")
     (root / "unfilled").mkdir()
 
@@ -29,6 +35,7 @@ def later_files(root):
         path.unlink()
     kit.put(root, "cat/001.jpg", size=(20, 20))
     kit.put(root, "ant/scan.bmp", kit.bordered_bmp(20))
+    kit.put(root, "ant/twin.jpg", alike.saved(alike.photo(0)))
     shutil.copy(root / "cat/003.jpg", root / "ant/copy.jpg")
     (root / "cat/005.jpg").rename(root / "dog/moved.jpg")
 
@@ -43,8 +50,9 @@ def build_in_processes(built, **options):
     [
         (build_in_processes, {"split": "train=0.7,val=0.3"}),
         (build_in_tiny_blocks, {"drop_duplicates": True, "encoding": "float16"}),
+        (build_in_tiny_blocks, {"split": "train=0.7,val=0.3", "look_alikes": "drop"}),
     ],
-    ids=["in processes", "in memory"],
+    ids=["in processes", "in memory", "dropping"],
 )
 def test_the_dataset_does_not_depend_on_the_block_sizes(tmp_path, build_tiny, options):
     normal, tiny = (kit.Built(tmp_path / "in", tmp_path / name) for name in ("normal", "tiny"))

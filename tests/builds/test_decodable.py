@@ -67,7 +67,9 @@ def test_an_undecodable_record_of_an_older_release_is_named_and_fails_no_build(t
     with monkeypatch.context() as patch:
         patch.setattr(encoder, "_written", keeping_every_source)
         build(built.input, built.output, shapes="64x64")
-    assert (built.output / built.manifest["report"]).read_text().count("data:image/jpeg") == 4
+    assert (built.output / built.manifest["report"]).read_text().count(
+        "data:image/jpeg"
+    ) == 2 * 4  # also as the smallest
     with pytest.raises(tf.errors.InvalidArgumentError, match=rf"cat/bad\.png.*{built.rows['cat/bad.png']['shard']}"):
         built.images_of_both_readers()
     build(built.input, built.output, rebuild=True)

@@ -40,7 +40,7 @@ def test_missing_keys_take_defaults_and_unknown_ones_are_ignored(small, capsys):
     assert_opens_and_updates(small, capsys)
 
 
-@pytest.mark.parametrize("later", [{"settings": {"min_side": 32}}, {"layout_rules": 3}], ids=str)
+@pytest.mark.parametrize("later", [{"settings": {"max_blur": 32}}, {"layout_rules": 3}], ids=str)
 def test_unknown_settings_stop_an_update_but_neither_a_reader_nor_a_rebuild(small, later):
     manifest = small.manifest
     kit.store_manifest(
@@ -48,7 +48,7 @@ def test_unknown_settings_stop_an_update_but_neither_a_reader_nor_a_rebuild(smal
     )
     kit.put(small.input, "cat/new.jpg")
     before = kit.snapshot(small.output)
-    with pytest.raises(DatasetError, match=r"does not know: '(--min-side|layout_rules)'. Upgrade"):
+    with pytest.raises(DatasetError, match=r"does not know: '(--max-blur|layout_rules)'. Upgrade"):
         build(small.input, small.output)
     assert kit.snapshot(small.output) == before and len(small.images()) == 24
     assert build(small.input, small.output, rebuild=True).version == 2 and len(small.images()) == 25
@@ -56,8 +56,8 @@ def test_unknown_settings_stop_an_update_but_neither_a_reader_nor_a_rebuild(smal
 
 def test_a_stored_graph_also_refuses_unknown_settings(small):
     request = make_request(small.input, small.output, {}, locked=True)
-    kit.store_manifest(small, json.dumps(small.manifest | {"settings": small.manifest["settings"] | {"min_side": 32}}))
-    with pytest.raises(DatasetError, match="--min-side"):
+    kit.store_manifest(small, json.dumps(small.manifest | {"settings": small.manifest["settings"] | {"max_blur": 32}}))
+    with pytest.raises(DatasetError, match="--max-blur"):
         in_memory.run_graph(request, Progress(), is_first=False)
 
 

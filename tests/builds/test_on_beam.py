@@ -43,7 +43,7 @@ def test_every_edge_between_stages_has_the_type_that_the_docs_give(small):
     pipeline.visit(Visitor())
     assert all(isinstance(kind, type) for kinds in edges.values() for kind in kinds), edges
     drawn = (kit.ROOT / "docs/development.md").read_text()
-    assert len(edges) == 14
+    assert len(edges) == 15
     for stage, kinds in edges.items():
         (line,) = (line for line in drawn.splitlines() if line.startswith(f"| `{stage}`"))
         assert all(f"`{kind.__name__}`" in line.split("|")[3] for kind in kinds), (line, kinds)

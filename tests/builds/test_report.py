@@ -3,6 +3,7 @@ import dataclasses
 import random
 import re
 
+import alike
 import annotated
 import kit
 import labelled
@@ -14,6 +15,7 @@ from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import versions
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.page import render_report
+from beam_pipeline.report.thumbnails import Thumbnails
 
 TAG = "<img src=x onerror=alert(1)>"
 
@@ -55,7 +57,8 @@ def table(page, section):
 def test_the_page_in_a_browser_shows_the_manifests_figures(built, width):
     manifest = built.manifest
     with in_a_browser(built, width) as page:
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 12
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        assert page.locator("#samples img").count() == page.locator("#smallest img").count() == 12
         assert page.locator("section").first.locator("li").all_text_contents() == manifest["warnings"]
         tiles = page.locator("#images, #class-count, #bucket-count, #waste, #rejected").all_text_contents()
         assert tiles == ["38", "2", "2", f"{manifest['waste']:.1%}", "25"]
@@ -84,6 +87,30 @@ def test_tags_values_and_captions_are_shown_as_text(tmp_path, capsys):
     assert r"2.png: \x1b[2J" in kit.cli(capsys, "info", built.output)[1]
 
 
+@pytest.mark.parametrize("width", [1280, 375])
+def test_look_alikes_stand_side_by_side_with_the_leaks_first(tmp_path, width):
+    built = kit.Built(tmp_path / "in", tmp_path / "out")
+    groups = [("train/a/1", "train/a/2", "train/a/3"), (f"train/{TAG}/4", "train/a/5"), ("train/a/6", "val/a/7")]
+    for seed, paths in enumerate(groups):
+        for at, path in enumerate(paths):
+            kit.put(built.input, f"{path}.jpg", alike.saved(alike.photo(seed), quality=90 - at))
+    kit.put(built.input, "val/a/tiny.jpg", size=(9, 14))
+    for seed in range(4):
+        kit.put(built.input, f"val/a/blank{seed}.png", alike.saved(alike.near_blank(seed), "PNG"))
+    build(built.input, built.output)
+
+    def paths_in(part):
+        return [figure.get_attribute("title")[:-4] for figure in part.locator("figure:has(img)").all()]
+
+    with in_a_browser(built, width) as page:
+        assert [tuple(paths_in(row)) for row in page.locator("#look-alikes .samples").all()] == groups[::-1]
+        headings = ["2 images, in more than one split", "2 images, with different labels", "3 images"]
+        assert page.locator("#look-alikes h3").all_text_contents() == headings
+        assert page.locator("[data-split=val]").text_content() == "16.7% of val has a twin in train: 1 of 6 images."
+        assert paths_in(page.locator("#smallest"))[0] == "val/a/tiny"
+        assert sorted(paths_in(page.locator("#blank"))) == [f"val/a/blank{seed}" for seed in range(4)]
+
+
 def test_warnings_name_what_would_spoil_training(built):
     text = "\n".join(built.manifest["warnings"])
     assert all(
@@ -97,8 +124,8 @@ def test_the_page_stays_small_with_a_million_images_and_a_thousand_classes(built
     for _ in range(100_000):
         summary.sizes[rng.randint(1, 900), rng.randint(1, 900)] += 10
     classes = {"classes": [f"class {n}" for n in range(1000)], "class_counts": {"train": list(range(500, 1500))}}
-    manifest = dataclasses.replace(versions.load(open_folder(built.output)), **classes)
-    page = render_report(manifest, summary, {}, [], None)
+    manifest = dataclasses.replace(versions.load(open_folder(built.output)), look_alikes=None, **classes)
+    page = render_report(manifest, summary, Thumbnails({}, [], {}), None)
     assert len(page) < 1e6  # thumbnails add at most 4 MB
     assert "20 largest and 20 smallest of 1,000 classes" in page and "class 999" in page and "class 500" not in page
 

@@ -92,7 +92,7 @@ def test_files_that_share_a_fingerprint_are_hashed_and_compared_on_all_workers(t
     read, settle = find_duplicates.read_whole, find_duplicates.settle
     monkeypatch.setattr(find_duplicates, "read_whole", lambda root, some: hashed.append(len(some)) or read(root, some))
     monkeypatch.setattr(find_duplicates, "settle", lambda some, *rest: met.append(len(some)) or settle(some, *rest))
-    options = {"split": "train=0.5,val=0.5", "shapes": "16x16"}
+    options = {"split": "train=0.5,val=0.5", "shapes": "16x16", "look_alikes": "ignore"}
     with in_memory.engine():
         carry_out(make_request(built.input, built.output, options, sizes=BlockSizes(samples=20)), Progress())
     assert len({row["fingerprint"] for row in built.rows.values()}) == 1
@@ -100,7 +100,8 @@ def test_files_that_share_a_fingerprint_are_hashed_and_compared_on_all_workers(t
     assert kit.nonzero(built.manifest["duplicates"]) == {"groups": 10, "extra_copies": 10}
 
 
-def test_unchanged_images_cross_only_the_join_with_the_listing_and_the_count_of_copies(demo, tmp_path, monkeypatch):
+@pytest.mark.parametrize("look_alikes", ["ignore", "group"])
+def test_unchanged_images_cross_only_the_shuffles_that_they_must(demo, tmp_path, monkeypatch, look_alikes):
     built, crossed, process = demo.copied_to(tmp_path), defaultdict(Counter), Sender._flush
     first, twin, *_ = sorted(built.rows)
     (built.input / first).unlink()
@@ -115,11 +116,13 @@ def test_unchanged_images_cross_only_the_join_with_the_listing_and_the_count_of_
         return sent
 
     monkeypatch.setattr(Sender, "_flush", recording)
-    build(built.input, built.output)
+    build(built.input, built.output, look_alikes=look_alikes)
     assert built.manifest["changes"] == {"added": 1, "changed": 0, "removed": 1}
+    compared = {"ignore": ("_by_content", "Labelled"), "group": ("_by_cluster", "Hashed")}[look_alikes]
+    searched = look_alikes == "group"
     assert {name: paths for name, paths in crossed.items() if paths} == {
         ("_by_path", "Listed"): dict.fromkeys(unchanged, 2),  # as listed, and as the table has it
-        ("_by_content", "Labelled"): {twin: 1},
+        compared: dict.fromkeys(unchanged if searched else [twin], 1),
         ("_rest_by_path", "Finished"): dict.fromkeys(unchanged, 1),  # a note of the change time, new in this copy
-        ("_by_digest", "Copies"): dict.fromkeys(unchanged, 1),
+        ("_by_digest", "SamplesAndCopies"): dict.fromkeys(unchanged, 1) | {twin: 1 + searched},
     }

@@ -157,6 +157,17 @@ def recording_decodes():
 
 
 @contextlib.contextmanager
+def recording_hashes():
+    """The paths that a build in memory decodes for a look-alike hash."""
+    from beam_pipeline.pipeline import look_hashes
+
+    paths, opened = [], look_hashes._opened
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(look_hashes, "_opened", lambda sample, *rest: paths.append(sample.path) or opened(sample, *rest))
+        yield paths
+
+
+@contextlib.contextmanager
 def recording_reads(root):
     """The files below `root` that this process reads."""
     from beam_pipeline.filesystems.local import LocalFolder

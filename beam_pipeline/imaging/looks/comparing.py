@@ -20,6 +20,7 @@ Flags = NDArray[np.bool_]
 # Weights that leave out broad shading, and the finest detail, which depends on how a copy was resized.
 _DETAIL = (1 - np.exp(-((RADIUS / 5) ** 2))) * np.exp(-((RADIUS / 24) ** 2))
 _PHOTO_DETAIL = (1 - np.exp(-((RADIUS / 4) ** 2))) * np.exp(-((RADIUS / 16) ** 2))
+_SHARP = 0.6  # the frequency that an image still holds, for each pixel of its side
 _TILE = 4  # cells along a side
 
 # How far a copy may differ.
@@ -27,9 +28,10 @@ _EXACT, _RETOUCHED = 0.15, 0.35  # a tile, as a share of its detail: in any pict
 _STAMPED = 0.1  # the share of a photo's tiles that may differ by more
 _NOISE, _PIXEL_NOISE, _STEP_NOISE = 0.4, 1.8, 0.26  # levels in a cell: always, if it is one pixel, and for a step of 1
 _BRIGHTER, _CONTRAST = 50, 1.5  # the mean level, and the contrast as a factor
-_SAME_HUES, _SIMILAR_HUES = 0.99, 0.8  # least correlations of the chroma: in any picture, and in a photo
+_SAME_HUES, _SIMILAR_HUES = 0.96, 0.8  # least correlations of the chroma: in any picture, and in a photo
 
 _GREY, _COLOURFUL = 3.0, 1.0  # levels of chroma in all, and levels that no mix of two colours explains
+_BLEEDING = 0.015  # as a share of the contrast, how many of those come from a JPEG's blurred chroma
 _MUCH_COLOUR = 0.25  # the share of a photo that is not in its commonest colour; a letterhead has less
 _NEARLY_WHITE, _BURNING, _FEW_HIGHLIGHTS = 225, 3, 0.4  # a level, the levels by which a copy is brighter, and a share
 _CLEAR, _CLEAR_TILES = 8, 4  # so many tiles need so many times the noise in detail, or any two faint ones would agree
@@ -51,10 +53,8 @@ def are_twins(first: Pictures, second: Pictures) -> Flags:
 def _agree_once_cropped(first: Pictures, second: Pictures, is_photo: Flags) -> Flags:
     found = np.zeros_like(is_photo)
     fits = aligning.best_zooms(first.luma, second.luma), aligning.best_zooms(second.luma, first.luma)
-    # Pages of one layout fit best as they are, and are not worth the time.
     for whole, part, fit, other in zip((first, second), (second, first), fits, fits[::-1], strict=True):
-        is_near = (fit.score >= np.maximum(other.score, _MAY_BE_CROPPED)) & (is_photo | (fit.zoom < 1))
-        if len(rows := np.flatnonzero(is_near & ~found)):
+        if len(rows := np.flatnonzero((fit.score >= np.maximum(other.score, _MAY_BE_CROPPED)) & ~found)):
             turned, cut = _oriented(whole.at(rows), fit.way[rows]), part.at(rows)
             window = aligning.cropped_like(turned.luma, cut.luma, fit.zoom[rows])
             found[rows] = _agree(turned._replace(luma=window), cut, is_photo[rows])
@@ -68,7 +68,9 @@ def _oriented(pictures: Pictures, ways: NDArray[Any]) -> Pictures:
 
 
 def _agree(first: Pictures, second: Pictures, is_photo: Flags) -> Flags:
-    band, noise = np.where(is_photo[:, None, None], _PHOTO_DETAIL, _DETAIL), _noise(first, second)[:, None]
+    sides, noise = np.minimum(first.size, second.size).min(1)[:, None, None], _noise(first, second)[:, None]
+    held = np.exp(-((RADIUS / (_SHARP * sides)) ** 4))  # a tiny copy has lost the higher frequencies
+    band = np.where(is_photo[:, None, None], _PHOTO_DETAIL, _DETAIL) * held
     ours, theirs = _tiles(first.luma * band), _tiles(second.luma * band)
     own, other, shared = _mean_products(ours, ours), _mean_products(theirs, theirs), _mean_products(ours, theirs)
     # Each tile with detail has one vote on the contrast, so that a stamp or a burnt-out sky does not decide.
@@ -125,4 +127,5 @@ def _is_colourful(pictures: Pictures) -> Flags:
     """The colours of a tinted scan, or of a shape on a plain ground, lie on one line."""
     channels = np.concatenate([pictures.luma[:, None, :CHROMA_SIDE, :CHROMA_SIDE], pictures.chroma], 1)
     waves = channels.reshape(len(channels), 3, -1)[..., 1:].astype(np.float64)
-    return np.asarray(np.linalg.eigvalsh(waves @ waves.swapaxes(1, 2))[:, 1] > (_COLOURFUL * SIDE) ** 2)
+    _, across, along = np.sqrt(np.linalg.eigvalsh(waves @ waves.swapaxes(1, 2)).clip(0)).T / SIDE
+    return np.asarray(across > _COLOURFUL + _BLEEDING * along)

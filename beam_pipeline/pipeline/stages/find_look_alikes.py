@@ -12,8 +12,8 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import duplicates
 from beam_pipeline.planning.groups import united
-from beam_pipeline.planning.look_alikes.candidates import Clusters, Keys, Links, keys_of
-from beam_pipeline.planning.look_alikes.settling import settled
+from beam_pipeline.planning.look_alikes.candidates import Clusters, Keys, Links, company, keys_of
+from beam_pipeline.planning.look_alikes.settling import named, settled
 from beam_pipeline.sources.labels.folders import Layout
 
 
@@ -60,7 +60,8 @@ def _by_cluster(samples: Hashed, found: list[Clusters]) -> Iterator[tuple[int, S
 def _settle(samples: Hashed, run: Run) -> Labelled:
     settings, generated = run.settings, run.settings.generated_splits
     run.advance("Finding look-alikes")
-    if not settings.splits_look_alikes:
-        return Labelled(settled(samples, settings))
-    with_copies = duplicates.settle(samples, settings.drop_duplicates, generated, settings.lists_images)
-    return Labelled(settled(united(with_copies, generated) if "group" in settings.roles else with_copies, settings))
+    together, alone = company(samples)
+    if settings.splits_look_alikes:
+        together = duplicates.settle(together, settings.drop_duplicates, generated, settings.lists_images)
+        together = united(together, generated) if "group" in settings.roles else together
+    return Labelled(settled(together, settings) + named(alone))

@@ -1,11 +1,12 @@
 """Which files may be twins, from their short keys, in a time that grows with their number and not with its square.
 
-Two keys of one picture differ in few bits, so they nearly always share one of their first eight bytes. Each key is sent
-to eight places, one for each of those bytes. There the keys are sorted in several ways, and only neighbours are
+Two keys of one picture differ in few bits, so they nearly always share one of their first six bytes. Each key is sent
+to six places, one for each of those bytes. There the keys are sorted in several ways, and only neighbours are
 compared. A file is a node, whose number comes from its SHA-256, so identical files are one.
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.samples import Look, Sample
 from beam_pipeline.imaging.looks import hashes
 from beam_pipeline.imaging.looks.spectrum import ZOOMS
 from beam_pipeline.planning.look_alikes.graphs import roots
 from beam_pipeline.tally import Tally
 from beam_pipeline.text import stable_hash
 
-_ROUTES, _NEIGHBOURS = 8, 4
+_ROUTES, _NEIGHBOURS = 6, 4
 # For a link of up to so many differing bits, the most files in its cluster. Simple pictures have similar keys, and
 # among millions their weak links would join into a cluster that no worker can hold.
 _MOST_FILES = {6: np.inf, 12: 20_000, 16: 2_000, 22: 100}
@@ -36,6 +37,13 @@ class Keys(NamedTuple):
 
 def node_of(sample: Sample) -> int:
     return int(sample.sha256[:15], 16) if sample.sha256 else stable_hash(sample.path)
+
+
+def company(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """Those that share their cluster, and those that are alone in it."""
+    sizes = Counter(clusters := list(map(cluster_of, samples)))
+    pairs = [(sample, sizes[cluster] > 1) for sample, cluster in zip(samples, clusters, strict=True)]
+    return [sample for sample, shares in pairs if shares], [sample for sample, shares in pairs if not shares]
 
 
 def cluster_of(sample: Sample) -> int:
@@ -142,12 +150,9 @@ class Clusters:
             at = np.minimum(np.searchsorted(self.nodes, own), len(self.nodes) - 1)
             clusters = np.where(self.nodes[at] == own, self.roots[at], own)
         for sample, node, cluster in zip(samples, own.tolist(), clusters.tolist(), strict=True):
-            yield (
-                cluster,
-                sample._replace(look=sample.look._replace(cluster=cluster))
-                if sample.look and cluster != node
-                else sample,
-            )
+            if cluster != node:
+                sample = sample._replace(look=(sample.look or Look())._replace(cluster=cluster))
+            yield cluster, sample
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import Look, Sample
@@ -35,11 +35,11 @@ def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
         for kept, *others in images:
             for at in others:
                 samples[at] = samples[at].leave_out(IGNORED, "look_alike", f"Looks like {samples[kept].path!r}")
-    return _named(samples, images)
+    return named(samples, images)
 
 
-def _named(samples: list[Sample], groups: list[list[int]]) -> list[Sample]:
-    """A group has the first of its paths for a name."""
+def named(samples: list[Sample], groups: Iterable[list[int]] = ()) -> list[Sample]:
+    """A group has the first of its paths for a name. An image in none loses the name that it had."""
     names: dict[int, str] = {}
     for members in (group for group in groups if len(group) > 1):
         names |= dict.fromkeys(members, stored_name(samples[min(members)].path))

@@ -1,0 +1,181 @@
+"""Which files are found to be one picture, through the plain functions of the search."""
+
+import functools
+import io
+import itertools
+from collections import Counter
+
+import alike
+import kit
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from beam_pipeline.format.decisions import UNDECIDED
+from beam_pipeline.imaging.decoding import headers
+from beam_pipeline.imaging.decoding.glances import glance
+from beam_pipeline.imaging.looks import hashes
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.planning.look_alikes import candidates, graphs, nearest, twins
+
+SETTINGS = Settings()
+
+
+def hashed(files):
+    glances = [glance(file, headers.read_header(io.BytesIO(file), SETTINGS), SETTINGS, UNDECIDED) for file in files]
+    return hashes.hashes_of(glances)
+
+
+def clusters_of(keys, nodes):
+    links = candidates.Links()
+    links.add(list(candidates.routed(keys, nodes)))
+    found = links.clusters()
+    return dict(zip(found.nodes.tolist(), found.roots.tolist(), strict=True))
+
+
+def groups(files):
+    """Positions, sorted."""
+    found = hashed(files)
+    searched = [at for at, look_hash in enumerate(found) if look_hash]
+    keys = hashes.keys_in([found[at] for at in searched])
+    roots = clusters_of(keys.reshape(-1, 2), np.repeat(searched, keys.shape[1]))
+    clusters = [[at for at in roots if roots[at] == root] for root in set(roots.values())]
+    return sorted(sorted(group.members) for group in twins.groups_of(found, twins.twin_pairs(found, clusters)))
+
+
+def found_share(images, copy):
+    """Fails if two of the images are joined."""
+    found = groups([*(alike.saved(image, "BMP") for image in images), *map(copy, images)])
+    assert all(group == [group[0], group[0] + len(images)] for group in found)
+    return len(found) / len(images)
+
+
+@pytest.fixture(scope="module")
+def flowers():
+    return [Image.open(path).convert("RGB") for path in sorted(kit.public("flowers").glob("*/*.jpg"))]
+
+
+def test_the_copies_of_the_flowers_are_found_and_no_two_flowers_are_joined(flowers):
+    """Each flower gets one kind of copy. The benchmark gives each all."""
+    kinds = itertools.cycle(alike.COPIES.values())
+    assert found_share(flowers, lambda image: next(kinds)(image)) >= 0.99
+
+
+@pytest.mark.parametrize("edit", ["5% cropped from each edge", "on its side", "with a watermark"])
+def test_most_edited_flowers_are_found(flowers, edit):
+    assert found_share(flowers[::5], alike.EDITS[edit]) >= 0.9
+
+
+@pytest.mark.parametrize("family", ["silhouettes", "pages", "forms", "X-rays"])
+def test_pictures_that_are_much_alike_stay_apart_and_their_copies_are_found(family):
+    kinds = itertools.cycle(alike.COPIES.values())
+    assert found_share(list(map(alike.FAMILIES[family], range(45))), lambda image: next(kinds)(image)) >= 0.95
+
+
+def test_real_scans_stay_apart():
+    folders = ("annotations/voc/JPEGImages", "annotations/membrane/image", "annotations/membrane/label")
+    images = [Image.open(path).convert("RGB") for folder in folders for path in sorted(kit.public(folder).iterdir())]
+    assert found_share(images, alike.COPIES["resized to 70%"]) == 1
+
+
+def test_near_blank_images_get_no_hash_to_compare():
+    assert set(hashed(alike.saved(alike.near_blank(seed), "PNG") for seed in range(24))) == {hashes.BLANK}
+
+
+def test_one_shape_in_other_colours_is_another_picture_unless_it_is_grey():
+    shape = alike.leaf(0)
+    red, green = (
+        Image.composite(Image.new("RGB", shape.size, it), shape.convert("RGB"), shape) for it in ("#e33", "#1a2")
+    )
+    assert groups(map(alike.saved, (red, green))) == []
+    assert groups(map(alike.saved, (red, red.convert("L")))) == [[0, 1]]
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_scan_is_found_whether_its_exif_turn_was_applied_or_lost(orientation):
+    turned = alike.tagged(scan := alike.xray(0).resize((256, 200)), orientation)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(turned)))
+    first, second = (hashes.opened([it]).luma for it in hashed([turned, alike.saved(upright)]))
+    assert np.abs(first - second).max() < 20 < np.abs(first).mean() * 4
+    assert groups([turned, alike.saved(scan)]) == groups([turned, alike.saved(upright)]) == [[0, 1]]
+
+
+def test_every_format_and_repair_gives_the_same_picture():
+    photo = alike.photo(0)
+    deep = Image.fromarray(np.asarray(photo.convert("L"), np.uint16) * 257)
+    files = [alike.saved(photo, name) for name in ("PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "PPM")]
+    files += [alike.saved(photo.convert("CMYK")), alike.saved(photo.convert("RGBA"), "PNG"), alike.saved(deep, "PNG")]
+    files += [alike.saved(photo, progressive=True), alike.saved(photo)[:-2], alike.saved(photo.resize((2400, 1800)))]
+    assert groups([*files, alike.saved(alike.photo(1))]) == [list(range(len(files)))]
+
+
+def test_a_hash_keeps_its_bytes_and_does_not_depend_on_its_company():
+    """Datasets store hashes. Other processors may round a few numbers differently."""
+    files = [alike.saved(alike.photo(seed), "PNG") for seed in range(5)]
+    (alone,), together = hashed(files[:1]), hashed(files)
+    assert alone == together[0]
+    stored = (kit.ROOT / "tests/fixtures/look_hash.bin").read_bytes()
+    assert (
+        len(stored) == len(alone) and np.mean(np.frombuffer(stored, np.uint8) != np.frombuffer(alone, np.uint8)) < 0.02
+    )
+
+
+def test_a_crowd_is_searched_without_comparing_all_pairs(monkeypatch):
+    compared, confirmed = [], twins.confirmed
+    monkeypatch.setattr(nearest, "PART", 32)
+    monkeypatch.setattr(twins, "confirmed", lambda every, pairs: compared.extend(pairs) or confirmed(every, pairs))
+    scans = list(map(alike.xray, range(200)))
+    found = groups([*map(alike.saved, scans), *map(alike.COPIES["half size"], scans[:40])])
+    assert found == [[at, at + 200] for at in range(40)] and len(compared) < 240 * 239 / 2 / 10
+
+
+def test_many_copies_of_two_kinds_are_one_group_and_no_chain():
+    photo = alike.photo(0)
+    kinds = photo, alike.cropped(photo, *[0.05] * 4)
+    found = hashed(alike.saved(image, quality=quality) for image in kinds for quality in range(60, 90))
+    ((members, is_chain),) = twins.groups_of(found, twins.twin_pairs(found, [range(60)]))
+    assert len(members) == 60 and not is_chain
+
+
+def test_frames_are_a_chain_in_their_order():
+    order = np.random.default_rng(0).permutation(60)
+    found = [hashed(map(alike.saved, alike.frames(0, 60)))[at] for at in order]
+    ((members, is_chain),) = twins.groups_of(found, twins.twin_pairs(found, [range(60)]))
+    assert is_chain and abs(np.corrcoef(order[members], range(60))[0, 1]) > 0.99
+
+
+def test_near_keys_are_linked_among_many_whatever_the_blocks():
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, 2**64, (60_000, 2), np.uint64)
+    flips = np.packbits(rng.random((5000, 128)) < 4 / 128, axis=1).view(np.uint64)
+    keys[5000:10_000] = keys[:5000] ^ flips
+    roots = clusters_of(keys, np.arange(len(keys)))
+    assert len(roots) > 9950 and all(root == node % 5000 and node < 10_000 for node, root in roots.items())
+
+    parts = [candidates.Links() for _ in range(7)]
+    sent = [it for rows in np.array_split(rng.permutation(len(keys)), 3) for it in candidates.routed(keys[rows], rows)]
+    for at, part in enumerate(parts):
+        part.add([it for it in sent if it.place % len(parts) == at])
+    whole = functools.reduce(candidates.Links.update, parts).clusters()
+    assert dict(zip(whole.nodes.tolist(), whole.roots.tolist(), strict=True)) == roots
+
+
+def test_equal_keys_cost_one_link_each_and_weak_links_make_no_huge_cluster():
+    rng = np.random.default_rng(0)
+    assert (
+        len(candidates.links_among(list(candidates.routed(np.ones((20_000, 2), np.uint64), np.arange(20_000)))))
+        == 19_999
+    )
+    steps = np.argsort(rng.random((400, 128)), axis=1) < 18
+    walk = np.packbits(np.logical_xor.accumulate(steps), axis=1).view(np.uint64)
+    sizes = Counter(clusters_of(np.repeat(walk, 2, 0), np.arange(800)).values())
+    assert sum(sizes.values()) == 800 and 2 < max(sizes.values()) <= 100
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=40))
+def test_both_ways_to_find_connected_parts_agree(edges):
+    roots = graphs.roots(31, *np.array(edges, np.intp).reshape(-1, 2).T)
+    for part in graphs.parts(graphs.neighbours(edges), range(31)):
+        assert {roots[node] for node in part} == {min(part)}
