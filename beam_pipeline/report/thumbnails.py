@@ -57,7 +57,7 @@ class Thumbnails(NamedTuple):
 
 def thumbnails_for(output: Folder, manifest: Manifest, summary: Summary) -> Thumbnails:
     turned = (_at(output, manifest, stored) for _, stored in summary.targets.turned_examples[None])
-    shown = [image for _, group in summary.look_alikes.examples[None] for image in group]
+    shown = [image for _, group in summary.look_alikes.shown() for image in group]
     places = {it.path: it.stored for it in (*shown, *summary.poor.shown("smallest"), *summary.poor.shown("blank"))}
     by_path = {path: found for path, place in places.items() if (found := _at(output, manifest, place, _SMALL_SIDE))}
     return Thumbnails(_of_buckets(output, manifest), list(filter(None, turned)), by_path)

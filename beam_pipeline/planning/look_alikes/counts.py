@@ -76,6 +76,10 @@ class LookAlikeCounts(Tally):
                 if not is_fine and len({sample.sha256 for sample in group}) > 1:  # else it is reported as a duplicate
                     self.examples.add(kind, example)
 
+    def shown(self) -> list[tuple[Verdict, list[Shown]]]:
+        """Some with different labels are among them, however many groups leak."""
+        return sorted(dict(self.examples[None] + self.examples["across_labels"][: _GROUPS_SHOWN // 2]).items())
+
     def describe(self, splits: Sequence[str]) -> dict[str, Any]:
         """As the manifest has it."""
         counts = {key: self.totals[key] for key in ("groups", "images", "across_splits", "across_labels")}
