@@ -143,7 +143,7 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
         lines.append(f"            and {len(found['tables']) - _TABLES_SHOWN:,} more")
     lines += _annotations(found)
     lines += [f"  {heading:<9} {words}" for heading, words in Decisions.from_json(found["decided"]).in_words()]
-    lines += _look_alikes(found["look_alikes"], splits)
+    lines += _look_alikes(found["look_alikes"], splits, "look_alike" in reasons)
     if NO_FILE in reasons:
         lines.append(f"  Unmatched {counted(reasons[NO_FILE], naming_noun(found['settings']))} without a file")
     for status, known in ((REJECTED, REJECTIONS), (IGNORED, OMISSIONS)):
@@ -152,11 +152,11 @@ def _contents(found: Mapping[str, Any], splits: Mapping[str, int]) -> list[str]:
     return lines
 
 
-def _look_alikes(found: Mapping[str, Any] | None, splits: Mapping[str, int]) -> list[str]:
+def _look_alikes(found: Mapping[str, Any] | None, splits: Mapping[str, int], were_dropped: bool) -> list[str]:
     if not found:
         return []
     if not found["groups"]:
-        return ["  Twins     no look-alikes"]
+        return [f"  Twins     no look-alikes{' are left' * were_dropped}"]
     leaks = [f"{count / splits[split]:.1%} of {split} ({count:,})" for split, count in found["twin_in_train"].items()]
     return [
         f"  Twins     {counted(found['images'], 'look-alike')} in {counted(found['groups'], 'group')}: "

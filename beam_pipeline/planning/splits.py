@@ -85,8 +85,9 @@ class SplitCounts(Tally):
 
     decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
     undecided: Counter[Stratum] = field(default_factory=Counter)  # units
-    alike: Counter[None] = field(default_factory=Counter)  # the images in those that look-alikes hold together
-    largest: Smallest[tuple[int, str]] = field(default_factory=lambda: Smallest(1))  # of them: negated size, a path
+    # Of the units that look-alikes hold together, by label, and under None for all:
+    alike: Counter[str | None] = field(default_factory=Counter)  # images
+    largest: Smallest[tuple[int, str]] = field(default_factory=lambda: Smallest(1))  # negated size, and a path
 
     def add(self, samples: list[Sample], rare: Set[str] = frozenset()) -> None:
         images = (sample for sample in samples if sample.is_image)
@@ -94,8 +95,9 @@ class SplitCounts(Tally):
         for unit in units(samples, rare):
             self.undecided[unit.stratum] += 1
             if len(unit.samples) > 1 and (names := [it.look_group for it in unit.samples if it.look_group]):
-                self.alike[None] += len(unit.samples)
-                self.largest.add(None, (-len(unit.samples), min(names)))
+                for label, files in ((None, len(unit.samples)), *unit.stratum):
+                    self.alike[label] += files
+                    self.largest.add(label, (-len(unit.samples), min(names)))
 
     def dissolved(self) -> "SplitCounts":
         """As if every image could be dealt alone."""
@@ -112,7 +114,7 @@ class Quotas:
     cell_units: int
     rare: frozenset[str] = frozenset()  # the classes that its strata have
     cuts: Cuts = field(default_factory=dict)
-    sizes: Sequence[int] = ()  # the images that each split will have
+    sizes: dict[str, list[int]] = field(default_factory=dict)  # the images of each class that each split will have
 
     def cell(self, unit: Unit) -> Cell:
         cells = -(-self.ends[unit.stratum][-1] // self.cell_units)
@@ -128,12 +130,13 @@ class Quotas:
         return assigned
 
     def _dealt(self, samples: list[Sample], split: str, cut: list[int] | None) -> list[Sample]:
-        """Identical files have one place in a chain, and stay together."""
+        """Copies of a frame have one place in a chain, and stay together."""
         if not cut:
             return [sample.with_split(split) for sample in samples]
         dealt, names, ends = list[Sample](), [*self.names, split], list(itertools.accumulate(cut))
         for same in grouped(sorted(samples, key=lambda it: _place_in_chain(it) or 0), _place_in_chain):
-            dealt += [sample.with_split(names[bisect.bisect_right(ends, len(dealt))]) for sample in same]
+            chosen = names[bisect.bisect_right(ends, len(dealt) + len(same) // 2)]
+            dealt += [sample.with_split(chosen) for sample in same]
         return dealt
 
 
@@ -186,11 +189,9 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
         ends[stratum] = list(itertools.accumulate(map(operator.add, given, dealt)))
     rare = frozenset(label for stratum in ends for label, _ in stratum if label.startswith(_SPREAD))
     cuts = _cuts(ends, have, fractions)
-    return Quotas(list(names), ends, cell_units, rare, cuts, _sizes(have, fractions))
-
-
-def _sizes(have: Mapping[str, list[int]], fractions: Sequence[float]) -> list[int]:
-    return [sum(own[i] for label, own in have.items() if _is_class(label)) for i in range(len(fractions))]
+    return Quotas(
+        list(names), ends, cell_units, rare, cuts, {label: own for label, own in have.items() if _is_class(label)}
+    )
 
 
 def _cuts(ends: Mapping[Stratum, list[int]], have: dict[str, list[int]], fractions: Sequence[float]) -> Cuts:
@@ -223,7 +224,7 @@ def _one_for_each_split(
         for label, _ in stratum:
             if label.startswith(_SPREAD):
                 holders[label].append(stratum)
-    sizes = _sizes(have, fractions)
+    sizes = [sum(own[i] for label, own in have.items() if _is_class(label)) for i in range(len(fractions))]
     total = sum(sizes) + sum(count * _files_in(stratum) for stratum, count in undecided.items())
     given: dict[Stratum, list[int]] = defaultdict(lambda: [0] * len(fractions))
     rarest_first = sorted(holders, key=lambda label: (sum(undecided[it] for it in holders[label]), label))

@@ -15,6 +15,7 @@ from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import OTHER_ANNOTATIONS, Copy
 from beam_pipeline.planning.look_alikes.counts import LookAlikeCounts
+from beam_pipeline.planning.look_alikes.settling import OTHER_LABELS
 from beam_pipeline.planning.poor_images import PoorImages
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.planning.statistics import Moments, moments
@@ -91,6 +92,8 @@ class Summary(Tally):
                 self._note(self.totals, NAMED_AS_A_MASK, sample)
             if sample.reason == "duplicate" and (sample.detail or "").endswith(OTHER_ANNOTATIONS):
                 self._note(self.totals, OTHER_ANNOTATIONS, sample)
+            if sample.reason == "look_alike" and (sample.detail or "").endswith(OTHER_LABELS):
+                self._note(self.totals, OTHER_LABELS, sample)
 
     def add_all_but_images(self, samples: list[Sample]) -> None:
         self.add([sample for sample in samples if not sample.is_image])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.planning.look_alikes.settling import OTHER_LABELS
 from beam_pipeline.planning.look_alikes.shares import is_far
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.text import counted, quoted
@@ -27,6 +28,11 @@ def look_alike_warnings(summary: Summary, settings: Settings) -> Iterator[str]:
         yield (
             f"Look-alikes have different labels ({counted(found.totals['across_labels'], 'group')}, such as "
             f"{quoted(first.path)} and {quoted(other.path)}). {_LISTS_ALL}."
+        )
+    if count := summary.totals[OTHER_LABELS]:
+        yield (
+            f"Left out {counted(count, 'look-alike')} whose labels differ from those of the copy that was kept, such "
+            f"as {quoted(summary.examples[OTHER_LABELS][0][0])}. Check that the kept labels are right. {_LISTS_ALL}."
         )
     total = sum(sizes.get(split, 0) for split in settings.generated_splits)
     for split, share in settings.split or ():

@@ -145,9 +145,10 @@ def test_drop_keeps_a_copy_outside_train_else_the_largest(leaky, is_update, caps
     assert dropped == {
         "train/cat/0.jpg": "Looks like 'val/cat/small.jpg'",
         "train/cat/1.jpg": "Looks like 'val/cat/mirror.jpg'",
-        "train/dog/mislabelled.jpg": "Looks like 'train/cat/2.jpg'",
+        "train/dog/mislabelled.jpg": "Looks like 'train/cat/2.jpg', but with other labels",
         "train/cat/a small.jpg": "Looks like 'train/cat/3.jpg'",
     }
+    assert any("labels differ" in it and "'train/dog/mislabelled.jpg'" in it for it in leaky.manifest["warnings"])
     assert leaky.images().keys() == leaky.rows.keys() - dropped.keys() and leaky.open().classes == ["cat", "dog"]
     assert kit.cli(capsys, "info", leaky.output, "--look-alikes")[1].count("\tignored\n") == 4
 
@@ -157,6 +158,15 @@ def test_drop_keeps_a_copy_outside_train_else_the_largest(leaky, is_update, caps
     assert not hashed and splits(leaky)["train/cat/0.jpg"] == "train" and leaky.manifest["reasons"] == {"look_alike": 3}
     build(leaky.input, leaky.output, look_alikes="group")
     assert len(splits(leaky)) == 23
+
+
+def test_drop_keeps_the_copy_that_has_the_objects(built):
+    scenes = {"small.jpg": annotated.Scene((60, 80), [(0, 5, 5, 30, 30)]), "large.jpg": annotated.Scene((120, 160), [])}
+    put(built, "small.jpg", 0, HALF)
+    put(built, "large.jpg", 0)
+    boxes = annotated.put_json(built.input, "boxes.json", annotated.coco_json(scenes))
+    build(built.input, built.output, annotations=boxes, look_alikes="drop")
+    assert list(splits(built)) == ["small.jpg"]
 
 
 def test_drop_does_not_keep_a_copy_that_cannot_be_decoded(built):
@@ -261,6 +271,14 @@ def test_groups_that_keep_a_split_far_from_its_share_stop_a_first_build_and_warn
     assert before.items() <= splits(built).items() and any(
         "--split asks for" in it for it in built.manifest["warnings"]
     )
+
+
+def test_a_group_that_swallows_its_class_stops_the_build(built):
+    put_photos(built, "cat", range(1, 100))
+    for quality in range(60, 90):
+        put(built, f"dog/q{quality}.jpg", 0, functools.partial(alike.saved, quality=quality))
+    with pytest.raises(BuildError, match="val 0 of 30 images of the class 'dog'"):
+        build(built.input, built.output, **SPLIT)
 
 
 def test_tiny_classes_and_blank_images_are_no_reason_to_stop(built):

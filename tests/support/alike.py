@@ -131,4 +131,22 @@ def near_blank(seed):
     return Image.fromarray((levels + noise).clip(0, 255).astype(np.uint8))
 
 
-FAMILIES = {"silhouettes": leaf, "pages": page, "forms": form, "X-rays": xray, "near-blank": near_blank}
+def scene(seed):
+    """What a fixed camera sees: always the same photo, with something small in one of 45 places."""
+    (row, column), turn = divmod(seed % 45, 9), seed // 45
+    x, y = 16 + 32 * column, 20 + 44 * row
+    ImageDraw.Draw(image := photo(f"scene {turn}", 240, 320)).ellipse(
+        (x, y, x + 30, y + 30), ("black", "white")[seed % 2]
+    )
+    return image
+
+
+def sign(limit):
+    draw = ImageDraw.Draw(image := Image.new("RGB", (128, 128), "skyblue"))
+    draw.ellipse((8, 8, 120, 120), "white", "red", 14)
+    draw.text((64, 64), str(limit), "black", ImageFont.load_default(44), "mm")
+    return image
+
+
+FAMILIES = {"silhouettes": leaf, "pages": page, "forms": form, "X-rays": xray, "scenes of a fixed camera": scene}
+FAMILIES |= {"near-blank": near_blank}

@@ -74,6 +74,19 @@ def test_pictures_that_are_much_alike_stay_apart_and_their_copies_are_found(fami
     assert found_share(list(map(alike.FAMILIES[family], range(45))), lambda image: next(kinds)(image)) >= 0.95
 
 
+def test_the_scenes_of_a_fixed_camera_stay_apart():
+    assert found_share(list(map(alike.scene, range(45))), alike.COPIES["half size"]) == 1
+
+
+def test_signs_that_differ_in_one_digit_stay_apart_however_few_they_are():
+    assert groups(alike.saved(alike.sign(limit)) for limit in range(20, 100, 10)) == []
+    assert groups(alike.saved(alike.sign(limit)) for limit in (30, 70)) == []
+
+
+def test_brighter_copies_of_grey_photos_are_found(flowers):
+    assert found_share([it.convert("L") for it in flowers[::7]], alike.COPIES["10% brighter"]) >= 0.95
+
+
 def test_real_scans_stay_apart():
     folders = ("annotations/voc/JPEGImages", "annotations/membrane/image", "annotations/membrane/label")
     images = [Image.open(path).convert("RGB") for folder in folders for path in sorted(kit.public(folder).iterdir())]
@@ -125,7 +138,9 @@ def test_a_hash_keeps_its_bytes_and_does_not_depend_on_its_company():
 def test_a_crowd_is_searched_without_comparing_all_pairs(monkeypatch):
     compared, confirmed = [], twins.confirmed
     monkeypatch.setattr(nearest, "PART", 32)
-    monkeypatch.setattr(twins, "confirmed", lambda every, pairs: compared.extend(pairs) or confirmed(every, pairs))
+    monkeypatch.setattr(
+        twins, "confirmed", lambda every, pairs, **how: compared.extend(pairs) or confirmed(every, pairs, **how)
+    )
     scans = list(map(alike.xray, range(200)))
     found = groups([*map(alike.saved, scans), *map(alike.COPIES["half size"], scans[:40])])
     assert found == [[at, at + 200] for at in range(40)] and len(compared) < 240 * 239 / 2 / 10
@@ -135,15 +150,27 @@ def test_many_copies_of_two_kinds_are_one_group_and_no_chain():
     photo = alike.photo(0)
     kinds = photo, alike.cropped(photo, *[0.05] * 4)
     found = hashed(alike.saved(image, quality=quality) for image in kinds for quality in range(60, 90))
-    ((members, is_chain),) = twins.groups_of(found, twins.twin_pairs(found, [range(60)]))
-    assert len(members) == 60 and not is_chain
+    ((members, places),) = twins.groups_of(found, twins.twin_pairs(found, [range(60)]))
+    assert len(members) == 60 and not places
+    assert list(twins.kept_with_copies(found, list(range(60)))) == [list(range(60))]
 
 
-def test_frames_are_a_chain_in_their_order():
-    order = np.random.default_rng(0).permutation(60)
-    found = [hashed(map(alike.saved, alike.frames(0, 60)))[at] for at in order]
-    ((members, is_chain),) = twins.groups_of(found, twins.twin_pairs(found, [range(60)]))
-    assert is_chain and abs(np.corrcoef(order[members], range(60))[0, 1]) > 0.99
+def test_frames_are_a_chain_in_their_order_and_a_copy_has_the_place_of_its_frame():
+    frames = alike.frames(0, 40)
+    found = hashed([*map(alike.saved, frames), *map(alike.COPIES["quality 60"], frames)])
+    ((members, places),) = twins.groups_of(found, twins.twin_pairs(found, [range(80)]))
+    place = dict(zip(members, places, strict=True))
+    assert [place[at] for at in range(40)] == [place[at + 40] for at in range(40)] and len(set(places)) == 40
+    assert abs(np.corrcoef([place[at] for at in range(40)], range(40))[0, 1]) > 0.99
+
+
+def test_a_thinned_chain_has_no_twins_and_each_dropped_frame_has_a_kept_one():
+    found = hashed(map(alike.saved, alike.frames(0, 60)))
+    sets = list(twins.kept_with_copies(found, np.random.default_rng(0).permutation(60).tolist()))
+    assert sorted(at for members in sets for at in members) == list(range(60)) and 5 < len(sets) < 30
+    assert not twins.confirmed(found, list(itertools.combinations([kept for kept, *_ in sets], 2)))
+    pairs = [(copy, kept) for kept, *copies in sets for copy in copies]
+    assert len(twins.confirmed(found, pairs)) == len(pairs)
 
 
 def test_near_keys_are_linked_among_many_whatever_the_blocks():

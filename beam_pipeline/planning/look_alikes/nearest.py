@@ -14,7 +14,7 @@ from beam_pipeline.imaging.looks import hashes, spectrum
 from beam_pipeline.imaging.looks.spectrum import RADIUS, SIDE
 
 PART = 512  # pictures
-_NEAREST = 2
+_NEAREST = 4
 _USED = spectrum.below(24) & (RADIUS > 0)
 _UPPER = np.triu(np.ones((SIDE, SIDE), bool))
 

@@ -15,6 +15,8 @@ from beam_pipeline.planning.look_alikes.twins import Group, Pair
 from beam_pipeline.planning.splits import is_undecided
 from beam_pipeline.text import stored_name
 
+OTHER_LABELS = ", but with other labels"  # ends the detail of a dropped copy
+
 
 def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
     """`samples` has all of each cluster that it has any of. Every run finds the groups anew, from the stored hashes."""
@@ -29,12 +31,14 @@ def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
         samples = _sharing_splits(samples, pairs, groups, settings.generated_splits)
     images = [[at for at in group.members if samples[at].is_image] for group in groups]
     if settings.look_alikes == "drop":
-        graph, whole, images = graphs.neighbours(sorted(pairs)), images, []
+        whole, images = images, []
         for group, members in zip(groups, whole, strict=True):
-            images += _around_the_kept(sorted(members, key=lambda at: _preference(samples[at])), group, hashes, graph)
+            members.sort(key=lambda at: _preference(samples[at]))
+            is_pair = len(members) == len(group.members) == 2  # the usual case, which needs no further check
+            images += [members] if is_pair else twins.kept_with_copies(hashes, members)
         for kept, *others in images:
             for at in others:
-                samples[at] = samples[at].leave_out(IGNORED, "look_alike", f"Looks like {samples[kept].path!r}")
+                samples[at] = _dropped(samples[at], samples[kept])
     return named(samples, images)
 
 
@@ -63,7 +67,7 @@ def _sharing_splits(
     had = {node: it.split for node, it in zip(nodes, samples, strict=True) if node in graph and it.split in generated}
     reached = graphs.walk(graph, sorted(had, key=lambda node: split_order(had[node] or "")))
     units: dict[Together, tuple[str, int | None]] = {}
-    chains = {nodes[at]: place for it in groups if it.is_chain for place, at in enumerate(it.members)}
+    chains = {nodes[at]: place for it in groups for at, place in zip(it.members, it.places, strict=False)}
     for part in graphs.parts(graph, (node for node in graph if node not in reached)):
         name, may_be_cut = repr(next(iter(part))), all(node in chains and not node.group for node in part)
         units |= {node: (name, chains[node] if may_be_cut else None) for node in part}
@@ -77,21 +81,18 @@ def _sharing_splits(
     return [shared(it) if node in graph and is_undecided(it) else it for node, it in zip(nodes, samples, strict=True)]
 
 
-def _around_the_kept(
-    best_first: list[int], group: Group, hashes: list[bytes], graph: dict[int, list[int]]
-) -> list[list[int]]:
-    """Each image that stays, followed by its copies. Of a chain, as many stay as are not twins of each other."""
-    if not group.is_chain:
-        return [best_first] if best_first else []
-    copies = {kept: [kept] for kept in twins.thinned(hashes, best_first)}
-    nearest = graphs.walk(graph, copies)
-    for at in best_first:
-        if at not in copies:
-            copies[nearest[at].start].append(at)
-    return list(copies.values())
+def _dropped(copy: Sample, kept: Sample) -> Sample:
+    disagree = _labels(copy) != _labels(kept) and any(_labels(copy))
+    return copy.leave_out(IGNORED, "look_alike", f"Looks like {kept.path!r}{OTHER_LABELS * disagree}")
+
+
+def _labels(sample: Sample) -> tuple[str | None, tuple[str, ...], list[str]]:
+    """Its class, its tags and the classes of its objects, which stay as they are when it is resized."""
+    boxes = sample.targets.boxes
+    return sample.label, sample.targets.tags, sorted(boxes.names if boxes else ())
 
 
 def _preference(sample: Sample) -> tuple[bool, bool, int, bool, int, str]:
-    """A copy outside train, else the largest. Of equals, what is stored stays."""
-    is_train, pixels = sample.split in (None, "train"), math.prod(sample.size)
-    return is_train, sample.targets.unlisted, -pixels, not sample.stored, -sample.source.bytes, sample.path
+    """A copy outside train, else the largest that has any label. Of equals, what is stored stays."""
+    is_train, is_bare = sample.split in (None, "train"), sample.targets.unlisted or not any(_labels(sample))
+    return is_train, is_bare, -math.prod(sample.size), not sample.stored, -sample.source.bytes, sample.path

@@ -7,23 +7,32 @@ from beam_pipeline.planning import splits
 from beam_pipeline.planning.splits import Quotas, SplitCounts
 from beam_pipeline.text import counted, quoted
 
+_MISSED = 5  # images. A split that should have so many of a class must have one
+
 
 def is_far(images: int, due: float) -> bool:
-    return abs(images - due) >= 2 and not due / 2 <= images <= 2 * due
+    return abs(images - due) >= 2 and not due / 2 < images <= 2 * due
 
 
 def check_shares(counts: SplitCounts, quotas: Quotas, shares: Sequence[tuple[str, float]]) -> None:
     """It compares with what single images would give, since tiny classes miss their shares without any group."""
     if not counts.alike:
         return
-    free = splits.quotas(counts.dissolved(), shares).sizes
-    for (split, share), images, due in zip(shares, quotas.sizes, free, strict=True):
-        if is_far(images, due) and abs(images - due) <= counts.alike[None]:
-            negated_size, name = counts.largest[None][0]
-            raise BuildError(
-                f"Look-alikes must share a split, and that would give {split} {images:,} of "
-                f"{counted(sum(free), 'image')} ({images / sum(free):.0%}), where --split asks for {share:.0%}. "
-                f"The largest group holds {-negated_size:,} together, such as {quoted(name)}. Add other pictures, or "
-                "keep one of each group with --look-alikes drop. If those are different pictures, give "
-                "--look-alikes ignore."
-            )
+    dealt, free = _with_totals(quotas), _with_totals(splits.quotas(counts.dissolved(), shares))
+    for label in dealt:
+        for (split, share), images, due in zip(shares, dealt[label], free[label], strict=True):
+            is_missed = is_far(images, due) if label is None else not images and due >= _MISSED
+            if is_missed and abs(images - due) <= counts.alike[label]:
+                (negated_size, name), total = counts.largest[label][0], sum(free[label])
+                raise BuildError(
+                    f"Look-alikes must share a split, and that would give {split} {images:,} of "
+                    f"{counted(total, 'image')}{f' of the class {quoted(label)}' if label else ''} "
+                    f"({images / total:.0%}), where --split asks for {share:.0%}. The largest group holds "
+                    f"{-negated_size:,} together, such as {quoted(name)}. If those are different pictures, give "
+                    "--look-alikes ignore. If they are copies, --look-alikes drop keeps one of each group."
+                )
+
+
+def _with_totals(quotas: Quotas) -> dict[str | None, list[int]]:
+    totals = [sum(column) for column in zip(*quotas.sizes.values(), strict=True)]
+    return {None: totals, **dict(sorted(quotas.sizes.items()))}
