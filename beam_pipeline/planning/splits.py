@@ -195,7 +195,7 @@ def quotas(counts: SplitCounts, shares: Iterable[tuple[str, float]], cell_units:
 
 
 def _cuts(ends: Mapping[Stratum, list[int]], have: dict[str, list[int]], fractions: Sequence[float]) -> Cuts:
-    """Cuts the longest chains, for the splits that have under half their share of a class. Corrects `have`."""
+    """Cuts the longest chains, for the splits that have at most half their share of a class. Corrects `have`."""
     cuts: Cuts = {}
     for stratum in (it for it in ends if _CHAIN in it):
         label, length = max((it for it in stratum if _is_class(it[0])), key=lambda it: it[1])
@@ -203,7 +203,7 @@ def _cuts(ends: Mapping[Stratum, list[int]], have: dict[str, list[int]], fractio
         due = [share * sum(counts) for share in fractions]
         for rank in range(ends[stratum][-1]):
             home, cut = bisect.bisect_right(ends[stratum], rank), [0] * len(fractions)
-            for split in (at for at, count in enumerate(counts) if count < due[at] / 2):
+            for split in (at for at, count in enumerate(counts) if count <= due[at] / 2):
                 spare = min(round(counts[home] - due[home]), length - sum(cut) - 1)
                 cut[split] = max(min(round(due[split] - counts[split]), spare), 0)
                 counts[split], counts[home] = counts[split] + cut[split], counts[home] - cut[split]
