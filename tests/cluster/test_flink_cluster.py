@@ -84,6 +84,7 @@ def test_a_table_captions_boxes_and_masks_give_the_local_bytes(cluster, tmp_path
     assert_same(remote, local)
     for key in ("tag_counts", "value_ranges", "sample_texts", "object_counts", "mask_counts"):
         assert remote.manifest[key] == local.manifest[key] and local.manifest[key]
+    assert remote.rows["scans/scan1-2.png"]["look_group"] == "scans/scan0-0.png"
 
 
 def test_the_flowers_read_back_whole(cluster, tmp_path):

@@ -143,6 +143,7 @@ def everything(root, patients=6):
         for at, (file, finding, who) in enumerate(scans(range(patients)))
     ]
     draw(root, ["scans/unlisted.png", "drafts/scan0-0.png", *(f"scans/{row.partition(';')[0]}" for row in rows)])
+    Image.open(root / "scans/scan0-0.png").resize((44, 66)).save(root / "scans/scan1-2.png")  # another patient's twin
     write(root, "scans/scan0-0.txt", f"One of {patients} patients")
     table = write(root, "scans.csv", "\ufeffFile;Finding;Patient;Side;Age", *rows, "gone.png;spot;p0;;", end="\r\n")
     column = ["label=finding", "group=patient", "tags=side", "values=age"]
