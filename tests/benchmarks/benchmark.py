@@ -215,9 +215,16 @@ class Suite:
 
     def split(self):
         source = inputs.made(self._work / "distinct", partial(inputs.distinct, self._originals, count=FLOWERS))
+        self._with_split(f"Build {FLOWERS:,} distinct flowers with --split", source)
+
+    def split_growth(self):
+        source = inputs.made(self._work / "noise", partial(inputs.noise, count=10 * FLOWERS))
+        self._with_split(f"Build {10 * FLOWERS:,} small distinct images with --split", source)
+
+    def _with_split(self, title, source):
         run = partial(build, source, self._work / "out", "--resolution", RESOLUTION, "--split", "train=0.8,val=0.2")
-        contenders = {"with look-alikes": run, "--look-alikes ignore": partial(run, "--look-alikes", "ignore")}
-        in_turn(f"Build {FLOWERS:,} distinct flowers with --split", contenders, self._rounds)
+        contenders = {"--look-alikes ignore": partial(run, "--look-alikes", "ignore"), "with look-alikes": run}
+        in_turn(title, contenders, self._rounds)
 
     def look_alikes(self):
         self._script("look_alikes.py", self._data / "flowers", self._fresh("copies"))

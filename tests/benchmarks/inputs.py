@@ -40,6 +40,15 @@ def distinct(sources, folder, count):
         rolled.save(folder / name / f"{number:07d}.jpg", **saving)
 
 
+def noise(folder, count):
+    """Small and all different."""
+    rng = random.Random(0)
+    for number in range(count):
+        (folder / f"class{number % 5}").mkdir(parents=True, exist_ok=True)
+        image = Image.frombytes("RGB", (12, 12), rng.randbytes(12 * 12 * 3)).resize((64, 64), Image.BILINEAR)
+        image.save(folder / f"class{number % 5}/{number:07d}.jpg")
+
+
 def in_shapes(sources, shapes):
     """Each shape gets as many of the images as any other."""
     result, whole_rounds = [], sources[: len(sources) // len(shapes) * len(shapes)]
