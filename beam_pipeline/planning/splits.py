@@ -85,9 +85,9 @@ class SplitCounts(Tally):
 
     decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # images by label and split
     undecided: Counter[Stratum] = field(default_factory=Counter)  # units
-    # Of the units that look-alikes hold together, by label, and under None for all:
-    alike: Counter[str | None] = field(default_factory=Counter)  # images
-    largest: Smallest[tuple[int, str]] = field(default_factory=lambda: Smallest(1))  # negated size, and a path
+    alike: Counter[Stratum] = field(default_factory=Counter)  # those of them that look-alikes hold together
+    # The largest of those, by label and under None for all: its negated size, and a path.
+    largest: Smallest[tuple[int, str]] = field(default_factory=lambda: Smallest(1))
 
     def add(self, samples: list[Sample], rare: Set[str] = frozenset()) -> None:
         images = (sample for sample in samples if sample.is_image)
@@ -95,14 +95,14 @@ class SplitCounts(Tally):
         for unit in units(samples, rare):
             self.undecided[unit.stratum] += 1
             if len(unit.samples) > 1 and (names := [it.look_group for it in unit.samples if it.look_group]):
-                for label, files in ((None, len(unit.samples)), *unit.stratum):
-                    self.alike[label] += files
+                self.alike[unit.stratum] += 1
+                for label in (None, *dict(unit.stratum)):
                     self.largest.add(label, (-len(unit.samples), min(names)))
 
     def dissolved(self) -> "SplitCounts":
-        """As if every image could be dealt alone."""
-        singles = Counter[Stratum]()
-        for stratum, count in self.undecided.items():
+        """As if the images that look-alikes hold together could be dealt alone."""
+        singles = self.undecided - self.alike
+        for stratum, count in self.alike.items():
             singles.update({((label, 1),): files * count for label, files in stratum if _is_class(label)})
         return SplitCounts(self.decided, singles)
 

@@ -294,6 +294,15 @@ def test_tiny_classes_and_blank_images_are_no_reason_to_stop(built):
     assert Counter(splits(built).values()) == {"train": 32, "val": 8}
 
 
+def test_a_twin_is_not_blamed_for_the_shares_that_a_tables_groups_miss(built):
+    rows = [(f"{at}.png", "spot", "one patient" if at < 38 else f"p{at}") for at in range(40)]
+    put(built, "scans/38.png", 0)
+    put(built, "scans/39.png", 0, HALF)
+    table = labelled.write_scans(built.input, rows)
+    build(built.input, built.output, table=table, column=["label=finding", "group=patient"], **SPLIT)
+    assert Counter(splits(built).values()) == {"train": 38, "val": 2}
+
+
 def test_min_side_leaves_out_small_images_and_can_be_changed(built):
     kit.make_classes(built.input, {"cat": 8})
     kit.put(built.input, "ant/thin.png", size=(19, 200))

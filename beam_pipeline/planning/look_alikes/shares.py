@@ -15,14 +15,14 @@ def is_far(images: int, due: float) -> bool:
 
 
 def check_shares(counts: SplitCounts, quotas: Quotas, shares: Sequence[tuple[str, float]]) -> None:
-    """It compares with what single images would give, since tiny classes miss their shares without any group."""
+    """It compares with the deal without look-alikes, since tiny classes and a table's groups miss shares too."""
     if not counts.alike:
         return
     dealt, free = _with_totals(quotas), _with_totals(splits.quotas(counts.dissolved(), shares))
     for label in dealt:
         for (split, share), images, due in zip(shares, dealt[label], free[label], strict=True):
             is_missed = is_far(images, due) if label is None else not images and due >= _MISSED
-            if is_missed and abs(images - due) <= counts.alike[label]:
+            if is_missed and counts.largest[label]:
                 (negated_size, name), total = counts.largest[label][0], sum(free[label])
                 raise BuildError(
                     f"Look-alikes must share a split, and that would give {split} {images:,} of "
