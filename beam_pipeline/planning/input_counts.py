@@ -52,9 +52,7 @@ class InputCounts(Tally):
     losses: Losses = field(default_factory=Losses)
     reasons: Counter[str | None] = field(default_factory=Counter)
     change_times: Counter[None] = field(default_factory=Counter)  # the sum of their hashes
-    unhashed: Counter[bool] = field(
-        default_factory=Counter
-    )  # images without a look-alike hash, by whether they are new
+    unhashed: Counter[bool] = field(default_factory=Counter)  # images with no look-alike hash; True for new ones
     matched_tables: set[int] = field(default_factory=set)  # each a bit for each table that names some file
     matched_annotations: set[int] = field(default_factory=set)  # likewise
     paths: Smallest[str] = field(default_factory=lambda: Smallest(1))  # of an image, left out or not

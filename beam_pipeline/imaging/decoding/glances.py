@@ -12,7 +12,7 @@ from beam_pipeline.format.decisions import Decisions
 from beam_pipeline.format.samples import Header
 from beam_pipeline.imaging import geometry
 from beam_pipeline.imaging.decoding import formats
-from beam_pipeline.imaging.decoding.repair import Repaired, has_hidden_fault, needs_no_repair, repair
+from beam_pipeline.imaging.decoding.repair import repair_if_needed
 from beam_pipeline.imaging.looks import spectrum
 from beam_pipeline.imaging.looks.hashes import Glance
 from beam_pipeline.options.settings import Settings
@@ -29,8 +29,7 @@ class Shrunk(NamedTuple):
 
 def glance(data: bytes, header: Header, settings: Settings, decided: Decisions) -> Glance:
     """Of the image as the build repairs it. Raises BadImage."""
-    is_plain = needs_no_repair(header.format, header.repairs) and not has_hidden_fault(data)
-    repaired = Repaired(data, ()) if is_plain else repair(data, settings, decided)
+    repaired = repair_if_needed(data, header, settings, decided)
     file, turn = repaired.data[repaired.orientation > 1 :], repaired.orientation
     spectra = spectrum.of_pixels(*_small(file))
     if turn > 1:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from beam_pipeline.format.decisions import FULL_WHITE, UNDECIDED, Decisions
+from beam_pipeline.format.samples import Header
 from beam_pipeline.imaging import envelope
 from beam_pipeline.imaging.decoding import bands, depth, formats, headers, png_metadata
 from beam_pipeline.imaging.decoding.bitfields import read_bitfields
@@ -47,6 +48,12 @@ def _is_unterminated(data: bytes) -> bool:
     with formats.rejecting_bad_bytes():
         formats.open_image("jpeg", stream)  # stops at the pixels, past any thumbnail's marker
     return data.rfind(_END_OF_JPEG) < stream.tell()
+
+
+def repair_if_needed(data: bytes, header: Header, settings: Settings, decided: Decisions) -> Repaired:
+    """Spares an ordinary file a second reading of its header. Raises BadImage."""
+    is_plain = needs_no_repair(header.format, header.repairs) and not has_hidden_fault(data)
+    return Repaired(data, ()) if is_plain else repair(data, settings, decided)
 
 
 def repair(data: bytes, settings: Settings, decided: Decisions = UNDECIDED, lenient: bool = False) -> Repaired:

@@ -16,7 +16,7 @@ from beam_pipeline.format.decisions import Decisions
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.samples import Geometry, Sample, Stored
 from beam_pipeline.imaging.decoding.formats import BadImage
-from beam_pipeline.imaging.decoding.repair import Repaired, has_hidden_fault, needs_no_repair, repair
+from beam_pipeline.imaging.decoding.repair import Repaired, repair, repair_if_needed
 from beam_pipeline.imaging.encodings import SOURCE, encoding_of
 from beam_pipeline.imaging.geometry import kept_shares
 from beam_pipeline.imaging.graph import pixels
@@ -61,9 +61,7 @@ def _open(root: Folder, sample: Sample, settings: Settings, decided: Decisions) 
     try:
         file = root.read(sample.path, expect=sample.source.stamp)
         sample = sample if sample.sha256 else sample.with_sha256(hashlib.sha256(file).hexdigest())
-        if needs_no_repair(header.format, header.repairs) and not has_hidden_fault(file):
-            return _after(Repaired(file, ()), sample, file, settings)
-        return _after(repair(file, settings, decided), sample, file, settings)
+        return _after(repair_if_needed(file, header, settings, decided), sample, file, settings)
     except Missing:
         return Encoded(sample.defer())
     except BadImage as bad:

@@ -1,4 +1,4 @@
-"""The hash that the files table keeps for an image. docs/format.md describes its bytes.
+"""The hash that the files table keeps for an image.
 
 It has two parts. Short keys find the few images that may be the same picture. The rounded spectrum then tells whether
 they are. Datasets store hashes, so a change to any rule here needs a new column.
@@ -83,11 +83,9 @@ def keys_in(hashes: Sequence[bytes]) -> NDArray[np.uint64]:
 
 def opened(hashes: Sequence[bytes]) -> Pictures:
     rows = np.frombuffer(b"".join(hashes), _LAYOUT)
-    luma = np.zeros((len(rows), SIDE, SIDE), np.float32)
-    luma[:, _LOW], luma[:, _HIGH] = (
-        rows["low"] * _STEP,
-        rows["high"] * (steps := rows["step"].astype(np.float32))[:, None],
-    )
+    luma, steps = np.zeros((len(rows), SIDE, SIDE), np.float32), rows["step"].astype(np.float32)
+    luma[:, _LOW] = rows["low"] * _STEP
+    luma[:, _HIGH] = rows["high"] * steps[:, None]
     chroma, size = (rows["chroma"] * _STEP).astype(np.float32), rows["size"].astype(np.float32)
     return Pictures(luma, chroma, steps, size, rows["coloured"] / 255, rows["is_turned"])
 
