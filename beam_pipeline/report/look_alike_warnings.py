@@ -1,10 +1,12 @@
 """Warnings about look-alikes that the build could not, or must not, keep in one split."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.planning.look_alikes.counts import LookAlikeCounts
 from beam_pipeline.planning.look_alikes.settling import OTHER_LABELS
-from beam_pipeline.planning.look_alikes.shares import is_far
+from beam_pipeline.planning.look_alikes.shares import is_far, is_near
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.text import counted, quoted
 
@@ -34,11 +36,15 @@ def look_alike_warnings(summary: Summary, settings: Settings) -> Iterator[str]:
             f"Left out {counted(count, 'look-alike')} whose labels differ from those of the copy that was kept, such "
             f"as {quoted(summary.examples[OTHER_LABELS][0][0])}. Check that the kept labels are right. {_LISTS_ALL}."
         )
-    total = sum(sizes.get(split, 0) for split in settings.generated_splits)
+    yield from _missed_shares(Counter({it: sizes.get(it, 0) for it in settings.generated_splits}), found, settings)
+
+
+def _missed_shares(sizes: Counter[str], found: LookAlikeCounts, settings: Settings) -> Iterator[str]:
+    """Only those that would be met if each group were one image, since tiny classes miss shares too."""
+    distinct = Counter({split: count - found.extra[split] for split, count in sizes.items()})
     for split, share in settings.split or ():
-        images, due = sizes.get(split, 0), share * total
-        if is_far(images, due) and abs(images - due) <= found.totals["images"]:
+        if is_far(sizes[split], share * sizes.total()) and is_near(distinct[split], share * distinct.total()):
             yield (
-                f"{split} has {images / total:.0%} of the images, where --split asks for {share:.0%}, because "
-                "look-alikes share a split. --look-alikes drop keeps one of each group."
+                f"{split} has {sizes[split] / sizes.total():.0%} of the images, where --split asks for {share:.0%}, "
+                "because look-alikes share a split. --look-alikes drop keeps one of each group."
             )

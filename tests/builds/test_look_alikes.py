@@ -303,6 +303,17 @@ def test_a_twin_is_not_blamed_for_the_shares_that_a_tables_groups_miss(built):
     assert Counter(splits(built).values()) == {"train": 38, "val": 2}
 
 
+@pytest.mark.parametrize("classes", [5, 20])
+def test_twins_are_not_blamed_for_the_share_that_tiny_classes_miss(built, classes):
+    for seed in range(classes):
+        put(built, f"class{seed}/only.jpg", seed)
+        put(built, f"class{seed}/copy.jpg", seed, HALF)
+    build(built.input, built.output, **SPLIT)
+    assert Counter(splits(built).values()) == {"train": 2 * classes}
+    assert built.manifest["look_alikes"]["groups"] == classes
+    assert not any("look-alikes" in it for it in built.manifest["warnings"])
+
+
 def test_min_side_leaves_out_small_images_and_can_be_changed(built):
     kit.make_classes(built.input, {"cat": 8})
     kit.put(built.input, "ant/thin.png", size=(19, 200))

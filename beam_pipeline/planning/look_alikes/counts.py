@@ -1,5 +1,6 @@
 """The look-alikes of a finished dataset, and its smallest and blank images, in counts and examples."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -58,6 +59,7 @@ def groups_in(samples: Iterable[Sample]) -> list[list[Sample]]:
 class LookAlikeCounts(Tally):
     totals: Counter[str] = field(default_factory=Counter)
     twin_in_train: Counter[str | None] = field(default_factory=Counter)  # images by split
+    extra: Counter[str | None] = field(default_factory=Counter)  # by split: all but one image of each group in it
     examples: Smallest[tuple[Verdict, list[Shown]]] = field(default_factory=lambda: Smallest(_GROUPS_SHOWN))
 
     def add(self, samples: list[Sample]) -> None:
@@ -69,6 +71,7 @@ class LookAlikeCounts(Tally):
                 leaks = twins.twins_among(hashes, np.array([sample.split == "train" for sample in group]))
             self.twin_in_train.update(group[at].split for at in leaks)
             self.totals.update(groups=1, images=len(group))
+            self.extra.update(other.split for one, other in itertools.pairwise(group) if one.split == other.split)
             example = verdict, _to_show(group, next(iter(leaks.items()), ())[::-1])
             self.examples.add(None, example)
             for kind, is_fine in (("across_splits", verdict.is_in_one_split), ("across_labels", verdict.has_one_label)):

@@ -10,8 +10,13 @@ from beam_pipeline.text import counted, quoted
 _MISSED = 5  # images. A split that should have so many of a class must have one
 
 
+def is_near(images: int, due: float) -> bool:
+    return due / 2 < images <= 2 * due
+
+
 def is_far(images: int, due: float) -> bool:
-    return abs(images - due) >= 2 and not due / 2 < images <= 2 * due
+    """A split that should have only an image or two may be neither near nor far."""
+    return abs(images - due) >= 2 and not is_near(images, due)
 
 
 def check_shares(counts: SplitCounts, quotas: Quotas, shares: Sequence[tuple[str, float]]) -> None:
