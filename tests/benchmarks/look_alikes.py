@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
@@ -34,11 +35,17 @@ def measure(name, files, copies, folder):
     shutil.rmtree(folder)
 
 
+def _on_white(photos, diameter, number):
+    return alike.on_white(photos[number], diameter)
+
+
 def main(flowers, folder):
     (originals := folder / "originals").mkdir(parents=True)
     files = [Path(shutil.copy(file, originals)) for file in sorted(flowers.glob("*/*.jpg"))]
     measure("flowers", files, alike.COPIES | alike.EDITS, folder)
-    for name, draw in alike.FAMILIES.items():
+    photos = [Image.open(file).convert("RGB") for file in sorted(flowers.glob("*/*.jpg"))]
+    discs = {f"flowers on white, {it:.0%} wide": partial(_on_white, photos, it) for it in (0.5, 0.25, 0.18)}
+    for name, draw in (alike.FAMILIES | discs).items():
         originals.mkdir(parents=True)
         for seed, file in enumerate(files := [originals / f"{seed}.png" for seed in range(DRAWN)]):
             draw(seed).save(file, compress_level=1)

@@ -141,6 +141,23 @@ def scene(seed):
     return image
 
 
+def passer_by(seed):
+    """Always one view, with the noise of a sensor, and another object of a fifteenth of its width."""
+    rng = np.random.default_rng(seed)
+    levels = np.asarray(photo("street", 360, 480)) + rng.normal(0, 3, (360, 480, 1))
+    image = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+    image.paste(photo(seed, 32, 32), tuple(rng.integers(0, (448, 328)).tolist()))
+    return image
+
+
+def on_white(picture, diameter=0.5):
+    """As a coin, a dish or a product is shown."""
+    side = round(320 * diameter)
+    ImageDraw.Draw(disc := Image.new("L", (side, side))).ellipse((0, 0, side - 1, side - 1), 255)
+    (image := Image.new("RGB", (320, 320), "white")).paste(picture.resize(disc.size), (160 - side // 2,) * 2, disc)
+    return image
+
+
 def sign(limit):
     draw = ImageDraw.Draw(image := Image.new("RGB", (128, 128), "skyblue"))
     draw.ellipse((8, 8, 120, 120), "white", "red", 14)
@@ -149,4 +166,4 @@ def sign(limit):
 
 
 FAMILIES = {"silhouettes": leaf, "pages": page, "forms": form, "X-rays": xray, "scenes of a fixed camera": scene}
-FAMILIES |= {"near-blank": near_blank}
+FAMILIES |= {"views with a small object": passer_by, "near-blank": near_blank}

@@ -78,6 +78,25 @@ def test_the_scenes_of_a_fixed_camera_stay_apart():
     assert found_share(list(map(alike.scene, range(45))), alike.COPIES["half size"]) == 1
 
 
+def test_a_small_object_tells_the_views_of_a_fixed_camera_apart():
+    assert found_share(list(map(alike.passer_by, range(60))), alike.COPIES["quality 60"]) == 1
+
+
+@pytest.mark.parametrize(("diameter", "copy"), [(0.8, "10% brighter"), (0.5, "grey"), (0.25, "half size")])
+def test_round_objects_on_white_stay_apart_and_their_copies_are_found(flowers, diameter, copy):
+    assert found_share([alike.on_white(it, diameter) for it in flowers[1::3]], alike.COPIES[copy]) >= 0.9
+
+
+def test_a_dark_object_is_no_grey_copy_of_a_red_one(flowers):
+    assert groups(alike.saved(alike.on_white(flowers[at])) for at in (237, 316)) == []
+
+
+def test_frames_are_twins_or_not_whatever_their_company(flowers):
+    found = hashed(alike.saved(flowers[0].resize((640, 400)).crop((at, 0, at + 480, 360))) for at in range(40))
+    pairs = list(itertools.combinations(range(40), 2))
+    assert 39 < len(near := twins.confirmed(found, pairs)) < 400 and near == twins.confirmed(found, pairs, are_few=True)
+
+
 def test_signs_that_differ_in_one_digit_stay_apart_however_few_they_are():
     assert groups(alike.saved(alike.sign(limit)) for limit in range(20, 100, 10)) == []
     assert groups(alike.saved(alike.sign(limit)) for limit in (30, 70)) == []

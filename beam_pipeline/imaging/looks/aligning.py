@@ -39,7 +39,7 @@ def best_zooms(whole: Spectra, part: Spectra) -> Fit:
     return Fit(scores.max(1), way, np.array(ZOOMS)[zoom])
 
 
-def cropped_like(whole: Spectra, part: Spectra, zooms: NDArray[Any]) -> Spectra:
+def best_windows(whole: Spectra, part: Spectra, zooms: NDArray[Any]) -> NDArray[Any]:
     """The window of `whole` that fits `part` best. From a central one, it takes a few steps of Gauss and Newton."""
     windows = spectrum.central(zooms)
     for weights in _STEPS:
@@ -49,7 +49,7 @@ def cropped_like(whole: Spectra, part: Spectra, zooms: NDArray[Any]) -> Spectra:
         gain, steps = np.split(np.linalg.solve(terms @ terms.swapaxes(1, 2) + np.eye(5), terms @ wanted), [1], 1)
         steps = np.clip(steps / np.maximum(gain, 0.1), -_LONGEST_STEP, _LONGEST_STEP)
         windows = windows + steps.reshape(-1, 2, 2) * windows[..., 1:]
-    return spectrum.windowed(whole, windows)
+    return windows
 
 
 def _scores(moved: Spectra, fixed: Spectra, weights: NDArray[Any]) -> NDArray[Any]:
