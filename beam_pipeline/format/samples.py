@@ -141,6 +141,7 @@ class Change(NamedTuple):
 
     kind: Literal["added", "changed", "moved", "removed", "previous", "rechecked"]
     shard: str | None = None  # the one that holds its outdated record
+    is_overwritten: bool = False  # its split is that of what the file held before, which may be another picture
 
 
 class Sample(NamedTuple):

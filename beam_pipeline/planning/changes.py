@@ -1,6 +1,6 @@
 """What has changed since the previous version: from the listing and, where that leaves a doubt, from the content."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from beam_pipeline.format.reasons import ABSENT, UNMATCHED
 from beam_pipeline.format.samples import Change, LeftOut, Look, Placement, Sample, Source
@@ -12,6 +12,7 @@ ADDED, PREVIOUS, RECHECKED = Change("added"), Change("previous"), Change("rechec
 _RELATIVE = "duplicate look_alike too_small loose_image outside_splits unlisted bad_annotation bad_mask".split()
 # These hold whatever the content, and outlast their image: its backup or mask must not take its place.
 _BY_NAME = ("backup", "mask")
+_EARLIER = "/"  # begins the path of an overwritten file's earlier content, and no listed one
 
 
 def compare(
@@ -19,7 +20,8 @@ def compare(
 ) -> list[Sample]:
     """Joins listed samples with the previous version's. `read_whole` gives samples their SHA-256.
 
-    An unchanged file comes back as that version has it. A removed one comes back without header and record.
+    An unchanged file comes back as that version has it. A removed one comes back without header and record, and so
+    does the earlier content of an overwritten one, which lasts for this run.
     """
     listed, previous = _apart(samples)
     current, doubtful = [], {}
@@ -28,7 +30,7 @@ def compare(
         if new.is_folder:
             current.append(new)
         elif old is None or _must_reopen(new, old, reopen_left_out):
-            current.append(_as_new(new, old))
+            current += _as_new(new, old)
         elif not new.source.stamp.shows_no_edit_since(old.source.stamp):
             doubtful[new.path] = new, old
         elif new.source.ctime_ns != old.source.ctime_ns:
@@ -37,12 +39,18 @@ def compare(
             current.append(_kept(old, None))
     comparable = [new for new, old in doubtful.values() if old.sha256 and _may_be_the_same(new.source, old.source)]
     contents = {sample.path: sample.sha256 for sample in read_whole(comparable)}
-    current += (_compared(new, old, contents.get(path)) for path, (new, old) in doubtful.items())
+    for path, (new, old) in doubtful.items():
+        current += _compared(new, old, contents.get(path))
     return current + [_removed(old) for old in previous.values() if old.split]
 
 
 def needs_opening(sample: Sample) -> bool:
     return not (sample.status or sample.is_folder or sample.is_removed)
+
+
+def is_remembered(sample: Sample, generated: Collection[str]) -> bool:
+    """Earlier contents are not, or each edit would add a row for good."""
+    return sample.is_removed and sample.split in generated and not sample.path.startswith(_EARLIER)
 
 
 def remembered(removed: Sample) -> Sample:
@@ -87,21 +95,25 @@ def _may_be_the_same(listed: Source, old: Source) -> bool:
     return listed.bytes == old.bytes and not listed.is_offline
 
 
-def _compared(listed: Sample, old: Sample, sha256: str | None) -> Sample:
+def _compared(listed: Sample, old: Sample, sha256: str | None) -> list[Sample]:
     """For a file with another stamp. Unless only the change time has moved, its published row is written again."""
     only_change_time = listed.source.is_rechecked
     if (sha256 and sha256 == old.sha256) or (only_change_time and old.reason in _BY_NAME):
         change = Change("changed", old.stored.shard) if old.stored and not only_change_time else None
-        return _kept(old._replace(source=listed.source), change)
+        return [_kept(old._replace(source=listed.source), change)]
     return _as_new(listed, old)
 
 
-def _as_new(listed: Sample, old: Sample | None) -> Sample:
+def _as_new(listed: Sample, old: Sample | None) -> list[Sample]:
+    """It is followed by its earlier content, if that has a split to pass on."""
     if old is None:
-        return listed._replace(change=ADDED)
-    change = Change("changed", old.stored.shard) if old.stored else ADDED
+        return [listed._replace(change=ADDED)]
+    is_known = bool(old.split and old.sha256)
+    change = Change("changed", old.stored.shard, is_known) if old.stored else Change("added", None, is_known)
     # While the file is left out, its group keeps the group's place.
-    return listed._replace(targets=Targets(group=old.targets.group), placement=Placement(old.split), change=change)
+    new = listed._replace(targets=Targets(group=old.targets.group), placement=Placement(old.split), change=change)
+    earlier = old._replace(source=Source(_EARLIER + old.path), targets=Targets(), stored=None)
+    return [new, _removed(earlier)] if is_known else [new]
 
 
 def _kept(old: Sample, change: Change | None) -> Sample:

@@ -56,7 +56,7 @@ def _leaks(summary: Summary) -> Iterator[str]:
     if count := summary.duplicates["across_splits"]:
         yield (
             f"The same image is in more than one split ({counted(count, 'case')}), which flatters validation scores. "
-            "--drop-duplicates keeps one copy."
+            "--drop-duplicates keeps one copy; an existing dataset needs --rebuild for that."
         )
     if count := summary.duplicates["across_classes"]:
         yield f"The same image is in more than one class ({counted(count, 'case')}), so its labels disagree."

@@ -15,6 +15,7 @@ from in_memory import build
 from PIL import Image
 
 from beam_pipeline import BuildError
+from beam_pipeline.format import names
 
 SPLIT = {"split": "train=0.8,val=0.2", "resolution": 64}
 HALF, MIRRORED = alike.COPIES["half size"], alike.COPIES["mirrored"]
@@ -93,6 +94,38 @@ def test_a_picture_that_is_removed_and_comes_back_converted_returns_to_its_split
     assert [splits(built)[f"cat/back{number}.png"] for number in range(12)] == list(gone.values())
 
 
+@pytest.mark.parametrize("copy", [alike.saved, HALF])
+def test_pictures_keep_their_splits_when_the_files_are_renumbered(built, copy):
+    put_photos(built, "cat", range(30))
+    build(built.input, built.output, **SPLIT)
+    before = splits(built)
+    (built.input / "cat/29.jpg").unlink()
+    for number in range(29):
+        put(built, f"cat/{number}.jpg", number + 1, copy)
+    build(built.input, built.output)
+    expected = {f"cat/{number}.jpg": before[f"cat/{number + 1}.jpg"] for number in range(29)}
+    assert splits(built) == expected and built.manifest["changes"] == {"added": 0, "changed": 29, "removed": 1}
+    assert {it["path"] for it in built.open().examples("val")} == {it for it in expected if expected[it] == "val"}
+    assert not build(built.input, built.output).published
+
+
+def test_an_overwritten_file_keeps_its_split_unless_its_new_picture_has_another(built):
+    put_photos(built, "cat", range(30))
+    build(built.input, built.output, **SPLIT)
+    before = splits(built)
+    val, train = ([int(path[4:-4]) for path in before if before[path] == split] for split in ("val", "train"))
+    put(built, f"cat/{val[0]}.jpg", val[0], MIRRORED)
+    put(built, f"cat/{val[1]}.jpg", 100)
+    put(built, "cat/what it held.jpg", val[1], HALF)
+    put(built, f"cat/{train[0]}.jpg", val[2], HALF)
+    put(built, f"cat/{train[1]}.jpg", 101)
+    put(built, f"cat/{val[3]}.jpg", 101, HALF)
+    build(built.input, built.output)
+    moved = {"cat/what it held.jpg": "val", f"cat/{train[0]}.jpg": "val", f"cat/{val[3]}.jpg": "train"}
+    assert splits(built) == before | moved and built.manifest["look_alikes"]["across_splits"] == 0
+    assert not list((built.output / names.ABSENT).glob("*"))
+
+
 @pytest.fixture
 def leaky(built):
     put_photos(built, "train/cat", range(10))
@@ -167,6 +200,34 @@ def test_drop_keeps_the_copy_that_has_the_objects(built):
     boxes = annotated.put_json(built.input, "boxes.json", annotated.coco_json(scenes))
     build(built.input, built.output, annotations=boxes, look_alikes="drop")
     assert list(splits(built)) == ["small.jpg"]
+
+
+@pytest.mark.parametrize("target", ["mask", "caption", "value"])
+def test_drop_keeps_the_copy_that_has_a_target_and_warns_if_it_cannot(built, target):
+    for seed, split in enumerate(("train", "val")):
+        put(built, f"images/train/small{seed}.jpg", seed, HALF)
+        put(built, f"images/{split}/large{seed}.jpg", seed)
+        if target == "mask":
+            kit.put(built.input, f"masks/train/small{seed}.png", alike.saved(Image.new("L", (80, 60), 1), "PNG"))
+        elif target == "caption":
+            kit.put(built.input, f"images/train/small{seed}.txt", b"a cat")
+    options = {"captions": True}
+    if target == "mask":
+        options = {"masks": built.input / "masks", "unlisted": "unlabelled"}
+    elif target == "value":
+        rows = "small0.jpg,0", "small1.jpg,0", "large0.jpg,", "large1.jpg,"
+        options = {"table": labelled.write(built.input, "rows.csv", "file,age", *rows), "column": "values=age"}
+    build(built.input / "images", built.output, look_alikes="drop", **options)
+    assert splits(built).keys() == {"train/small0.jpg", "val/large1.jpg"}
+    assert any("labels differ" in it and "'train/small1.jpg'" in it for it in built.manifest["warnings"])
+
+
+def test_of_one_size_drop_keeps_the_copy_in_colour(built):
+    put(built, "cat/a grey.png", 0, lambda image: alike.saved(image.convert("L"), "PNG"))
+    build(built.input, built.output, look_alikes="drop")
+    put(built, "cat/colour.jpg", 0)
+    build(built.input, built.output)
+    assert list(splits(built)) == ["cat/colour.jpg"]
 
 
 def test_drop_does_not_keep_a_copy_that_cannot_be_decoded(built):

@@ -13,6 +13,7 @@ from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import duplicates
 from beam_pipeline.planning.groups import united
 from beam_pipeline.planning.look_alikes.candidates import Clusters, Keys, Links, company, keys_of
+from beam_pipeline.planning.look_alikes.overwritten import with_splits_of_content
 from beam_pipeline.planning.look_alikes.settling import named, settled
 from beam_pipeline.sources.labels.folders import Layout
 
@@ -62,6 +63,7 @@ def _settle(samples: Hashed, run: Run) -> Labelled:
     run.advance("Finding look-alikes")
     together, alone = company(samples)
     if settings.splits_look_alikes:
+        together = with_splits_of_content(together, generated)
         together = duplicates.settle(together, settings.drop_duplicates, generated, settings.lists_images)
         together = united(together, generated) if "group" in settings.roles else together
     return Labelled(settled(together, settings) + named(alone))

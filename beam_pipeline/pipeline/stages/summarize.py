@@ -89,7 +89,7 @@ def _write_parts(samples: Finished, run: Run) -> Iterator[table.Part]:
     present, generated = [sample for sample in samples if not sample.is_removed], run.settings.generated_splits
     rows = {
         names.TABLES: [sample for sample in present if sample.left_out],
-        names.ABSENT: [changes.remembered(it) for it in samples if it.is_removed and it.split in generated],
+        names.ABSENT: [changes.remembered(it) for it in samples if changes.is_remembered(it, generated)],
         names.RECHECKED: [sample for sample in present if sample.source.is_rechecked],
     }
     for folder in filter(rows.get, rows):

@@ -6,7 +6,7 @@ compared. A file is a node, whose number comes from its SHA-256, so identical fi
 """
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -54,6 +54,16 @@ def cluster_of(sample: Sample) -> int:
 def is_searched(sample: Sample) -> bool:
     """A removed file is, so that a copy which replaces it takes its split."""
     return bool(sample.look and sample.look.look_hash) and (sample.is_image or sample.is_removed)
+
+
+def hashes_and_clusters(samples: Sequence[Sample]) -> tuple[list[bytes], list[list[int]]]:
+    """Each sample's hash, and the positions of those that may be twins of each other."""
+    clusters = defaultdict(list)
+    for at, sample in enumerate(samples):
+        if is_searched(sample):
+            clusters[cluster_of(sample)].append(at)
+    all_hashes = [(sample.look and sample.look.look_hash) or b"" for sample in samples]
+    return all_hashes, [members for members in clusters.values() if len(members) > 1]
 
 
 def keys_of(samples: Sequence[Sample], joins_groups: bool) -> Iterator[Keys]:

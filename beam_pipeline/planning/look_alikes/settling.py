@@ -1,16 +1,17 @@
 """What becomes of each group of look-alikes: its name, its split, and which of its images stay."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import Look, Sample
+from beam_pipeline.imaging.looks import comparing
+from beam_pipeline.imaging.looks.hashes import opened
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.groups import Together, together
 from beam_pipeline.planning.look_alikes import graphs, twins
-from beam_pipeline.planning.look_alikes.candidates import cluster_of, is_searched
+from beam_pipeline.planning.look_alikes.candidates import hashes_and_clusters
 from beam_pipeline.planning.look_alikes.twins import Group, Pair
 from beam_pipeline.planning.splits import is_undecided
 from beam_pipeline.text import stored_name
@@ -21,11 +22,8 @@ OTHER_LABELS = ", but with other labels"  # ends the detail of a dropped copy
 def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
     """`samples` has all of each cluster that it has any of. Every run finds the groups anew, from the stored hashes."""
     samples = sorted(samples, key=lambda sample: sample.path)
-    hashes, candidates = [(it.look and it.look.look_hash) or b"" for it in samples], defaultdict(list)
-    for at, sample in enumerate(samples):
-        if is_searched(sample):
-            candidates[cluster_of(sample)].append(at)
-    pairs = twins.twin_pairs(hashes, (members for members in candidates.values() if len(members) > 1))
+    hashes, clusters = hashes_and_clusters(samples)
+    pairs = twins.twin_pairs(hashes, clusters)
     groups = twins.groups_of(hashes, pairs)
     if settings.splits_look_alikes:
         samples = _sharing_splits(samples, pairs, groups, settings.generated_splits)
@@ -33,7 +31,7 @@ def settled(samples: list[Sample], settings: Settings) -> list[Sample]:
     if settings.look_alikes == "drop":
         whole, images = images, []
         for group, members in zip(groups, whole, strict=True):
-            members.sort(key=lambda at: _preference(samples[at]))
+            members.sort(key=lambda at: _preference(samples[at], hashes[at]))
             is_pair = len(members) == len(group.members) == 2  # the usual case, which needs no further check
             images += [members] if is_pair else twins.kept_with_copies(hashes, members)
         for kept, *others in images:
@@ -82,17 +80,19 @@ def _sharing_splits(
 
 
 def _dropped(copy: Sample, kept: Sample) -> Sample:
-    disagree = _labels(copy) != _labels(kept) and any(_labels(copy))
+    disagree = any(own and own != other for own, other in zip(_labels(copy), _labels(kept), strict=True))
     return copy.leave_out(IGNORED, "look_alike", f"Looks like {kept.path!r}{OTHER_LABELS * disagree}")
 
 
-def _labels(sample: Sample) -> tuple[str | None, tuple[str, ...], list[str]]:
-    """Its class, its tags and the classes of its objects, which stay as they are when it is resized."""
-    boxes = sample.targets.boxes
-    return sample.label, sample.targets.tags, sorted(boxes.names if boxes else ())
+def _labels(sample: Sample) -> tuple[object, ...]:
+    """Of each kind of target, what stays as it is when an image is resized. It is false for a kind that is missing."""
+    it = sample.targets
+    values, objects = any(value is not None for value in it.values) and it.values, it.boxes and sorted(it.boxes.names)
+    return it.label, it.tags, values, it.text, objects, it.segmentation is not None
 
 
-def _preference(sample: Sample) -> tuple[bool, bool, int, bool, int, str]:
-    """A copy outside train, else the largest that has any label. Of equals, what is stored stays."""
-    is_train, is_bare = sample.split in (None, "train"), sample.targets.unlisted or not any(_labels(sample))
-    return is_train, is_bare, -math.prod(sample.size), not sample.stored, -sample.source.bytes, sample.path
+def _preference(sample: Sample, look_hash: bytes) -> tuple[bool, int, int, bool, bool, int, str]:
+    """A copy outside train, else the largest with most kinds of target. Of equals, one in colour, then a stored one."""
+    kinds = 0 if sample.targets.unlisted else sum(map(bool, _labels(sample)))
+    is_train, is_grey = sample.split in (None, "train"), bool(comparing.is_grey(opened([look_hash]))[0])
+    return is_train, -kinds, -math.prod(sample.size), is_grey, not sample.stored, -sample.source.bytes, sample.path
