@@ -192,6 +192,19 @@ def test_a_thinned_chain_has_no_twins_and_each_dropped_frame_has_a_kept_one():
     assert len(twins.confirmed(found, pairs)) == len(pairs)
 
 
+@pytest.mark.parametrize("pixels_a_frame", [1, 3])
+def test_the_search_in_a_pan_over_rows_of_windows_finds_what_all_pairs_would(pixels_a_frame):
+    """Its detail repeats, so frames that are far apart have much the same frequencies."""
+    view = Image.open(min(kit.public("camera/building").iterdir())).resize((1037, 778), Image.LANCZOS)
+    lefts = range(0, 100 * pixels_a_frame, pixels_a_frame)
+    found = hashed(alike.saved(view.crop((left, 100, left + 480, 460))) for left in lefts)
+    pairs = twins.confirmed(found, list(itertools.combinations(range(100), 2)))
+    assert [len(it.members) for it in twins.groups_of(found, twins.twin_pairs(found, [range(100)]))] == [100]
+    assert twins.twins_among(found, np.arange(100) < 80).keys() == {late for early, late in pairs if early < 80 <= late}
+    kept = {first for first, *_ in twins.kept_with_copies(found, list(range(100)))}
+    assert len(kept) > 5 and not [pair for pair in pairs if kept.issuperset(pair)]
+
+
 def test_near_keys_are_linked_among_many_whatever_the_blocks():
     rng = np.random.default_rng(0)
     keys = rng.integers(0, 2**64, (60_000, 2), np.uint64)

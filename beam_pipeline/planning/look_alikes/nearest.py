@@ -15,7 +15,8 @@ from beam_pipeline.imaging.looks.spectrum import RADIUS, SIDE
 
 PART = 512  # pictures
 _NEAREST = 4
-_USED = spectrum.below(24) & (RADIUS > 0)
+# Detail tells the pages of a form apart. As a camera moves, detail comes and goes, and only broad shapes tell how far.
+_BANDS = [spectrum.below(limit) & (RADIUS > 0) for limit in (24, 10)]
 _UPPER = np.triu(np.ones((SIDE, SIDE), bool))
 
 
@@ -25,8 +26,10 @@ def points_of(all_hashes: Sequence[bytes]) -> NDArray[np.float16]:
     for begin in range(0, len(all_hashes), PART):
         sizes = np.abs(spectrum.zoomed(hashes.opened(all_hashes[begin : begin + PART]).luma)) * RADIUS
         turned = sizes.swapaxes(-1, -2)
-        points = np.where(_UPPER, np.maximum(sizes, turned), np.minimum(sizes, turned))[..., _USED]
-        found.append((points / np.linalg.norm(points, axis=-1, keepdims=True).clip(1)).astype(np.float16))
+        points = np.where(_UPPER, np.maximum(sizes, turned), np.minimum(sizes, turned))
+        bands = [points[..., band] for band in _BANDS]
+        scaled = [band / np.linalg.norm(band, axis=-1, keepdims=True).clip(1) for band in bands]
+        found.append(np.concatenate(scaled, -1, dtype=np.float16))
     return np.concatenate(found)
 
 

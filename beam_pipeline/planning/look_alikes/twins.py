@@ -132,4 +132,7 @@ def twins_among(all_hashes: Sequence[bytes], is_among: NDArray[Any]) -> dict[int
         asked = [(one, other) for one, other in pairs if is_among[other] and one not in found]
         for one, other in confirmed(all_hashes, asked):
             found.setdefault(one, other)
-    return found
+    # The last frame before a cut is a twin of several after it, but is not among the nearest of each.
+    likely = [other for other, _ in Counter(found.values()).most_common(FEW)]
+    left = [one for one in np.flatnonzero(~is_among).tolist() if one not in found]
+    return dict(confirmed(all_hashes, list(itertools.product(left, likely)))) | found
