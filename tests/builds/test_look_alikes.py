@@ -317,6 +317,17 @@ def test_a_chain_is_cut_once_if_it_would_swallow_its_class_and_else_stays_whole(
     assert kept["train"] >= 5 and kept["val"] >= 2 and built.manifest["look_alikes"]["groups"] == 0
 
 
+def test_the_frames_of_a_cut_chain_keep_their_splits_under_other_numbers(built):
+    put_video(built, "all", 50)
+    build(built.input, built.output, **SPLIT)
+    before, files = {row["sha256"]: row["split"] for row in built.rows.values()}, sorted(built.input.glob("all/*"))
+    for file, data in zip(files, [file.read_bytes() for file in files[::-1]], strict=True):
+        file.write_bytes(data)
+    build(built.input, built.output)
+    assert set(before.values()) == {"train", "val"} and built.manifest["changes"]["changed"] == 50
+    assert {row["sha256"]: row["split"] for row in built.rows.values()} == before
+
+
 def test_groups_that_keep_a_split_far_from_its_share_stop_a_first_build_and_warn_in_an_update(built):
     put_photos(built, "cat", range(1, 4))
     for quality in range(50, 97):

@@ -1,5 +1,6 @@
 """Files that now hold another picture, as after renumbering. A split belongs to the picture, and not to the name."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from beam_pipeline.format.samples import Sample
@@ -27,10 +28,13 @@ def with_splits_of_content(samples: list[Sample], generated: Collection[str]) ->
     for part in graphs.parts(graph, graph):
         placed = sorted((at for at in part if near[at].split in generated), key=lambda at: _order(near[at]))
         fixed = [at for at in placed if not may_move(near[at])] or placed[:1]
-        splits = {near[at].split for at in fixed}
+        all_splits, by_content = {near[at].split for at in fixed}, defaultdict(list)
+        for at in fixed:
+            by_content[near[at].sha256].append(near[at].split)
         for at, nearest in graphs.walk(graph, fixed).items():
-            if may_move(near[at]) and near[at].split not in splits:
-                near[at] = near[at].with_split(near[nearest.start].split)
+            same = by_content[near[at].sha256]  # they tell its side of a chain that was cut
+            if may_move(near[at]) and near[at].split not in (same or all_splits):
+                near[at] = near[at].with_split(same[0] if same else near[nearest.start].split)
     return near + [sample for sample in samples if cluster_of(sample) not in clusters]
 
 
