@@ -8,15 +8,16 @@ from typing import Any
 from beam_pipeline import machine
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.imaging.encodings import estimated_bytes
 from beam_pipeline.options.resolving import resolve
-from beam_pipeline.options.settings import WASTE_KINDS, Settings
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import in_memory
 from beam_pipeline.pipeline.request import Request
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.planning import baselines, fits
-from beam_pipeline.planning.buckets import plans_up_to
+from beam_pipeline.planning.buckets.choosing import Planner
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import copies, group_members
 from beam_pipeline.planning.mixing import class_mixing
@@ -57,9 +58,9 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "layout": dataset.reading.folders.kind,
         "decided": dataset.reading.decided.to_json(),
         "classes": classes,
-        "buckets": buckets,
-        "waste": usage.waste,
-        "shrunk_to_fit": usage.shrunk_to_fit,
+        **buckets.to_json(),
+        **usage.figures,
+        "most_cut": summary.poor.most_cut(settings),
         "counts": summary.files.by_status(),
         "class_counts": summary.class_counts(classes),
         **summary.targets.describe(summary.splits(), dataset),
@@ -72,24 +73,22 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "estimated_bytes": sum(estimated_bytes(sample, settings) for sample in samples if sample.is_image),
         "warnings": refusal + content_warnings(summary, dataset, usage, settings),
         "class_mixing": class_mixing(summary.train_classes)._asdict(),
-        "alternatives": _alternatives(histogram, settings) | _other_fits(summary, histogram, usage.waste, settings),
+        "alternatives": _alternatives(histogram, settings) | _other_fits(histogram, buckets, usage.waste, settings),
     }
 
 
 def _alternatives(histogram: Histogram, settings: Settings) -> dict[str, Any]:
     planned = dataclasses.replace(settings, shapes=None)
-    plans = plans_up_to(max(BUCKET_COUNTS), histogram, planned)
-    usages = {count: measure(histogram, plans[count - 1], planned) for count in BUCKET_COUNTS}
+    planner = Planner(histogram, planned)
+    usages = {count: measure(histogram, planner.plan(count), planned) for count in BUCKET_COUNTS}
     return {
-        "buckets": [
-            {"most": n, "waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit} for n, usage in usages.items()
-        ],
+        "buckets": [{"most": count, **usage.figures} for count, usage in usages.items()],
         "padded_batch": baselines.padded_batch_waste(histogram, planned),
         "square_crop": baselines.square_crop_waste(histogram),
     }
 
 
-def _other_fits(summary: Summary, histogram: Histogram, waste: float, settings: Settings) -> dict[str, Any]:
-    trials = fits.try_fits(tuple(WASTE_KINDS), histogram, histogram.counted_in(summary.train_sizes), settings)
+def _other_fits(histogram: Histogram, buckets: Buckets, waste: float, settings: Settings) -> dict[str, Any]:
+    trials = fits.try_fits(histogram, buckets, settings)
     better = fits.much_better(trials, settings.fit, waste)
     return {"fits": [trial._asdict() for trial in trials], "better_fit": better and better.fit}

@@ -14,7 +14,7 @@ from beam_pipeline.targets import KINDS
 from beam_pipeline.targets.boxes import OUTLINED
 from beam_pipeline.text import byte_size, counted, number, printable, quoted, some
 
-_CLASSES_SHOWN, _TABLES_SHOWN = 30, 5
+_CLASSES_SHOWN, _TABLES_SHOWN, _MOST_CUT_SHOWN = 30, 5, 3
 _COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts"), ("object_classes", "object_counts")
 
 
@@ -63,10 +63,7 @@ def plan(found: Mapping[str, Any]) -> str:
     settings, others = found["settings"], found["alternatives"]
     columns = zip(found["buckets"], found["bucket_counts"], found["bucket_waste"], strict=True)
     buckets = [(str(n), f"{h} x {w}", f"{count:,}", f"{waste:.1%}") for n, ((h, w), count, waste) in enumerate(columns)]
-    choices = [
-        (f"{choice['waste']:.1%}", f"--buckets {choice['most']}" + _shrunk(choice["shrunk_to_fit"]))
-        for choice in others["buckets"]
-    ]
+    choices = [(f"{it['waste']:.1%}", f"--buckets {it['most']}{_kept(it)}{_shrunk(it)}") for it in others["buckets"]]
     choices += [
         (f"{others['padded_batch']:.1%}", "padded_batch of 32, as padding"),
         (f"{others['square_crop']:.1%}", "square crop, as cut away"),
@@ -79,7 +76,7 @@ def plan(found: Mapping[str, Any]) -> str:
         [
             f"Plan, from {read}; a build may still reject files that fail to decode.",
             *_contents(found, found["split_counts"]),
-            _buckets(len(buckets), found["waste"], found["shrunk_to_fit"], settings["fit"]),
+            *_buckets(found),
             f"  Size      about {byte_size(found['estimated_bytes'])}",
             *_warnings(found["warnings"]),
             *_targets(found),
@@ -94,9 +91,7 @@ def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) 
     rows, advice = [], []
     for trial in trials:
         fit, enlarged = trial["fit"], f"{trial['enlarged']:.0%}"
-        words = f"--fit {fit}, as {WASTE_KINDS[fit]}{_shrunk(trial['shrunk_to_fit'])}" + " (this plan)" * (
-            fit == chosen
-        )
+        words = f"--fit {fit}, as {WASTE_KINDS[fit]}{_shrunk(trial)}" + " (this plan)" * (fit == chosen)
         rows.append((f"{trial['waste']:.1%}", str(trial["buckets"]), f"{trial['pixels']:,}", enlarged, words))
         if fit == better:
             but = f" It would enlarge {enlarged} of the images, and fewer at a lower --resolution."
@@ -106,19 +101,20 @@ def _fits(trials: Sequence[Mapping[str, Any]], chosen: str, better: str | None) 
 
 def _overview(manifest: Manifest, output: str) -> list[str]:
     splits = {name: sum(shard.count for shard in manifest.shards if shard.split == name) for name in manifest.splits}
-    lines = _contents(manifest.to_json(), splits)
+    lines = _contents(keys := manifest.to_json(), splits)
     if manifest.fitted["version"] != manifest.version:
         lines.append("  Changes   " + ", ".join(f"{count:,} {kind}" for kind, count in manifest.changes.items()))
     if manifest.repairs:
         lines.append(f"  Repairs   {_listed(manifest.repairs)}")
     if manifest.non_srgb:
-        lines.append(f"  Profiles  {counted(manifest.non_srgb, 'image')} not in sRGB")
+        treatment = "converted" if manifest.settings.convert_icc else "left as they are"
+        lines.append(f"  Profiles  {counted(manifest.non_srgb, 'image')} not in sRGB, {treatment}")
     if manifest.duplicates["groups"]:
         lines.append(f"  Copies    {counted(manifest.duplicates['extra_copies'], 'duplicate file')}")
     size = byte_size(sum(shard.bytes for shard in manifest.shards))
     return [
         *lines,
-        _buckets(len(manifest.buckets), manifest.waste, manifest.shrunk_to_fit, manifest.settings.fit),
+        *_buckets(keys),
         f"  Size      {size} in {counted(len(manifest.shards), 'shard')}",
         f"  Report    {printable(posixpath.join(output, manifest.report))}",
         *_warnings(manifest.warnings),
@@ -179,12 +175,21 @@ def _annotations(found: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _buckets(count: int, waste: float, shrunk: int, fit: str) -> str:
-    return f"  Buckets   {count}, with {waste:.1%} waste ({WASTE_KINDS[fit]}){_shrunk(shrunk)}"
+def _buckets(found: Mapping[str, Any]) -> list[str]:
+    """`found` has the keys of a manifest."""
+    waste = f"{found['waste']:.1%} waste ({WASTE_KINDS[found['settings']['fit']]})"
+    lines = [f"  Buckets   {len(found['buckets'])}, with {waste}{_kept(found)}{_shrunk(found)}"]
+    if most := [f"{printable(it['path'])} ({it['share']:.0%})" for it in found["most_cut"][:_MOST_CUT_SHOWN]]:
+        lines.append(f"  Worst     {', '.join(most)}")
+    return lines
 
 
-def _shrunk(count: int) -> str:
-    return f"; {counted(count, 'image')} shrunk to fit" if count else ""
+def _kept(found: Mapping[str, Any]) -> str:
+    return "" if (share := found["pixels_kept"]) is None else f"; keeps {share:.1%} of the budget's pixels"
+
+
+def _shrunk(found: Mapping[str, Any]) -> str:
+    return f"; {counted(count, 'image')} shrunk to fit" if (count := found["shrunk_to_fit"]) else ""
 
 
 def _targets(found: Mapping[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DatasetError, UsageError
 from beam_pipeline.format import names, upgrade
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.decisions import UNDECIDED, Decisions
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import Settings
@@ -61,12 +62,14 @@ class Overview:
     decided: Decisions = UNDECIDED
     listing: str = ""
     classes: list[str]
-    buckets: list[Shape]
+    buckets: Buckets  # also the keys `scales_to_bucket` and `feeders`
     image_sizes: list[Shape | None] = field(default_factory=list)
     mean: list[float]
     std: list[float]
     waste: float = 0.0
     shrunk_to_fit: int = 0
+    pixels_kept: float | None = None
+    most_cut: list[dict[str, Any]] = field(default_factory=list)
     measured: dict[str, list[float]]
     fitted: dict[str, Any]
     counts: dict[str, int]
@@ -128,6 +131,7 @@ class Manifest(Overview):
     def to_json(self) -> dict[str, Any]:
         shards = [vars(shard) for shard in self.shards]
         keys = {name: value for name, value in vars(self).items() if name != "unknown_settings"}
+        keys |= self.buckets.to_json()
         return {**keys, "settings": self.settings.to_json(), "decided": self.decided.to_json(), "shards": shards}
 
     def to_bytes(self) -> bytes:
@@ -161,7 +165,7 @@ class Manifest(Overview):
             "settings": (settings := Settings.from_json(stored["settings"])),
             "unknown_settings": upgrade.unknown_settings(stored),
             **upgrade.decisions(stored),
-            "buckets": [tuple(shape) for shape in stored["buckets"]],
+            "buckets": Buckets.from_json(stored),
             "image_sizes": upgrade.image_sizes(stored, settings),
             "shards": [Shard.from_json(shard) for shard in stored["shards"]],
         }

@@ -20,7 +20,7 @@ CHANNELS = Feature("image/channels", "int64")
 FILENAME = Feature("image/filename", "string")
 SOURCE_HEIGHT = Feature("image/source_height", "int64")
 SOURCE_WIDTH = Feature("image/source_width", "int64")
-SOURCE_WINDOW = Feature("image/source_window", "float32")  # only with annotations or masks
+SOURCE_WINDOW = Feature("image/source_window", "float32")  # older records may lack it: see upgrade.py
 
 
 def _checksum(data: bytes) -> bytes:

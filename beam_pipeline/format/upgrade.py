@@ -64,6 +64,20 @@ def with_known_geometry(sample: Sample) -> Sample:
     return sample.without_record() if sample.stored and not sample.geometry.crop else sample
 
 
+def source_window(xp: Any, source_size: Any, size: Any, settings: Settings) -> Any:
+    """For a record that has none: in formats 1 and 2, any without annotations. `xp` is numpy or TensorFlow.
+
+    Takes heights and widths, and gives x0, y0, x1 and y1, all float32 on the last axis. A crop was central, and this
+    finds it to within a pixel of the image as it was decoded.
+    """
+    shown = source_size
+    if settings.fit == "crop":
+        scales = source_size / size
+        shown = xp.round(size * xp.minimum(scales[..., :1], scales[..., 1:]))
+    first = (source_size - shown) // 2
+    return xp.stack([corner[..., axis] for corner in (first, first + shown) for axis in (1, 0)], -1)
+
+
 def has_old_spelling(path: str, stored: str) -> bool:
     """Format 1 escaped no backslash in a path."""
     return stored != stored_name(path)

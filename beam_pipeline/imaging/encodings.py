@@ -4,7 +4,7 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.settings import Settings
 
 SOURCE = "source"  # the file's own bytes
-_RECORD_OVERHEAD = 320
+_RECORD_OVERHEAD = 365
 _JPEG_VALUES = 2**29  # TensorFlow encodes a larger JPEG, but refuses to decode it
 
 

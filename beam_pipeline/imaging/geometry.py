@@ -2,13 +2,15 @@
 
 Each rule is written once, for numpy and for TensorFlow graphs: `xp` is either module.
 Arrays are float64 unless a function says otherwise. Rounding keeps clear of ties, so both give the same answer.
+A dataset places its new images by `candidates`, so a change there needs a rule of its own in `Buckets`.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from beam_pipeline.format.samples import Header
-from beam_pipeline.options.limits import MAX_BUCKETS
+from beam_pipeline.options.limits import MAX_BUCKETS, MOST_OF_BUDGET
 from beam_pipeline.options.settings import Settings
 
 JPEG_RATIOS = (1, 2, 4, 8)
@@ -18,6 +20,8 @@ REVERSED_AXES = [(orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)) for 
 _JPEG_HEADROOM = 2.0
 _MARGIN = 1e-6
 _HUGE_SIDE = 2048
+_TIE = 1e-13
+_LAST_RESORT = 2.0**100
 
 
 class Candidates(NamedTuple):
@@ -28,35 +32,69 @@ class Candidates(NamedTuple):
     width: Any
 
 
-def within_budget(xp: Any, height: Any, width: Any, settings: Settings) -> tuple[Any, Any]:
-    """The size that `pad` stores an image at, if a bucket contains it."""
+def within_budget(xp: Any, height: Any, width: Any, settings: Settings, share: float = 1.0) -> tuple[Any, Any]:
+    """An image's size, or the largest of its aspect within that share of the pixel budget."""
     if settings.shapes:
         return height, width
-    return _shrunk(xp, height, width, settings.resolution / xp.sqrt(height * width))
+    return _shrunk(xp, height, width, settings.resolution * math.sqrt(share) / xp.sqrt(height * width))
 
 
-def candidates(xp: Any, height: Any, width: Any, buckets: Any, rank: Any, settings: Settings) -> Candidates:
-    """`height` and `width` are [images, 1], `buckets` is [buckets, 2], and `rank` orders the buckets by area."""
-    bucket_height, bucket_width = buckets[:, 0], buckets[:, 1]
-    if settings.fit != "pad":
-        wider, taller = width * bucket_height, height * bucket_width
-        mismatch = xp.maximum(wider, taller) / xp.minimum(wider, taller)
-        # Among fixed shapes of one aspect, take the nearest in size.
-        area, own_area = bucket_height * bucket_width, height * width
-        cost = mismatch * (1 + 1e-9 * xp.abs(area - own_area) / (area + own_area) + 1e-13 * rank)
-        if settings.fit == "letterbox":
-            scale = xp.minimum(bucket_height / height, bucket_width / width)
-            return Candidates(
-                cost, *(xp.maximum(xp.floor(side * scale + 0.5 + _MARGIN), 1.0) for side in (height, width))
-            )
-        return Candidates(cost, bucket_height + xp.zeros_like(height), bucket_width + xp.zeros_like(width))
+def candidates(
+    xp: Any, height: Any, width: Any, shapes: Any, rank: Any, settings: Settings, scales_to_bucket: bool
+) -> Candidates:
+    """`height` and `width` are [images, 1], and `shapes` is [buckets, 2].
 
+    `rank` breaks ties. It orders the shapes by area, and is below MAX_BUCKETS.
+    """
+    rule = _nearest_aspect if settings.fit != "pad" else _scaled_to_bucket if scales_to_bucket else _smallest_container
+    return rule(xp, height, width, shapes[:, 0], shapes[:, 1], rank, settings)
+
+
+def _scaled_to_bucket(
+    xp: Any, height: Any, width: Any, bucket_height: Any, bucket_width: Any, rank: Any, settings: Settings
+) -> Candidates:
+    """An image within the budget takes the smallest bucket that contains it.
+
+    Any other must shrink, and so shrinks to a bucket. It takes the one where the pixels that it keeps, times the share
+    that it fills, are the most. A difference of the two would send a panorama to a bucket of thumbnails.
+    """
+    most_height, most_width = within_budget(xp, height, width, settings, MOST_OF_BUDGET)
+    full_height, full_width = _letterboxed(xp, height, width, bucket_height, bucket_width)
+    new_height, new_width = xp.minimum(full_height, most_height), xp.minimum(full_width, most_width)
+    own, kept = height * width, new_height * new_width
+    cost = bucket_height * bucket_width / (kept * kept) * (1 + _TIE * rank)
+    shrinks_needlessly = (own <= settings.resolution**2) & (kept < own)
+    return Candidates(xp.where(shrinks_needlessly, cost * _LAST_RESORT, cost), new_height, new_width)
+
+
+def _smallest_container(
+    xp: Any, height: Any, width: Any, bucket_height: Any, bucket_width: Any, rank: Any, settings: Settings
+) -> Candidates:
+    """For --shapes, and formats 1 and 2: the most pixels kept, up to any budget, and of such buckets the smallest."""
     full_height, full_width = within_budget(xp, height, width, settings)
     contained = (full_height <= bucket_height) & (full_width <= bucket_width)
     small_height, small_width = _shrunk(xp, height, width, xp.minimum(bucket_height / height, bucket_width / width))
     new_height, new_width = xp.where(contained, full_height, small_height), xp.where(contained, full_width, small_width)
-    # The most pixels kept, and of such buckets the smallest.
     return Candidates(rank - MAX_BUCKETS * new_height * new_width, new_height, new_width)
+
+
+def _nearest_aspect(
+    xp: Any, height: Any, width: Any, bucket_height: Any, bucket_width: Any, rank: Any, settings: Settings
+) -> Candidates:
+    wider, taller = width * bucket_height, height * bucket_width
+    mismatch = xp.maximum(wider, taller) / xp.minimum(wider, taller)
+    # Among fixed shapes of one aspect, take the nearest in size.
+    area, own_area = bucket_height * bucket_width, height * width
+    cost = mismatch * (1 + 1e-9 * xp.abs(area - own_area) / (area + own_area) + _TIE * rank)
+    if settings.fit == "letterbox":
+        return Candidates(cost, *_letterboxed(xp, height, width, bucket_height, bucket_width))
+    return Candidates(cost, bucket_height + xp.zeros_like(height), bucket_width + xp.zeros_like(width))
+
+
+def _letterboxed(xp: Any, height: Any, width: Any, bucket_height: Any, bucket_width: Any) -> tuple[Any, ...]:
+    """One side is the bucket's, and the other keeps the aspect to the nearest pixel."""
+    scale = xp.minimum(bucket_height / height, bucket_width / width)
+    return tuple(xp.maximum(xp.floor(side * scale + 0.5 + _MARGIN), 1.0) for side in (height, width))
 
 
 def kept_shares(xp: Any, size: Any, stored: Any, settings: Settings) -> Any:

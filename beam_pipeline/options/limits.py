@@ -7,6 +7,9 @@ MAX_RESOLUTION = 4096
 MAX_SIDE = 4 * MAX_RESOLUTION
 MAX_MEGAPIXELS = 700  # of RGB, just under the 2 GB that one tensor string holds
 MIN_CROP_AREA = 0.8
+MOST_OF_BUDGET = 1.05  # that an image may have once `pad` has scaled it to its bucket
+LEAST_KEPT = 0.93  # of the pixels that a dataset's images have within the budget
+LEAST_IN_BUCKET = 12
 
 
 def covering_shapes(resolution: int, multiple: int) -> list[Shape]:

@@ -25,13 +25,13 @@ class Settings:
     fit: str = option(
         "pad",  # the one fit that neither loses a part of an image nor enlarges it
         choice(*WASTE_KINDS),
-        "pad keeps an image's size, and letterbox scales it to the bucket and pads the rest; crop and stretch fill it",
+        "pad scales only images above the budget to their bucket, and letterbox all; crop and stretch leave no padding",
     )
     resolution: int = option(512, number("N", int, 1, MAX_RESOLUTION), "pixel budget of N x N an image")
     buckets: int | None = option(
         None,
         number("K", int, 1, MAX_BUCKETS),
-        "most shapes to plan (default: auto, the fewest whose waste is within a point of 16's)",
+        "most shapes to plan (default: auto, up to 32, each of which saves pixels and holds 12 images)",
     )
     # 16 is the patch size of common vision transformers.
     multiple: int = option(16, number("M", int, 1, MAX_RESOLUTION), "planned sides are multiples of M")

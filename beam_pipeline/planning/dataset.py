@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.errors import BuildError
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.decisions import IGNORE, MaskRule
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.format.samples import Geometry, ListingHashes, Placement, Sample
 from beam_pipeline.imaging.geometry import kept_shares
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.planning.buckets import plan_buckets
+from beam_pipeline.planning.buckets.choosing import plan_buckets
 from beam_pipeline.planning.placement import Histogram, place
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.sources.annotations.source import Surveyed
@@ -30,7 +31,7 @@ class DatasetPlan:
     """What is fixed before writing. Classes and tags are in the order of their ids, and an update only adds to them."""
 
     classes: list[str]
-    buckets: list[Shape]
+    buckets: Buckets
     reading: Reading = field(default_factory=Reading)
     tags: list[str] = field(default_factory=list)
     tables: list[dict[str, Any]] = field(default_factory=list)  # as the manifest has them
@@ -71,7 +72,6 @@ class ImageCounts(Tally):
     object_classes: set[str] = field(default_factory=set)
     used_patterns: set[str] = field(default_factory=set)
     sizes: Counter[Shape] = field(default_factory=Counter)
-    train_sizes: Counter[Shape] = field(default_factory=Counter)
     files: FileCounts = field(default_factory=FileCounts)
 
     def add(self, samples: list[Sample], settings: Settings) -> None:
@@ -85,9 +85,7 @@ class ImageCounts(Tally):
         if unused := set(Selection.of(settings).patterns) - self.used_patterns:
             paths = [sample.path for sample in samples if not sample.is_removed]
             self.used_patterns.update(pattern for pattern in unused if matches_any(pattern, paths))
-        new = [sample for sample in samples if sample.is_new_image]  # all, whenever buckets are planned
-        self.sizes.update(sample.size for sample in new)
-        self.train_sizes.update(sample.size for sample in new if sample.split == "train")
+        self.sizes.update(sample.size for sample in samples if sample.is_new_image)  # all, whenever buckets are planned
         self.files.add(samples)
 
     def plan(
@@ -99,11 +97,7 @@ class ImageCounts(Tally):
         annotations: Sequence[Surveyed] = (),
     ) -> DatasetPlan:
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
-        if previous:
-            buckets = previous.buckets
-        else:
-            histogram = Histogram.of(self.sizes)
-            buckets = plan_buckets(histogram, settings, histogram.counted_in(self.train_sizes))
+        buckets = previous.buckets if previous else plan_buckets(Histogram.of(self.sizes), settings)
         classes, tags = (previous.classes, previous.tags) if previous else ([], [])
         tags = tags or (tables[0].tag_columns if tables else [])
         declared = [name for _, survey in annotations for name in survey.categories.values()]
@@ -130,7 +124,7 @@ class ImageCounts(Tally):
         )
 
 
-def placed(samples: list[Sample], buckets: Sequence[Shape], settings: Settings) -> list[Sample]:
+def placed(samples: list[Sample], buckets: Buckets, settings: Settings) -> list[Sample]:
     """Gives each new image its bucket and its geometry. One that only moves to another split has them."""
     new = [sample for sample in samples if sample.is_new_image and not sample.stored]
     sizes = np.array([sample.size for sample in new]).reshape(-1, 2)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.options.limits import covering_shapes
-from beam_pipeline.options.settings import Settings
-from beam_pipeline.planning.buckets import plan_buckets
-from beam_pipeline.planning.placement import Floats, Histogram, measure
+from beam_pipeline.options.settings import WASTE_KINDS, Settings
+from beam_pipeline.planning.buckets.choosing import plan_buckets
+from beam_pipeline.planning.placement import Histogram, measure
 
 WHOLE_FITS = ("pad", "letterbox")  # they neither crop nor distort, so less waste costs nothing of the picture
 MUCH_WASTE = 0.05
@@ -25,15 +26,15 @@ class Trial(NamedTuple):
     pixels: int  # of the mean image's bucket, which is what a model computes on
 
 
-def try_fits(fits: Iterable[str], histogram: Histogram, in_train: Floats, settings: Settings) -> list[Trial]:
+def try_fits(histogram: Histogram, planned: Buckets, settings: Settings) -> list[Trial]:
     """With all other options unchanged. A fit is left out if --multiple leaves it no bucket."""
-    trials = []
-    for fit in fits:
+    trials, plans = [], {settings.fit == "pad": planned}  # the other three fits have the same buckets
+    for fit in WASTE_KINDS:
         if fit == "pad" or settings.shapes or covering_shapes(settings.resolution, settings.multiple):
             tried = dataclasses.replace(settings, fit=fit)
-            buckets = plan_buckets(histogram, tried, in_train)
+            buckets = plans[fit == "pad"] = plans.get(fit == "pad") or plan_buckets(histogram, tried)
             usage = measure(histogram, buckets, tried)
-            pixels = round(np.average(np.prod(buckets, 1), weights=usage.bucket_counts))
+            pixels = round(np.average(np.prod(buckets.shapes, 1), weights=usage.bucket_counts))
             enlarged = usage.enlarged / float(histogram.counts.sum())
             trials.append(Trial(fit, len(buckets), usage.waste, enlarged, usage.shrunk_to_fit, pixels))
     return trials

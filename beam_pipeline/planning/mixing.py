@@ -1,17 +1,18 @@
 """How well batches mix the classes. A batch holds one bucket, so classes that differ in shape meet less often."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_pipeline.planning.placement import USUAL_BATCH
-
+USUAL_BATCH = 32
 # With few classes, or a large one, even a plain shuffle fills half of most batches with one. A higher bar then tells.
 _BARS = (0.5, 0.75, 0.9)
 _USUAL = 0.1  # of a plain shuffle's batches; a bar that more of them pass says little
-_STRONG = 0.05  # more of the batches than in a plain shuffle
+_STRONG = 0.05  # of the batches, or of the images
+_BEYOND_CHANCE = 3.5  # standard deviations
 
 
 class Mixing(NamedTuple):
@@ -20,10 +21,11 @@ class Mixing(NamedTuple):
     bar: float
     bucketed: float
     shuffled: float
+    telling: float  # the share of the images whose bucket gives one class away
 
     @property
     def is_poor(self) -> bool:
-        return self.bucketed >= max(self.shuffled + _STRONG, 2 * self.shuffled)
+        return self.bucketed >= max(self.shuffled + _STRONG, 2 * self.shuffled) and self.telling >= _STRONG
 
 
 def class_mixing(counts: Mapping[tuple[int | None, str | None], int]) -> Mixing:
@@ -44,7 +46,22 @@ def class_mixing(counts: Mapping[tuple[int | None, str | None], int]) -> Mixing:
         shuffled = sum(weight * _dominated(totals.values(), batch, bar) for weight, batch, _ in weighed)
         if shuffled <= _USUAL:
             break
-    return Mixing(bar, float(bucketed), float(shuffled))
+    sizes = {bucket: sum(each) for bucket, each in buckets.items()}
+    telling = {
+        bucket
+        for (bucket, label), count in counts.items()
+        if label is not None and count and _stands_out(count, sizes[bucket], totals[label] / totals.total())
+    }
+    return Mixing(bar, float(bucketed), float(shuffled), sum(sizes[it] for it in telling) / max(totals.total(), 1))
+
+
+def _stands_out(count: int, in_bucket: int, usual: float) -> bool:
+    """Whether a class's share of a bucket is at least halfway from its usual one to all, and not by chance.
+
+    Ordinary photos fall short of that, although each photographer's have one size and often one class.
+    """
+    excess = count / in_bucket - usual
+    return excess > max((1 - usual) / 2, _BEYOND_CHANCE * math.sqrt(usual * (1 - usual) / in_bucket))
 
 
 def _dominated(classes: Iterable[int], batch: int, bar: float) -> float:

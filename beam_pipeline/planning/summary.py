@@ -61,7 +61,6 @@ class Summary(Tally):
     look_alikes: LookAlikeCounts = field(default_factory=LookAlikeCounts)
     poor: PoorImages = field(default_factory=PoorImages)
     sizes: Counter[Shape] = field(default_factory=Counter)
-    train_sizes: Counter[Shape] = field(default_factory=Counter)
     classes: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)  # by split and label
     train_classes: Counter[tuple[int | None, str | None]] = field(default_factory=Counter)  # by bucket and label
     narrow_ends: Smallest[float] = field(default_factory=lambda: Smallest(1))
@@ -104,7 +103,6 @@ class Summary(Tally):
         self.classes[sample.split, sample.label] += 1
         self.totals["non_srgb"] += sample.header.non_srgb
         if sample.split == "train":
-            self.train_sizes[sample.size] += 1
             self.train_classes[sample.placement.bucket, sample.label] += 1
         if sample.stored and sample.stored.levels:
             least, greatest, share = sample.stored.levels
@@ -136,12 +134,6 @@ class Summary(Tally):
 
     def class_counts(self, names: list[str]) -> dict[str, list[int]]:
         return {split: [self.classes[split, name] for name in names] for split in self.splits()}
-
-    def train_buckets(self) -> Counter[int | None]:
-        counts = Counter[int | None]()
-        for (bucket, _), count in self.train_classes.items():
-            counts[bucket] += count
-        return counts
 
     def narrow_range(self) -> tuple[float, float]:
         """The least and greatest value in the deep images that use little of their range."""

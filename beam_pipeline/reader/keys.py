@@ -8,19 +8,18 @@ from beam_pipeline.targets import KINDS
 from beam_pipeline.targets.batch_keys import Fixed, ObjectRasters, PerObject, Raster, Spatial, Vector
 
 WINDOW = Vector("source_window", SOURCE_WINDOW, 4)  # no target, but it changes with the image
-SOURCE_SIZE = "source_size"  # in every batch that has a window
+SOURCE_SIZE = "source_size"
 
 
 class BatchKeys(NamedTuple):
     fixed: tuple[Fixed, ...]
     spatial: tuple[Spatial, ...]  # these have a place in the image, and so must move with its pixels
-    has_window: bool
 
     @classmethod
     def of(cls, dataset: Overview) -> "BatchKeys":
         keys = [key for kind in KINDS if kind.is_in(dataset) for key in kind.batch_keys(dataset)]
         fixed, spatial = (it for it in keys if isinstance(it, Fixed)), (it for it in keys if isinstance(it, Spatial))
-        return cls(tuple(fixed), tuple(spatial), dataset.settings.is_annotated)
+        return cls(tuple(fixed), tuple(spatial))
 
     @property
     def per_object(self) -> list[PerObject]:
@@ -50,4 +49,4 @@ class BatchKeys(NamedTuple):
     @property
     def moving_names(self) -> tuple[str, ...]:
         """Those of an image's `SpatialTargets`."""
-        return (*self.spatial_names, *[WINDOW.name] * self.has_window)
+        return (*self.spatial_names, WINDOW.name)

@@ -37,10 +37,9 @@ class Mover:
     def cropped(self, targets: SpatialTargets, old_size: Any, begin: Any, window: Any, size: Any) -> SpatialTargets:
         """For an image of size `old_size`, of which a window is scaled to `size`. `begin` and `window` are arrays."""
         targets, take = dict(targets), self.arrays.take
-        if WINDOW.name in targets:
-            first, last = (take(targets[WINDOW.name], corner, axis=0) for corner in ([0, 1, 0, 1], [2, 3, 2, 3]))
-            corners = self._as_xy(begin) + self._as_xy(window) * self.arrays.floats([0, 0, 1, 1])
-            targets[WINDOW.name] = first + corners / self._as_xy(old_size) * (last - first)
+        first, last = (take(targets[WINDOW.name], corner, axis=0) for corner in ([0, 1, 0, 1], [2, 3, 2, 3]))
+        corners = self._as_xy(begin) + self._as_xy(window) * self.arrays.floats([0, 0, 1, 1])
+        targets[WINDOW.name] = first + corners / self._as_xy(old_size) * (last - first)
         for key in self.keys.per_object:
             if key.moves_as:
                 scale = self._as_xy(size, key) / self._as_xy(window, key)

@@ -1,5 +1,6 @@
 """The keywords that `batches` and `loader` share, checked against a dataset, and what follows from them."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -112,6 +113,12 @@ class BatchRequest:
         self.normalize, self.mask = switch("normalize", given.normalize), switch("mask", given.mask)
         self.output_size = checked_size(given.output_size)
         self.schedule = given.schedule(groups, counts, replicas)
+        if unread := self.schedule.never_read:
+            warnings.warn(
+                f"remainder='drop' never reads {sum(unread):,} of the {sum(counts):,} images of {given.split!r}, which "
+                "are in buckets too small for one step. Use remainder='pad' for full batches, or 'short'.",
+                stacklevel=1,
+            )
         self.steps, self.shuffle = self.schedule.epoch_steps, given.is_shuffled
         self.shuffle_bytes = whole_number("shuffle_bytes", given.shuffle_bytes, 1)
         self.worker = _checked_worker(given.worker_index, self.schedule.num_workers)

@@ -88,6 +88,12 @@ class Schedule:
         return sum(self.steps) + self._leftover_steps
 
     @property
+    def never_read(self) -> list[int]:
+        """The counts of the groups that `drop` leaves out whole, in every epoch."""
+        pairs = zip(self.counts, self.steps, strict=True)
+        return [count for count, steps in pairs if count and not steps and self.remainder == "drop"]
+
+    @property
     def fills(self) -> bool:
         """Whether batches like these can have filler rows, whatever the counts."""
         return self.remainder == "pad" or (self.remainder == "short" and self.num_workers * self.replicas > 1)

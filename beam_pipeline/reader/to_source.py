@@ -16,7 +16,7 @@ from beam_pipeline.targets.batch_keys import NO_OBJECT
 
 def to_source(predicted: Any, batch: Mapping[str, Any]) -> Any:
     if not isinstance(batch, Mapping) or WINDOW.name not in batch:
-        raise UsageError("to_source() takes the whole batch of a dataset with annotations, so not with as_supervised.")
+        raise UsageError("to_source() takes the whole batch, and so none that was read with as_supervised.")
     windows, sizes = _array(batch[WINDOW.name]).astype(np.float64), _array(batch["size"]).astype(np.int64)
     if np.isnan(windows).any():
         raise UsageError("augment has moved this batch's pixels, so they cannot be traced. Predict without augment.")

@@ -52,13 +52,15 @@ class Thumbnail(NamedTuple):
 class Thumbnails(NamedTuple):
     by_bucket: dict[Shape, list[Thumbnail]]
     turned: list[Thumbnail]  # annotated images that EXIF turns
-    by_path: dict[str, Thumbnail]  # look-alikes, and the smallest and blank images
+    by_path: dict[str, Thumbnail]  # look-alikes, and the images of planning/poor_images.py
 
 
 def thumbnails_for(output: Folder, manifest: Manifest, summary: Summary) -> Thumbnails:
     turned = (_at(output, manifest, stored) for _, stored in summary.targets.turned_examples[None])
     shown = [image for _, group in summary.look_alikes.shown() for image in group]
-    places = {it.path: it.stored for it in (*shown, *summary.poor.shown("smallest"), *summary.poor.shown("blank"))}
+    for kind in ("smallest", "blank", *["cut"] * bool(manifest.most_cut)):
+        shown += summary.poor.shown(kind)
+    places = {image.path: image.stored for image in shown}
     by_path = {path: found for path, place in places.items() if (found := _at(output, manifest, place, _SMALL_SIDE))}
     return Thumbnails(_of_buckets(output, manifest), list(filter(None, turned)), by_path)
 

@@ -8,13 +8,14 @@ from beam_pipeline.format import upgrade
 from beam_pipeline.format.decisions import FULL_WHITE
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import REJECTED, WRITTEN
+from beam_pipeline.options.limits import LEAST_IN_BUCKET, LEAST_KEPT
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import fits
-from beam_pipeline.planning.buckets import count_thin
+from beam_pipeline.planning.buckets.choosing import count_thin
 from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.duplicates import OTHER_ANNOTATIONS
-from beam_pipeline.planning.mixing import class_mixing
-from beam_pipeline.planning.placement import USUAL_BATCH, Histogram, Usage, measure
+from beam_pipeline.planning.mixing import USUAL_BATCH, class_mixing
+from beam_pipeline.planning.placement import Histogram, Usage, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report.annotation_warnings import annotation_warnings
 from beam_pipeline.report.label_warnings import label_warnings
@@ -25,6 +26,7 @@ _MANY_SHRUNK = 0.02
 _MANY_NARROW = 0.1
 _MOMENT_DRIFT = 0.1  # of a deviation
 _WASTE_DRIFT = 0.05
+_KEPT_DRIFT = 0.02
 _LOOK_ALIKES_SHOWN = 5
 
 
@@ -39,10 +41,9 @@ def content_warnings(summary: Summary, dataset: DatasetPlan, usage: Usage, setti
         *annotation_warnings(summary, dataset),
         *_doubtful_classes(summary, dataset.classes),
         *_gaps(summary, dataset.classes, settings),
-        *_pixels(summary, settings),
+        *_dark_scans(summary),
         *_poor_mixing(summary),
         *_fit(summary, usage, settings),
-        *_better_fit(summary, usage, settings),
     ]
 
 
@@ -111,7 +112,7 @@ def _gaps(summary: Summary, classes: list[str], settings: Settings) -> Iterator[
         yield "There is no train split, so the statistics are those of all images."
 
 
-def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
+def _dark_scans(summary: Summary) -> Iterator[str]:
     narrow, deep = summary.totals["narrow"], summary.totals["deep"]
     if narrow and narrow >= _MANY_NARROW * deep:
         low, high = summary.narrow_range()
@@ -120,11 +121,6 @@ def _pixels(summary: Summary, settings: Settings) -> Iterator[str]:
             f"Stored dark or flat: {narrow:,} of {counted(deep, 'image')} deeper than 8 bits, using a quarter of the "
             f"range or less. The values run from {low:g} to {high:g}. {advice if low < high else ''}"
         ).strip()
-    if summary.totals["non_srgb"] and not settings.convert_icc:
-        yield (
-            f"Ignored a colour profile other than sRGB in {counted(summary.totals['non_srgb'], 'image')}, "
-            "so their colours differ from what a viewer shows. --convert-icc converts them."
-        )
 
 
 def _poor_mixing(summary: Summary) -> Iterator[str]:
@@ -139,31 +135,18 @@ def _poor_mixing(summary: Summary) -> Iterator[str]:
 
 
 def _fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
-    counts = summary.train_buckets().values()
-    thin, thinnest = count_thin(counts), min(counts, default=0)
-    # `auto` keeps a thin bucket only to save much waste. Half full, it is as good as any bucket's last batch.
-    if thin and (settings.buckets or settings.shapes or thinnest < USUAL_BATCH / 2):
+    if thin := count_thin(usage.bucket_counts):
+        advice = "Their images are unlike the rest in size or shape; the report shows them."
+        if settings.shapes or settings.buckets:
+            advice = "Fewer --shapes would fill them." if settings.shapes else "--buckets auto avoids that."
         yield (
-            f"Too thin for a batch of {USUAL_BATCH} in train: {thin} of {len(counts)} buckets. "
-            "Their batches will be short, and remainder='drop' would skip them. Fewer --buckets would fill them."
+            f"Fewer than {LEAST_IN_BUCKET} images are in {thin} of {len(usage.bucket_counts)} buckets, whose batches "
+            f"are then too short for batch normalization. {advice}"
         )
     if usage.enlarged > fits.MANY_ENLARGED * summary.sizes.total():
         yield (
             f"{usage.enlarged / summary.sizes.total():.0%} of the images were enlarged, "
             "which adds pixels but no detail. Consider a lower --resolution, or --fit pad."
-        )
-
-
-def _better_fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
-    """Only where the gain is free. `plan` also points to a fit that would enlarge the images."""
-    if usage.waste < fits.MUCH_WASTE:
-        return
-    histogram, others = Histogram.of(summary.sizes), [fit for fit in fits.WHOLE_FITS if fit != settings.fit]
-    trials = fits.try_fits(others, histogram, histogram.counted_in(summary.train_sizes), settings)
-    if (better := fits.much_better(trials, settings.fit, usage.waste)) and better.enlarged <= fits.MANY_ENLARGED:
-        yield (
-            f"--fit {better.fit} would waste {better.waste:.1%} where {settings.fit} wastes {usage.waste:.1%}, "
-            "with nothing cropped or distorted. A built dataset also needs --rebuild."
         )
 
 
@@ -193,6 +176,8 @@ def _drift(manifest: Manifest) -> Iterator[str]:
             f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink "
             f"to fit a bucket. {replan}"
         )
+    elif (kept := manifest.pixels_kept) and kept < min(LEAST_KEPT, then.get("pixels_kept", 1)) - _KEPT_DRIFT:
+        yield f"Image sizes have drifted {since}: the buckets keep only {kept:.0%} of the budget's pixels. {replan}"
 
 
 def _old_graph(manifest: Manifest) -> Iterator[str]:

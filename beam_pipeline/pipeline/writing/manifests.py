@@ -23,8 +23,7 @@ def make_manifest(
     histogram = Histogram.of(summary.sizes)
     usage = measure(histogram, dataset.buckets, settings)
     counts, measured = summary.files.by_status(), summary.pixels.moments(settings.channels)._asdict()
-    waste = {"waste": usage.waste, "shrunk_to_fit": usage.shrunk_to_fit}
-    fitted = {"version": version, "images": counts[WRITTEN], **waste, **measured, "graph_repairs": True}
+    fitted = {"version": version, "images": counts[WRITTEN], **usage.figures, **measured, "graph_repairs": True}
     fitted["white"] = dataset.reading.decided.white
     left_out, absent = (
         {it.path: it.sha256 for it in parts if it.path.startswith(f)} for f in (names.TABLES, names.ABSENT)
@@ -47,8 +46,8 @@ def make_manifest(
         image_sizes=only_sizes(histogram, dataset.buckets, settings),
         mean=graph.constants.mean,
         std=graph.constants.std,
-        waste=usage.waste,
-        shrunk_to_fit=usage.shrunk_to_fit,
+        **usage.figures,
+        most_cut=summary.poor.most_cut(settings),
         measured=measured,
         fitted=previous.fitted if previous else fitted,
         counts=counts,

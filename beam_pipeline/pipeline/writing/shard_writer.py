@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from beam_pipeline import release
 from beam_pipeline.filesystems.folder import Missing
-from beam_pipeline.format import completions, names, table
+from beam_pipeline.format import completions, names, table, upgrade
 from beam_pipeline.format.decisions import MaskRule
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.reasons import REJECTED
@@ -22,6 +22,7 @@ from beam_pipeline.format.shards import OldRecords, Record, WrittenShard, write_
 from beam_pipeline.imaging.graph import encoder, examples
 from beam_pipeline.imaging.masks import files, fitting
 from beam_pipeline.imaging.masks.problems import BadMask
+from beam_pipeline.imaging.views import view_of
 from beam_pipeline.options.settings import OPTIONS
 from beam_pipeline.pipeline import threads
 from beam_pipeline.pipeline.elements import ShardTask
@@ -143,7 +144,7 @@ class ShardWriter:
         """Reads or draws the sample's masks, and leaves the sample out if those cannot be used."""
         targets, image = sample.targets, stored_image(sample, with_view=self.run.settings.is_annotated)
         assert sample.header and sample.stored
-        features[SOURCE_WINDOW] = list(image.view.window) if image.view else []
+        features[SOURCE_WINDOW] = [] if upgrade.lacks_geometry(sample.geometry) else list(view_of(sample).window)
         for kind in KINDS if image.view or old_record else TABLE_KINDS:  # the others would have nothing to add or clear
             features |= kind.features(getattr(targets, kind.name), self.ids[kind.name], image)
         try:

@@ -157,8 +157,6 @@ def _transformed(call: AugmentCall, image: Image.Image, targets: SpatialTargets)
     """A DataLoader seeds `random` anew in each worker and epoch."""
     result, moved = call(image, seed_pair(random.getrandbits(62)) if call.takes_seed else None, targets)
     call.check(moved)
-    if not moved:
-        return result, targets
-    if not (size := size_of(result)):
+    if not (size := size_of(result)) and moved:
         raise UsageError(f"It must return one image with its targets; found {type(result).__name__}.")
-    return result, spatial.augmented(call.keys, moved, size)
+    return result, spatial.augmented(call.keys, moved, size or (0, 0))

@@ -46,8 +46,7 @@ class Augmenter:
             returned, moved = self._augment(given, seed_pair(seed), own)
             self._augment.check(moved)
             result = self._taken(returned, image)
-            if moved:
-                targets = spatial.augmented(keys, self._taken_targets(moved), tuple(result.shape[:2]))
+            targets = spatial.augmented(keys, self._taken_targets(moved), tuple(result.shape[:2]))
         if not self._fits(tuple(image.shape[:2]), tuple(result.shape)):
             rule = shape_rule(self._channels, self._output_size, self._ragged)
             shapes = f"{tuple(given.shape)} into {tuple(np.shape(returned))}"

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from beam_pipeline.errors import DatasetError
-from beam_pipeline.format import records
+from beam_pipeline.format import records, upgrade
 from beam_pipeline.format.example import Example
 from beam_pipeline.format.manifest import Overview
 from beam_pipeline.imaging.decoding import stored
@@ -18,7 +18,7 @@ from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, missing, read_parts
-from beam_pipeline.reader.keys import SOURCE_SIZE, BatchKeys
+from beam_pipeline.reader.keys import SOURCE_SIZE, WINDOW, BatchKeys
 from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.moving import SpatialTargets
@@ -62,7 +62,7 @@ class RecordReader:
     def _columns(self, rows: int) -> Batch:
         """As for images without any target."""
         targets = {key.name: _empty_column(key, rows) for key in self.keys.fixed}
-        sizes = {name: np.empty((rows, 2), np.int32) for name in ("size", *[SOURCE_SIZE] * self.keys.has_window)}
+        sizes = {name: np.empty((rows, 2), np.int32) for name in ("size", SOURCE_SIZE)}
         return {**targets, **sizes, "path": [""] * rows}
 
     def _row(self, example: Example, row: int, shard: str, columns: Batch) -> EncodedImage:
@@ -72,10 +72,13 @@ class RecordReader:
             if values := example.values(key.feature):
                 _fill(key, columns[key.name], row, values)
         columns["size"][row] = size = example.value(records.HEIGHT), example.value(records.WIDTH)
-        if self.keys.has_window:
-            columns[SOURCE_SIZE][row] = example.value(records.SOURCE_HEIGHT), example.value(records.SOURCE_WIDTH)
+        columns[SOURCE_SIZE][row] = example.value(records.SOURCE_HEIGHT), example.value(records.SOURCE_WIDTH)
+        if not (window := example.values(WINDOW.feature)):
+            source, own = (columns[key][row].astype(np.float32) for key in (SOURCE_SIZE, "size"))
+            window = upgrade.source_window(np, source, own, self.dataset.settings)
+        targets = spatial.read(self.keys, example, size) | {WINDOW.name: np.array(window, np.float32)}
         data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
-        return EncodedImage(data, format_name, size, path, shard, spatial.read(self.keys, example, size))
+        return EncodedImage(data, format_name, size, path, shard, targets)
 
     def _records(self, places: Sequence[Place]) -> dict[Place, bytes]:
         """Opens each shard once, and reads it forwards."""

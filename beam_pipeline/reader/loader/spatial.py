@@ -25,13 +25,10 @@ _NUMPY = Arrays(
     where_true=lambda rows, flags: rows[flags],
     clip=np.clip,
 )
-_UNKNOWN_WINDOW = (np.nan,) * WINDOW.length
 
 
 def read(keys: BatchKeys, example: Example, size: Shape) -> SpatialTargets:
     targets: SpatialTargets = {}
-    if keys.has_window:
-        targets[WINDOW.name] = np.array(example.values(WINDOW.feature) or _UNKNOWN_WINDOW, np.float32)
     for key in keys.per_object:
         rows = np.stack([np.array(example.values(it), key.dtype) for it in key.features], 1).reshape(-1, *key.row_shape)
         left_out = np.array(example.values(key.left_out_if), bool)
@@ -55,14 +52,17 @@ def _decoded(png: bytes) -> NDArray[np.uint8]:
 
 def centred(keys: BatchKeys, targets: SpatialTargets, own: Shape, size: Shape) -> SpatialTargets:
     """For an image of size `own`, whose central window is scaled to `size`."""
-    if not targets or own == size:
+    if own == size:
         return targets
     begin, end = np.array([(side.start, side.stop) for side in central_slices(own, size)]).T
     return Mover(keys, _NUMPY).cropped(targets, own, begin, end - begin, size)
 
 
 def augmented(keys: BatchKeys, returned: SpatialTargets, size: Shape) -> SpatialTargets:
-    """Checks what `augment` has returned with an image of that size, and clips the boxes to that."""
+    """Checks what `augment` has returned with an image of that size, and clips the boxes to that.
+
+    It may have moved the pixels, so the window is no longer known.
+    """
     targets = {key.name: np.asarray(returned[key.name]).astype(key.dtype, copy=False) for key in keys.spatial}
     wanted: dict[str, tuple[int, ...]] = {raster.name: size for raster in keys.rasters}
     rows = {key.name: key.row_shape for key in keys.per_object} | {key.name: size for key in keys.object_rasters}
@@ -72,7 +72,7 @@ def augmented(keys: BatchKeys, returned: SpatialTargets, size: Shape) -> Spatial
         wanted[name] = (len(np.atleast_1d(targets[keys.per_object[0].name])), *row_shape)
     if (shapes := {name: value.shape for name, value in targets.items()}) != wanted:
         raise UsageError(f"{TARGETS_RULE} It returned {shapes}, with an image of {size}.")
-    return Mover(keys, _NUMPY).within(targets, size) | {WINDOW.name: np.array(_UNKNOWN_WINDOW, np.float32)}
+    return Mover(keys, _NUMPY).within(targets, size) | {WINDOW.name: np.full(WINDOW.length, np.nan, np.float32)}
 
 
 def batched(keys: BatchKeys, each: Sequence[SpatialTargets], shape: Shape | None, max_boxes: int | None) -> Any:

@@ -23,7 +23,7 @@ def centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
 def centred_targets(keys: BatchKeys, targets: SpatialTargets, image: tf.Tensor, size: Shape) -> SpatialTargets:
     """Those of an image as it was before `centre`."""
     mover = Mover(keys, spatial.TENSORFLOW)
-    return mover.cropped(targets, tf.shape(image)[:2], *_central_window(image, size), size) if targets else targets
+    return mover.cropped(targets, tf.shape(image)[:2], *_central_window(image, size), size)
 
 
 def _central_window(image: tf.Tensor, size: Shape) -> tuple[tf.Tensor, tf.Tensor]:
@@ -101,8 +101,7 @@ class GraphAugmenter:
         words = [self._rule, "Given and returned:", given, returned]
         with tf.control_dependencies([tf.Assert(is_right | is_output, words, summarize=8)]):
             result = tf.ensure_shape(tf.identity(result), [None, None, self._channels])
-        if keys.spatial:
-            targets = spatial.augmented(keys, moved, tf.shape(result)[:2])
+        targets = spatial.augmented(keys, moved, tf.shape(result)[:2])
         if not (size := self._output_size):
             return result, targets
         fitted = tf.cond(is_output, lambda: result, lambda: _unrounded_centre(result, size))

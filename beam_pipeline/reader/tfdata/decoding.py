@@ -82,7 +82,7 @@ class Decoder:
         """Also gives each row's points of darkening.py."""
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
         rows = tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32))
-        columns = parse(encoded, self.keys)
+        columns = parse(encoded, self.keys, self.manifest.settings)
         if self.fills or self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             columns = tf.nest.map_structure(lambda column: tf.gather(column, rows % tf.size(encoded)), columns)
@@ -100,7 +100,7 @@ class Decoder:
 
     def _failing_by_name(self, step: StepRecords) -> tf.data.Dataset:
         """Yields the step once, if all its images can be decoded. Else fails with the first that cannot."""
-        columns = parse(step.records, self.keys)
+        columns = parse(step.records, self.keys, self.manifest.settings)
 
         def decoded(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return row, self._stored(columns["data"][row], columns["size"][row])

@@ -5,28 +5,33 @@ from typing import Any
 
 import tensorflow as tf
 
+from beam_pipeline.format import upgrade
 from beam_pipeline.format.records import ENCODED, FILENAME, HEIGHT, SOURCE_HEIGHT, SOURCE_WIDTH, WIDTH
+from beam_pipeline.options.settings import Settings
 from beam_pipeline.reader.keys import SOURCE_SIZE, WINDOW, BatchKeys
 from beam_pipeline.targets.batch_keys import BatchKey, MultiHot, ObjectRasters, PerObject, Raster, Scalar, Vector
 
+_SIZES = {"size": (HEIGHT, WIDTH), SOURCE_SIZE: (SOURCE_HEIGHT, SOURCE_WIDTH)}
 _IN_EVERY_RECORD = {
-    it.name: tf.io.FixedLenFeature([], tf.as_dtype(it.kind)) for it in (ENCODED, FILENAME, HEIGHT, WIDTH)
+    it.name: tf.io.FixedLenFeature([], tf.as_dtype(it.kind))
+    for it in (ENCODED, FILENAME, *_SIZES["size"], *_SIZES[SOURCE_SIZE])
 }
 
 
-def parse(records: tf.Tensor, keys: BatchKeys) -> dict[str, Any]:
+def parse(records: tf.Tensor, keys: BatchKeys, settings: Settings) -> dict[str, Any]:
     """A key for each object is a pair: its padded rows as the record has them, and which of those to leave out."""
-    wanted: list[BatchKey] = [*keys.fixed, *keys.spatial, *[WINDOW] * keys.has_window]
+    wanted: list[BatchKey] = [*keys.fixed, *keys.spatial, WINDOW]
     features = _IN_EVERY_RECORD | {name: feature for key in wanted for name, feature in _features(key).items()}
-    of_source = [it.name for it in (SOURCE_HEIGHT, SOURCE_WIDTH) if keys.has_window]
-    parsed = tf.io.parse_example(records, features | dict.fromkeys(of_source, tf.io.FixedLenFeature([], tf.int64)))
-    sizes = {"size": [HEIGHT.name, WIDTH.name]} | ({SOURCE_SIZE: of_source} if of_source else {})
-    return {
+    parsed = tf.io.parse_example(records, features)
+    columns = {
         "data": parsed[ENCODED.name],
         **{key.name: _column(key, parsed) for key in wanted},
-        **{key: tf.cast(tf.stack([parsed[it] for it in names], 1), tf.int32) for key, names in sizes.items()},
+        **{key: tf.cast(tf.stack([parsed[it.name] for it in sides], 1), tf.int32) for key, sides in _SIZES.items()},
         "path": parsed[FILENAME.name],
     }
+    source_size, size = (tf.cast(columns[key], tf.float32) for key in (SOURCE_SIZE, "size"))
+    window, derived = columns[WINDOW.name], upgrade.source_window(tf, source_size, size, settings)
+    return columns | {WINDOW.name: tf.where(tf.math.is_nan(window), derived, window)}
 
 
 def _features(key: BatchKey) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class Inputs:
         return self.of_stored(tf.cond(tf.equal(file.first_byte, 0xFF) & ~is_kept, as_read, lambda: image), bucket)
 
     def _rendered(self, repaired: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return pixels.place_and_render(repaired, tf.constant(self.manifest.buckets), self.manifest.settings)
+        return pixels.place_and_render(repaired, pixels.Slots.of(self.manifest.buckets), self.manifest.settings)
 
     def of_stored(self, image: tf.Tensor, bucket: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Takes the pixels that a shard would hold, and the position of their bucket. Also gives the unpadded size."""
@@ -69,7 +69,7 @@ class Inputs:
             rows = pixels.normalize_rows(pixels.as_rows(image), *pixels.constants(manifest.mean, manifest.std))
             image = tf.reshape(rows, shape)
         if self.pad and not self.output_size:
-            below, right = tf.unstack(tf.gather(manifest.buckets, bucket) - shape[:2], 2)
+            below, right = tf.unstack(tf.gather(manifest.buckets.shapes, bucket) - shape[:2], 2)
             image = tf.pad(image, [[0, below], [0, right], [0, 0]])
         return tf.ensure_shape(image, [*self.sides, manifest.settings.channels]), shape[:2]
 
@@ -95,7 +95,7 @@ def output_size_of(model: Any, manifest: Manifest) -> Shape | None:
     if not (declared := getattr(model, "inputs", None)):
         return None
     batch, size = declared[0].shape[0], (declared[0].shape[1], declared[0].shape[2])
-    if None in size or [size] == manifest.buckets:
+    if None in size or (size,) == manifest.buckets.shapes:
         return None
     if batch is not None and size in manifest.buckets:
         return None  # it had no Input, and Keras noted the shape of its first batch
@@ -183,7 +183,7 @@ def _serving_function(
         )
         if None not in inputs.sides:
             return file, tf.constant(0, tf.int64)
-        return file, pixels.choose_geometry(pixels.read_header(file.data), tf.constant(buckets), settings)[1]
+        return file, pixels.choose_geometry(pixels.read_header(file.data), pixels.Slots.of(buckets), settings)[1]
 
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         """The model runs once for each bucket among the images, so no answer depends on the others in its request."""

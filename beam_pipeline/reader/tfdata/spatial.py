@@ -64,7 +64,10 @@ def as_tensors(keys: BatchKeys, returned: SpatialTargets) -> SpatialTargets:
 
 
 def augmented(keys: BatchKeys, targets: SpatialTargets, size: tf.Tensor) -> SpatialTargets:
-    """Checks what `augment` has returned with an image of that size, and clips the boxes to that."""
+    """Checks what `augment` has returned with an image of that size, and clips the boxes to that.
+
+    It may have moved the pixels, so the window is no longer known.
+    """
     checks = [_has_shape(targets[raster.name], size) for raster in keys.rasters]
     rows = {key.name: list(key.row_shape) for key in keys.per_object}
     for name, row_shape in (rows | {key.name: [size[0], size[1]] for key in keys.object_rasters}).items():
@@ -79,10 +82,10 @@ def augmented(keys: BatchKeys, targets: SpatialTargets, size: tf.Tensor) -> Spat
     return Mover(keys, TENSORFLOW).within(targets, size) | {WINDOW.name: tf.fill([WINDOW.length], math.nan)}
 
 
-def flat_signature(keys: BatchKeys) -> dict[str, tf.RaggedTensorSpec]:
+def flat_signature(keys: BatchKeys) -> dict[str, tf.TypeSpec]:
     """For `tf.map_fn`, which takes outputs of differing sizes only as flat ones."""
-    types = {WINDOW.name: "float32"} | {key.name: key.dtype for key in keys.spatial}
-    return {name: tf.RaggedTensorSpec([None], types[name], ragged_rank=0) for name in keys.moving_names}
+    flats = {key.name: tf.RaggedTensorSpec([None], key.dtype, ragged_rank=0) for key in keys.spatial}
+    return flats | {WINDOW.name: tf.TensorSpec([WINDOW.length], tf.float32)}
 
 
 def flat(keys: BatchKeys, targets: SpatialTargets, shape: tuple[tf.Tensor, tf.Tensor] | None) -> SpatialTargets:
@@ -125,9 +128,7 @@ def batched(
             dense = flats[stack.name].to_tensor(False, shape=[images, tf.cast(count, tf.int64) * height * width])
             dense = tf.reshape(dense, [images, -1, height, width])
             columns[stack.name] = tf.ensure_shape(dense, [rows, max_boxes, *image.shape[1:3]])
-    if keys.has_window:
-        columns[WINDOW.name] = tf.ensure_shape(tf.reshape(flats[WINDOW.name].values, [-1, 4]), [rows, 4])
-    return columns
+    return columns | {WINDOW.name: tf.ensure_shape(flats[WINDOW.name], [rows, WINDOW.length])}
 
 
 def _ragged_stacks(flats: tf.RaggedTensor, count: tf.Tensor, sizes: tf.Tensor) -> tf.RaggedTensor:
