@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from beam_pipeline.options.limits import Shape
 
 
-class Slot(NamedTuple):
+class Inlet(NamedTuple):
     """A shape that images are fitted to, and the position of the bucket that they then go to."""
 
     height: int
@@ -23,7 +23,7 @@ class Buckets(Sequence[Shape]):
     # With `pad`, whether an image above the budget shrinks to its bucket. If not, it shrinks to the budget.
     scales_to_bucket: bool = False
     # Smaller shapes, whose images fill up a bucket that a few rare ones need.
-    feeders: tuple[Slot, ...] = ()
+    feeders: tuple[Inlet, ...] = ()
 
     def __getitem__(self, position: Any) -> Any:
         return self.shapes[position]
@@ -35,9 +35,9 @@ class Buckets(Sequence[Shape]):
         return len(self.shapes)
 
     @property
-    def slots(self) -> list[Slot]:
+    def inlets(self) -> list[Inlet]:
         """Their order settles a tie between two of one area. Planned ones go from tall to wide."""
-        own = [Slot(*shape, position) for position, shape in enumerate(self.shapes)]
+        own = [Inlet(*shape, position) for position, shape in enumerate(self.shapes)]
         return sorted([*own, *self.feeders], key=lambda it: (it.width / it.height, it)) if self.feeders else own
 
     def to_json(self) -> dict[str, Any]:
@@ -47,5 +47,5 @@ class Buckets(Sequence[Shape]):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Buckets":
-        feeders = tuple(Slot(*it) for it in stored.get("feeders", ()))
+        feeders = tuple(Inlet(*it) for it in stored.get("feeders", ()))
         return cls(tuple(map(tuple, stored["buckets"])), stored.get("scales_to_bucket", False), feeders)

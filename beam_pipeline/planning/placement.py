@@ -48,15 +48,15 @@ class Usage(NamedTuple):
 
 
 def place(sizes: ArrayLike, buckets: Buckets, settings: Settings) -> Placements:
-    upright, slots = np.asarray(sizes, np.float64).reshape(-1, 2), np.array(buckets.slots)
-    rank = ranks(shapes := slots[:, :2].astype(np.float64))
+    upright, inlets = np.asarray(sizes, np.float64).reshape(-1, 2), np.array(buckets.inlets)
+    rank = ranks(shapes := inlets[:, :2].astype(np.float64))
     bucket, stored = np.empty(len(upright), np.int64), np.empty((len(upright), 2), np.int64)
     for start in range(0, len(upright), _CHUNK):
         part = slice(start, start + _CHUNK)
         height, width = upright[part, :1], upright[part, 1:]
         found = geometry.candidates(np, height, width, shapes, rank, settings, buckets.scales_to_bucket)
         best, each = found.cost.argmin(1), np.arange(len(height))
-        bucket[part] = slots[best, 2]
+        bucket[part] = inlets[best, 2]
         stored[part] = np.stack([found.height[each, best], found.width[each, best]], 1)
     return Placements(bucket, stored)
 

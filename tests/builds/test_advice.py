@@ -23,14 +23,15 @@ def fill(root, sizes):
 
 
 def test_plan_sets_the_fits_side_by_side_and_points_to_a_much_better_one(tmp_path, capsys):
-    fill(tmp_path, {"a/": ((480, 640), 2), "b/": ((480, 640), 2)})
+    fill(tmp_path, {"a/": ((66, 130), 2), "b/": ((66, 130), 2)})
     found, printed = plan(capsys, tmp_path, "--resolution=96")
-    assert found["warnings"][0].startswith("--fit letterbox would waste 4.5% where pad wastes 15.1%")
+    assert "--fit letterbox would waste much less than pad" in printed
+    assert not found["warnings"]
     assert [trial["fit"] for trial in found["alternatives"]["fits"]] == ["pad", "crop", "stretch", "letterbox"]
     for trial in found["alternatives"]["fits"]:
         own, _ = plan(capsys, tmp_path, "--resolution=96", "--fit", trial["fit"])
         assert (trial["waste"], trial["pixels"]) == (own["waste"], math.prod(*own["buckets"]))
-        assert bool(own["warnings"]) == bool(own["alternatives"]["better_fit"]) == (trial["fit"] == "pad")
+        assert bool(own["alternatives"]["better_fit"]) == (trial["fit"] == "pad")
         assert any(f"--fit {trial['fit']}" in line and f"{own['waste']:.1%}" in line for line in printed.splitlines())
 
 
@@ -47,7 +48,7 @@ def test_the_share_of_one_class_batches_is_that_of_drawn_batches():
     table[0, 0], table[1, 1], table[2, 2] = 170, 220, 90
     mixing = class_mixing({(bucket, str(label)): int(count) for (bucket, label), count in np.ndenumerate(table)})
     drawn = [(rng.multivariate_hypergeometric(row, 32, 20_000).max(1) > 16).mean() for row in table]
-    assert (mixing.bar, mixing.is_poor) == (0.5, True) and mixing.shuffled < 1e-4
+    assert mixing.bar == 0.5 and mixing.shuffled < 1e-4
     assert mixing.bucketed == pytest.approx(np.average(drawn, weights=table.sum(1)), abs=0.005)
 
 
@@ -60,6 +61,10 @@ def test_the_share_of_one_class_batches_is_that_of_drawn_batches():
         ([[700, 0], [0, 300]], True),
         ([[5, 0], [0, 5]], False),
         ([[40], [90]], False),
+        ([[60, 20, 20], [20, 40, 40], [20, 40, 40]], False),  # a lean, as from one photographer
+        ([[80, 10, 10], [10, 45, 45], [10, 45, 45]], True),
+        ([[11, 3, 2], [22, 30, 31]], False),  # chance
+        ([[400, 40], [100, 460]], True),
     ],
 )
 def test_few_or_uneven_classes_alone_are_not_poor_mixing(table, is_poor):

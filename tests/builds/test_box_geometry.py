@@ -40,10 +40,14 @@ def extent(cover):
     return np.array([x - cover[y, :x].sum(), y - cover[:y, x].sum(), x + cover[y, x:].sum(), y + cover[y:, x].sum()])
 
 
-@pytest.mark.parametrize("fit", ["pad", "crop", "stretch", "letterbox"])
-def test_a_rectangles_box_and_mask_lie_on_it(drawn, fit, tmp_path):
+@pytest.mark.parametrize(
+    ("fit", "sizing"),
+    [("pad", {"resolution": 48}), *((fit, {"shapes": SHAPES}) for fit in ("pad", "crop", "stretch", "letterbox"))],
+    ids=str,
+)
+def test_a_rectangles_box_and_mask_lie_on_it(drawn, fit, sizing, tmp_path):
     (root, scenes), built = drawn, kit.Built(drawn[0], tmp_path)
-    build(root, tmp_path, annotations=root / "boxes.json", masks=root / "masks", fit=fit, shapes=SHAPES, encoding="png")
+    build(root, tmp_path, annotations=root / "boxes.json", masks=root / "masks", fit=fit, encoding="png", **sizing)
     data, cut = built.open(), 0
     for options in ({"output_size": (30, 36)}, {}):
         found = annotated.read_back(built, **options)

@@ -16,6 +16,7 @@ from PIL import Image
 from beam_pipeline import BuildError, StorageError, UsageError
 from beam_pipeline.filesystems import folder as storage
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.reasons import REASONS
 from beam_pipeline.imaging.decoding.repair import repair
 from beam_pipeline.imaging.graph.single import fit_one
@@ -124,7 +125,7 @@ def test_large_metadata_is_not_inflated_and_takes_no_orientation_or_profile_with
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert repaired.repairs == ("orientation", "color_profile", "large_metadata") and peak < 20 << 20
-    image, _ = fit_one(bomb, [(64, 64)], Settings(convert_icc=True))
+    image, _ = fit_one(bomb, Buckets(((64, 64),)), Settings(convert_icc=True))
     assert kit.psnr(image, oddities.PIXELS[..., ::-1]) > 45
 
 

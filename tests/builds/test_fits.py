@@ -88,7 +88,7 @@ def test_shapes_follow_the_settings(case):
         assert shape == [None, 224, 224, 1]
     else:
         assert shape == [None, None, None, 1 if settings["color"] == "gray" else 3]
-    assert (built.manifest["shrunk_to_fit"] > 0) == (settings["fit"] == "pad")
+    assert (built.manifest["shrunk_to_fit"] > 0) == (settings["fit"] == "pad" and bool(settings["shapes"]))
 
 
 def test_large_fixed_shapes_as_jpeg(source, tmp_path):

@@ -15,6 +15,7 @@ import tensorflow as tf
 from beam_pipeline import BuildDataset, build
 from beam_pipeline.build import make_request
 from beam_pipeline.format import versions
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.samples import Stored
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.analysis.on_beam import AnalyzeWithTransform
@@ -85,7 +86,7 @@ def test_the_analysis_adds_sums_that_would_overflow_and_divides_a_flat_channel_b
     with direct_pipeline() as pipeline:
         engine = OnBeam(pipeline)
         samples = flow.Many(engine, pipeline | beam.Create(blocks, reshuffle=False))
-        run, dataset = engine.just("Run", Run(request, "")), engine.just("Plan", DatasetPlan([], [(48, 48)]))
+        run, dataset = engine.just("Run", Run(request, "")), engine.just("Plan", DatasetPlan([], Buckets(((48, 48),))))
         _ = samples | AnalyzePixels(run, dataset, analysis) | flow.Map(keep)
     assert (graph := GRAPHS.pop()).constants == ([150, 150, 7], [50, 50, 1])
     assert {name for name, _ in request.output.walk("transforms/")} == graph.digests.keys()

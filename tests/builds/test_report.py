@@ -114,8 +114,7 @@ def test_look_alikes_stand_side_by_side_with_the_leaks_first(tmp_path, width):
 def test_warnings_name_what_would_spoil_training(built):
     text = "\n".join(built.manifest["warnings"])
     assert all(
-        words in text
-        for words in ("more than one split", f"val has no image of 1 class: '{TAG}'", "Too thin", "Rejected 25")
+        words in text for words in ("more than one split", f"val has no image of 1 class: '{TAG}'", "Rejected 25")
     )
 
 

@@ -15,6 +15,7 @@ from stages import Bench, by_path, items
 from beam_pipeline import BuildError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.format import table, versions
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.samples import Change, Digests, LeftOut, Sample, Source, Stored
 from beam_pipeline.imaging.decoding import inspection
@@ -55,7 +56,7 @@ from beam_pipeline.sources.labels.split_folders import SplitFolders
 from beam_pipeline.targets import Targets
 
 THREE_KEYS = Partitions(BlockSizes(samples=2), 5)
-ONE_BUCKET = DatasetPlan(["cat", "dog"], [(48, 48)])
+ONE_BUCKET = DatasetPlan(["cat", "dog"], Buckets(((48, 48),)))
 NO_PLAN = ShardPlan({}, {}, {}, 0)
 
 
@@ -187,7 +188,7 @@ def test_plan_buckets(folder):
     layout = bench.given(Layout(Reading(SplitFolders("splits")), frozenset(), bench.request.settings, {}))
     stage = PlanBuckets(bench.run, layout, bench.request.settings)
     samples, (dataset,) = bench.results(*((bench.given(new), bench.given(rest)) | stage))
-    assert dataset == DatasetPlan(["ant", "dog"], [(20, 20), (10, 40)], Reading(SplitFolders("splits")))
+    assert dataset == DatasetPlan(["ant", "dog"], Buckets(((20, 20), (10, 40))), Reading(SplitFolders("splits")))
     assert [sample.placement for sample in items(samples)] == [
         ("train", 0, (1, (0.5, 1.0), (20, 20))),
         ("train", 1, (1, (1.0, 1.0), (10, 40))),
@@ -271,7 +272,7 @@ def test_an_edited_label_reaches_its_shard_and_no_image_is_decoded(small, monkey
 
 def test_measure_pixels(folder):
     bench = bench_for(folder, encoding="float16")
-    measure = MeasurePixels(bench.run, bench.given(DatasetPlan([], [])), bench.given(NO_PLAN))
+    measure = MeasurePixels(bench.run, bench.given(DatasetPlan([], Buckets(()))), bench.given(NO_PLAN))
     found = by_path(*bench.results(bench.given(ShardTask(placed(bench))) | measure))
     assert len(found) == 5 and not list(bench.request.output.walk(""))
     for path, sample in found.items():

@@ -10,6 +10,8 @@ import sys
 import numpy as np
 import pytest
 import torch
+from conftest import COMMAND
+from PIL import Image
 from running import ROOT, example, examples_of, on_two_ranks
 
 from beam_pipeline import UsageError
@@ -88,9 +90,36 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo, "out")
     names = {"data": open_dataset("out")}
-    for text in (text for text in examples_of(page) if "loader" in text):
+    for text in (text for text in examples_of(page) if "loader" in text and "captioned" not in text):
         exec(text if torch.cuda.is_available() else text.replace('"cuda"', '"cpu"'), names)
     assert names["batch"]["image"].ndim == 4
+
+
+def test_the_recipe_for_diffusion(tmp_path, monkeypatch):
+    """Each photo is white with a black square at its centre, so that the crop shows in the pixels."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "photos").mkdir()
+    sizes = {f"{number}.png": (1200 + 100 * (number % 3), 1600) for number in range(12)} | {"wide.png": (1200, 2400)}
+    for name, (height, width) in sizes.items():
+        photo = np.full((height, width, 3), 255, np.uint8)
+        photo[height // 2 - 200 : height // 2 + 200, width // 2 - 200 : width // 2 + 200] = 0
+        Image.fromarray(photo).save(tmp_path / "photos" / name)
+        (tmp_path / "photos" / name).with_suffix(".txt").write_text(f"a square in {name}\n")
+    (command,) = re.findall(r"^beam-pipeline (build photos .*)$", (ROOT / "docs/loader.md").read_text(), re.MULTILINE)
+    printed = subprocess.check_output([COMMAND, *command.split()], text=True)
+    assert "Worst     wide.png" in printed and "Warning" not in printed
+
+    steps = []
+    recipe = example("docs/loader.md", "captioned") + "    steps.append((batch['path'], pixels, captions, time_ids))"
+    exec(recipe if torch.cuda.is_available() else recipe.replace('"cuda"', '"cpu"'), {"steps": steps})
+    rows = [row for step in steps for row in zip(*step, strict=True)]
+    assert sorted(row[0] for row in rows) == sorted(sizes)
+    for path, pixels, caption, time_ids in rows:
+        height, width, top, left, *size = time_ids.tolist()
+        assert (caption, (height, width), size) == (f"a square in {path}", sizes[path], list(pixels.shape[1:]))
+        assert size[0] % 64 == size[1] % 64 == 0 and (pixels.min(), pixels.max()) == pytest.approx((-1, 1))
+        scale, corner = max(size[0] / height, size[1] / width), (pixels[0] < 0).nonzero()[0].tolist()
+        assert corner == pytest.approx([(height / 2 - 200) * scale - top, (width / 2 - 200) * scale - left], abs=1.5)
 
 
 @pytest.mark.parametrize("words", [("build", "images", "again"), ("plan", "images")])

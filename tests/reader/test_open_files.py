@@ -54,15 +54,15 @@ def test_at_most_128_files_are_open_and_none_after_the_epoch(many):
     assert sorted(paths) == sorted(many.rows)
 
 
-def test_the_buffers_of_gcs_stay_within_a_gibibyte(monkeypatch):
+def test_the_buffers_of_gcs_stay_within_two_gibibytes(monkeypatch):
     monkeypatch.delenv("GCS_READ_CACHE_BLOCK_SIZE_MB", raising=False)
-    assert streams.open_file_limit("gs://bucket/dataset") == 16
+    assert streams.open_file_limit("gs://bucket/dataset") == 32
     monkeypatch.setenv("GCS_READ_CACHE_BLOCK_SIZE_MB", "4")
     assert streams.open_file_limit("gs://bucket/dataset") == 128
 
 
 def test_with_fewer_files_than_buckets_each_byte_is_read_once(many):
-    """TensorFlow's GCS client cannot be pointed at a local server, so this reads a disk under the limit of gs://."""
+    """TensorFlow's GCS client cannot be pointed at a local server, so this reads a disk under a low limit."""
     shards = list(map(Shard.from_json, many.manifest["shards"]))
     groups = [[shard for shard in shards if shard.shape == shape] for shape in SHAPES]
     schedule = Schedule((40,) * len(SHAPES), 7, 1, "pad")

@@ -1,162 +1,216 @@
-import csv
 import itertools
+import math
 import random
 from collections import Counter
+from typing import NamedTuple
 
-import kit
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from public_sizes import NAMES, public_sizes
 
-from beam_pipeline.options.limits import covering_shapes
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import baselines
-from beam_pipeline.planning.buckets import plan_buckets
-from beam_pipeline.planning.dataset import ImageCounts
+from beam_pipeline.planning.buckets.choosing import plan_buckets
 from beam_pipeline.planning.placement import Histogram, measure, place
 
 sides = st.one_of(st.integers(1, 700), st.integers(1, 30_000))
 histograms = st.dictionaries(st.tuples(sides, sides), st.integers(1, 10**6), min_size=1, max_size=30)
+MOST_PADDING = dict(zip(NAMES, [(12, 6), (4, 3), (7, 4), (10, 7), (2, 3)], strict=True))  # percent, at 512 and 256
 
 
-def public_sizes(name):
-    with (kit.ROOT / f"tests/fixtures/sizes/{name}.csv").open() as file:
-        return {(int(row["height"]), int(row["width"])): int(row["count"]) for row in csv.DictReader(file)}
+class Planned(NamedTuple):
+    buckets: Buckets
+    images: list  # in each bucket
+    waste: float
+    kept: float
+    losses: list  # of each image, the greatest first
 
 
-def waste_by_hand(counts, buckets, fit):
-    lost = whole = 0
-    for (height, width), count in counts.items():
-        if fit == "pad":
-            scale = min(1, 512 / (height * width) ** 0.5)
-            height, width = int(height * scale + 1e-6), int(width * scale + 1e-6)
-            area = min(h * w for h, w in buckets if h >= height and w >= width)
-            lost, whole = lost + count * (area - height * width), whole + count * area
-        elif fit == "letterbox":
-            h, w = max(buckets, key=lambda hw: min(hw[1] / hw[0] * height / width, hw[0] / hw[1] * width / height))
-            scale = min(h / height, w / width)
-            area = int(height * scale + 0.500001) * int(width * scale + 0.500001)
-            lost, whole = lost + count * (h * w - area), whole + count * h * w
-        else:
-            kept = max(min(w / h * height / width, h / w * width / height) for h, w in buckets)
-            lost, whole = lost + count * (1 - kept), whole + count
-    return lost / whole
+def planned(counts, **options):
+    """The figures come from where each image is placed. Checks what `pad` promises for each."""
+    settings = Settings(**options)
+    buckets, budget = plan_buckets(Histogram.of(counts), settings), settings.resolution**2
+    positions, stored = place(list(counts), buckets, settings)
+    images, losses, computed, real, budgeted = [0] * len(buckets), Counter(), 0, 0, 0
+    for ((height, width), count), at, (h, w) in zip(counts.items(), positions, stored.tolist(), strict=True):
+        (bucket_h, bucket_w), scale = buckets[at], min(1, math.sqrt(budget / (height * width)))
+        full = max(1, int(height * scale + 1e-6)) * max(1, int(width * scale + 1e-6))
+        assert 1 <= h <= bucket_h and 1 <= w <= bucket_w
+        if settings.fit == "pad":
+            assert h <= height and w <= width and h * w <= 1.05 * budget
+            assert (h - 1) / height <= (w + 1) / width and (w - 1) / width <= (h + 1) / height  # the aspect, to a pixel
+            if scale == 1 and max(height, width) <= 4 * settings.resolution and not settings.buckets:
+                assert (h, w) == (height, width)
+        aspects = sorted([height * bucket_w, width * bucket_h])
+        losses[1 - h * w / full if settings.fit == "pad" else 1 - aspects[0] / aspects[1]] += count
+        images[at] += count
+        computed, real, budgeted = computed + count * bucket_h * bucket_w, real + count * h * w, budgeted + count * full
+    waste = 1 - real / computed if settings.pads else sum(loss * n for loss, n in losses.items()) / sum(images)
+    usage = measure(Histogram.of(counts), buckets, settings)
+    assert (usage.waste, usage.bucket_counts) == (pytest.approx(waste), images) and min(images) > 0
+    assert usage.pixels_kept == (pytest.approx(real / budgeted) if settings.fit == "pad" else None)
+    worst = itertools.chain.from_iterable(itertools.repeat(*pair) for pair in sorted(losses.items(), reverse=True))
+    return Planned(buckets, images, waste, real / budgeted, list(itertools.islice(worst, 100)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_padding_with_default_options(name):
+    for resolution, limit in zip((512, 256), MOST_PADDING[name], strict=True):
+        found = planned(public_sizes(name), resolution=resolution)
+        assert 100 * found.waste <= limit and found.kept >= 0.93 and min(found.images) >= 12, resolution
+
+
+@pytest.mark.parametrize(
+    ("count", "most_waste", "of_padded_batch"), [(50, 0.45, 0.8), (250, 0.2, 0.45), (1000, 0.1, 0.25)]
+)
+@pytest.mark.parametrize("name", NAMES)
+def test_random_samples(name, count, most_waste, of_padded_batch):
+    sizes, rng = list(public_sizes(name).elements()), random.Random(count)
+    for resolution in (512, 512, 256, 256):
+        counts = Counter(rng.sample(sizes, count) if count < len(sizes) else rng.choices(sizes, k=count))
+        found = planned(counts, resolution=resolution)
+        assert found.kept >= 0.93 and min(found.images) >= 12
+        baseline = baselines.padded_batch_waste(Histogram.of(counts), Settings(resolution=resolution))
+        assert found.waste <= min(most_waste, of_padded_batch * baseline)
 
 
 @pytest.mark.parametrize(
     ("fit", "multiple", "limits"),
     [
-        ("pad", 16, (14.0, 9.2, 4.0)),
-        ("crop", 16, (2.3, 0.9, 0.7)),
-        ("crop", 64, (3.5, 2.7, 2.2)),
-        ("letterbox", 16, (3, 3, 3)),
+        ("crop", 16, (1.8, 0.9, 1.2, 2.1, 0)),
+        ("crop", 64, (3.6, 2.3, 3.1, 3.7, 3.6)),
+        ("letterbox", 16, (1.8, 0.9, 1.2, 2.1, 0)),
     ],
 )
-def test_waste_on_public_datasets(fit, multiple, limits):
-    settings = Settings(fit=fit, multiple=multiple, buckets=16)
-    for name, limit in zip(("caltech101", "imagenet-1000", "flowers-3670"), limits, strict=True):
-        counts = public_sizes(name)
-        buckets = plan_buckets(Histogram.of(counts), settings)
-        waste = measure(Histogram.of(counts), buckets, settings).waste
-        assert len(buckets) <= 16
-        assert waste == pytest.approx(waste_by_hand(counts, buckets, fit))
-        assert 100 * waste <= limit, name
+def test_waste_of_the_other_fits(fit, multiple, limits):
+    for name, limit in zip(NAMES, limits, strict=True):
+        found = planned(public_sizes(name), fit=fit, multiple=multiple)
+        assert 100 * found.waste <= limit and min(found.images) >= 12, name
 
 
-def test_more_sizes_than_the_planner_judges_by_all_fit_and_waste_about_as_much_as_a_tenth_of_them():
-    drawn = np.random.default_rng(0).lognormal(6, 0.4, (30_000, 2)).astype(int).tolist()
-    everything, part = (Histogram.of(Counter(map(tuple, sizes))) for sizes in (drawn, drawn[:3000]))
-    settings = Settings(buckets=8, multiple=4)
-    buckets = plan_buckets(everything, settings)
-    ours, for_the_part = measure(everything, buckets, settings), measure(part, plan_buckets(part, settings), settings)
-    positions, stored = place(everything.sizes, buckets, settings)
-    assert len(everything.sizes) > 20_000 and len(buckets) == 8 and (stored <= np.array(buckets)[positions]).all()
-    assert ours.waste == pytest.approx(for_the_part.waste, abs=0.02)
-
-
-def test_the_default_is_the_fewest_buckets_within_a_point_of_sixteen():
+def test_the_baseline_is_that_of_padded_batch():
     histogram = Histogram.of(public_sizes("flowers-3670"))
-
-    def waste(count):
-        return measure(histogram, plan_buckets(histogram, Settings(buckets=count)), Settings()).waste
-
-    chosen = len(plan_buckets(histogram, Settings()))
-    assert waste(chosen) <= waste(16) + 0.01 < waste(chosen - 1)
     assert baselines.padded_batch_waste(histogram, Settings()) == pytest.approx(0.469, abs=0.01)
 
 
-def auto_plan(sizes, settings):
-    """The train images in each bucket, and the usage, when four of five images are in train."""
-    counts = ImageCounts()
-    samples = [kit.sample(str(n), size, split="train" if n % 5 else "val") for n, size in enumerate(sizes)]
-    counts.add(samples, settings)
-    buckets = counts.plan(settings).buckets
-    in_train = measure(Histogram.of(counts.train_sizes), buckets, settings).bucket_counts
-    return in_train, measure(Histogram.of(counts.sizes), buckets, settings)
+def test_a_large_image_is_scaled_to_its_bucket():
+    buckets, settings = Buckets(((112, 112), (384, 512), (432, 576), (576, 432), (704, 704)), True), Settings()
+    expected = {
+        (300, 400): (1, 300, 400),
+        (500, 500): (4, 500, 500),  # within the budget, so it keeps its size at any cost
+        (1944, 2592): (2, 432, 576),
+        (2000, 3000): (2, 384, 576),
+        (2592, 1944): (3, 576, 432),
+        (3000, 3000): (4, 524, 524),
+        (500, 2000): (4, 176, 704),  # and not to the thumbnails' bucket, although that has fewer pixels of padding
+        (100, 900): (4, 78, 704),  # within the budget, but no bucket contains it
+    }
+    positions, stored = place(list(expected), buckets, settings)
+    assert [(at, *size) for at, size in zip(positions, stored.tolist(), strict=True)] == list(expected.values())
+    alone = Buckets(((704, 704),), True)
+    assert place([(3000, 3000), (520, 520)], alone, settings).stored.tolist() == [[524, 524], [520, 520]]
+    assert place([(3000, 3000), (520, 520)], Buckets(alone.shapes), settings).stored.tolist() == [[512, 512]] * 2
 
 
-@pytest.mark.parametrize("fit", ["pad", "crop"])
-def test_the_default_seldom_leaves_a_bucket_too_thin_for_a_batch(fit):
-    rng, thinnest = random.Random(0), []
-    for name in ("caltech101", "imagenet-1000", "flowers-3670"):
-        sizes = list(Counter(public_sizes(name)).elements())
-        for count in (245, 500, 900, len(sizes)):
-            in_train, usage = auto_plan(rng.sample(sizes, count), Settings(fit=fit))
-            thinnest.append(min(in_train))
-            assert usage.shrunk_to_fit == 0
-        whole = Histogram.of(Counter(sizes))
-        assert usage.waste <= measure(whole, plan_buckets(whole, Settings(fit=fit)), Settings(fit=fit)).waste + 0.05
-    assert sum(count < 32 for count in thinnest) <= 2 and min(thinnest) > 1, thinnest
+def test_a_few_panoramas_get_a_bucket_that_smaller_images_fill():
+    found = planned({(240, 320): 400, (336, 512): 400, (200, 300): 6, (200, 1000): 7})
+    assert (found.buckets.shapes, found.images) == (((240, 320), (336, 512), (208, 1008)), [400, 400, 13])
+    assert found.buckets.feeders == ((208, 304, 2),)
 
 
-def test_a_thin_bucket_stays_where_filling_it_would_cost_too_much():
-    in_train, usage = auto_plan([(96, 96)] * 5000 + [(512, 512)] * 5, Settings())
-    assert (in_train, usage.waste, usage.shrunk_to_fit) == ([4000, 4], 0, 0)
+@pytest.mark.parametrize(
+    ("counts", "images"),
+    [
+        ({(96, 96): 5000, (512, 512): 5}, [5000, 5]),  # one bucket would be 96% padding
+        ({(224, 224): 100_000, (256, 256): 3}, [100_000, 3]),
+        ({(224, 224): 100, (240, 240): 3}, [103]),
+        ({(96, 96): 50, (80, 96): 5}, [55]),
+    ],
+)
+def test_a_thin_bucket_stays_only_where_filling_it_would_waste_much(counts, images):
+    assert planned(counts).images == images
 
 
 def test_a_given_number_of_buckets_goes_by_waste_alone():
-    sizes = [(96, 96)] * 50 + [(80, 96)] * 5
-    assert (auto_plan(sizes, Settings())[0], auto_plan(sizes, Settings(buckets=2))[0]) == ([44], [40, 4])
+    assert planned({(96, 96): 50, (80, 96): 5}, buckets=2).images == [50, 5]
+    wastes = [planned(public_sizes("web-301"), buckets=count).waste for count in (1, 2, 4, 8, 16, 32)]
+    assert wastes == sorted(wastes, reverse=True) and wastes[-1] < 0.04
+
+
+def test_large_images_are_not_shrunk_to_save_a_bucket():
+    found = planned({(100, 100): 2000, (3000, 4000): 15})
+    assert found.images == [2000, 15] and found.losses[0] < 0.07
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("multiple", [16, 64])
+def test_a_crop_of_few_varied_images_spares_the_portraits(seed, multiple):
+    rng = random.Random(seed)
+    aspects = [*(rng.uniform(1.2, 1.8) for _ in range(40)), *(rng.uniform(0.62, 0.8) for _ in range(11))]
+    found = planned(Counter((900, round(900 * aspect)) for aspect in aspects), fit="crop", multiple=multiple)
+    assert found.losses[0] < 0.4 and found.waste < 0.12 and min(found.images) >= 12
+
+
+def test_a_crop_weighs_the_worst_loss_as_well_as_the_mean():
+    counts = {(600, 800): 9970, (800, 600): 30}
+    assert planned(counts, fit="crop").losses[0] < 0.02  # although the mean gains only a tenth of a point
+    found = planned({(600, 900): 28, (900, 600): 22}, fit="crop", buckets=1)
+    assert found.losses[0] < 0.4  # 3 by 2 would cut less on average, but 56% from each portrait
 
 
 @pytest.mark.parametrize("count", [None, 1, 2, 16])
 @pytest.mark.parametrize("fit", ["pad", "crop"])
 def test_one_strip_blows_up_no_bucket(fit, count):
-    counts, settings = public_sizes("flowers-3670"), Settings(fit=fit, buckets=count)
-    with_strip = Histogram.of(counts | {(10, 20_000): 1})
-    assert plan_buckets(with_strip, settings) == plan_buckets(Histogram.of(counts), settings)
+    counts = public_sizes("flowers-3670")
+    with_strip, without = (planned(it, fit=fit, buckets=count) for it in (counts + Counter([(10, 20_000)]), counts))
+    assert with_strip.waste < without.waste + 0.005
 
 
 def test_many_strips_get_a_bucket():
-    assert (16, 2048) in plan_buckets(Histogram.of({(40, 5200): 500, (200, 200): 500}), Settings())
+    assert (16, 2048) in planned({(40, 5200): 500, (200, 200): 500}).buckets
 
 
-@given(histograms, st.sampled_from(["pad", "crop", "letterbox"]), st.sampled_from([1, 16, 64]), st.integers(1, 6))
+@pytest.mark.parametrize("options", [{}, {"multiple": 1}, {"resolution": 256}, {"fit": "crop"}], ids=str)
+def test_more_sizes_than_groups_keep_the_promises_and_waste_about_as_much_as_a_tenth_of_them(options):
+    drawn = np.random.default_rng(0).lognormal(6, 0.4, (30_000, 2)).astype(int).tolist()
+    everything, part = (planned(Counter(map(tuple, sizes)), **options) for sizes in (drawn, drawn[:3000]))
+    assert everything.waste == pytest.approx(part.waste, abs=0.02)
+    assert min(everything.images) >= 12 and (everything.kept >= 0.93 or "fit" in options)
+
+
+@given(
+    histograms,
+    st.sampled_from(["pad", "crop", "letterbox"]),
+    st.sampled_from([1, 16, 64]),
+    st.sampled_from([None, 1, 2, 5]),
+)
 def test_plans_keep_their_bounds(counts, fit, multiple, most):
     settings = Settings(fit=fit, resolution=256, multiple=multiple, buckets=most)
-    buckets = plan_buckets(Histogram.of(counts), settings)
+    buckets = planned(counts, fit=fit, resolution=256, multiple=multiple, buckets=most).buckets
     assert buckets == plan_buckets(Histogram.of(dict(reversed(counts.items()))), settings)
-    assert 1 <= len(buckets) <= most
+    assert 1 <= len(buckets) <= (most or 32) and Buckets.from_json(buckets.to_json()) == buckets
     for height, width in buckets:
         assert height % multiple == width % multiple == 0 and max(height, width) <= 1024
         assert height * width <= 2 * 256**2 if fit == "pad" else 0.8 <= height * width / 256**2 <= 1
     bucket, stored = place(list(counts), buckets, settings)
-    assert (stored >= 1).all() and (stored <= np.array(buckets)[bucket]).all()
     if fit == "letterbox":  # one side fills the bucket, and the other keeps the aspect to the nearest pixel
         scales = (np.array(buckets)[bucket] / list(counts)).min(1, keepdims=True)
         assert (stored == np.array(buckets)[bucket]).any(1).all()
         assert np.abs(stored - np.maximum(scales * list(counts), 1)).max() <= 0.5 + 1e-5
-    if fit == "pad":
-        assert (stored <= list(counts)).all() and (stored.prod(1) <= 256**2).all()
-        for size, kept, position in zip(counts, stored.tolist(), bucket, strict=True):
+    if fit == "pad" and not buckets.feeders:
+        for size, position in zip(counts, bucket, strict=True):
             areas = [h * w for h, w in buckets if h >= size[0] and w >= size[1]]
             if areas and size[0] * size[1] <= 256**2:
-                assert tuple(kept) == size and np.prod(buckets[position]) == min(areas)
+                assert np.prod(buckets[position]) == min(areas)
 
 
-@given(histograms)
-def test_crop_plans_are_optimal(counts):
-    settings = Settings(fit="crop", resolution=64, multiple=16, buckets=2)
-    best = min(waste_by_hand(counts, pair, "crop") for pair in itertools.combinations(covering_shapes(64, 16), 2))
-    assert waste_by_hand(counts, plan_buckets(Histogram.of(counts), settings), "crop") == pytest.approx(best, abs=1e-6)
+photo_sides = st.integers(40, 3000)
+
+
+@given(st.dictionaries(st.tuples(photo_sides, photo_sides), st.integers(1, 40), min_size=1, max_size=40))
+def test_any_photos_keep_most_of_the_budgets_pixels(counts):
+    counts = {size: count for size, count in counts.items() if max(size) <= 8 * min(size)} or {(50, 50): 1}
+    assert planned(counts, resolution=256).kept >= 0.93

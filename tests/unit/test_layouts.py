@@ -142,16 +142,16 @@ def test_a_folder_that_may_not_be_read_is_named(plan):
         assert f"{plan.root}/b" in result.stderr and ".beam-pipeline" not in result.stderr
 
 
-def test_thin_buckets_get_a_warning_unless_auto_has_found_them_worth_it(plan):
+def test_a_bucket_of_fewer_than_twelve_images_gets_a_warning(plan):
     def warns(**options):
         found = plan(**options)
         assert len(found["buckets"]) == 2
-        return any("Too thin" in warning for warning in found["warnings"])
+        return any("Fewer than 12 images are in 1 of 2 buckets" in warning for warning in found["warnings"])
 
     for number in range(200):
         kit.put(plan.root, f"a/{number}.jpg", size=(16, 16))
-    kit.put(plan.root, "b/first.jpg", size=(64, 64))
-    assert warns()
-    for number in range(20):
+    for number in range(11):
         kit.put(plan.root, f"b/{number}.jpg", size=(64, 64))
-    assert warns(buckets=2) and not warns()
+    assert warns() and warns(buckets=2) and warns(shapes="16x16,64x64")
+    kit.put(plan.root, "b/twelfth.jpg", size=(64, 64))
+    assert not warns() and not warns(buckets=2) and not warns(split="train=0.5,val=0.5")

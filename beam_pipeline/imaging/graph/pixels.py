@@ -37,15 +37,15 @@ class Upright(NamedTuple):
     orientation: tf.Tensor
 
 
-class Slots(NamedTuple):
+class Inlets(NamedTuple):
     """A dataset's `Buckets`, in a graph."""
 
-    rows: tf.Tensor  # int32 [slots, 3]
+    rows: tf.Tensor  # int32 [inlets, 3]
     scales_to_bucket: bool
 
     @classmethod
-    def of(cls, buckets: Buckets) -> "Slots":
-        return cls(tf.constant(buckets.slots), buckets.scales_to_bucket)
+    def of(cls, buckets: Buckets) -> "Inlets":
+        return cls(tf.constant(buckets.inlets), buckets.scales_to_bucket)
 
 
 def read_header(data: tf.Tensor) -> ImageFile:
@@ -62,16 +62,16 @@ def read_header(data: tf.Tensor) -> ImageFile:
     return ImageFile(data, head[0], orientation, _swapped_if_sideways(size, orientation))
 
 
-def choose_geometry(file: ImageFile, slots: Slots, settings: Settings) -> tuple[Geometry, tf.Tensor]:
+def choose_geometry(file: ImageFile, inlets: Inlets, settings: Settings) -> tuple[Geometry, tf.Tensor]:
     """What the planner would choose for this image, and the position of its bucket."""
-    shapes = slots.rows[:, :2]
+    shapes = inlets.rows[:, :2]
     rank = tf.cast(tf.math.invert_permutation(tf.argsort(tf.reduce_prod(shapes, 1), stable=True)), tf.float64)
     sides = tf.cast(tf.reshape(file.upright_size, [2, 1, 1]), tf.float64)
-    found = candidates(tf, sides[0], sides[1], tf.cast(shapes, tf.float64), rank, settings, slots.scales_to_bucket)
+    found = candidates(tf, sides[0], sides[1], tf.cast(shapes, tf.float64), rank, settings, inlets.scales_to_bucket)
     best = tf.argmin(found.cost[0])
     size = tf.cast(tf.gather(tf.concat([found.height, found.width], 0), best, axis=1), tf.int32)
     crop = kept_shares(tf, tf.cast(file.upright_size, tf.float32), tf.cast(size, tf.float32), settings)
-    return Geometry(file.orientation, crop, size), tf.cast(tf.gather(slots.rows[:, 2], best), tf.int64)
+    return Geometry(file.orientation, crop, size), tf.cast(tf.gather(inlets.rows[:, 2], best), tf.int64)
 
 
 def decode(file: ImageFile, geometry: Geometry) -> tf.Tensor:
@@ -106,10 +106,10 @@ def render(file: ImageFile, geometry: Geometry, settings: Settings) -> tf.Tensor
     return fit(orient(decode(file, geometry), geometry), geometry, settings)
 
 
-def place_and_render(data: tf.Tensor, slots: Slots, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+def place_and_render(data: tf.Tensor, inlets: Inlets, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
     """The pixels that a build would store for repaired bytes, and the position of their bucket."""
     file = read_header(data)
-    geometry, bucket = choose_geometry(file, slots, settings)
+    geometry, bucket = choose_geometry(file, inlets, settings)
     return render(file, geometry, settings), bucket
 
 

@@ -33,6 +33,6 @@ def fit_one(
 @functools.lru_cache(maxsize=8)
 def _traced(buckets: Buckets, settings: Settings) -> Any:
     def place_and_render(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return pixels.place_and_render(data, pixels.Slots.of(buckets), settings)
+        return pixels.place_and_render(data, pixels.Inlets.of(buckets), settings)
 
     return tf.function(place_and_render, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)

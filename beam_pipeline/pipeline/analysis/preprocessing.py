@@ -36,15 +36,15 @@ def preprocessing_fn(settings: Settings) -> Callable[[dict[str, tf.Tensor]], dic
     def preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
         halves = tft.sum(inputs[_SUMS], reduce_instance_dims=False)
         high, low = tf.unstack(tf.cast(halves, tf.float64))
-        train, others, rows, whites, all_slots = tf.split(high * _HALF + low, _lengths(settings.channels))
+        train, others, rows, whites, all_inlets = tf.split(high * _HALF + low, _lengths(settings.channels))
         mean, std = _normalization(train, others, settings)
-        slots, white = _planned_slots(all_slots, rows), tf.round(whites / rows)[0]  # every row has the same
+        inlets, white = _planned_inlets(all_inlets, rows), tf.round(whites / rows)[0]  # every row has the same
         path = _pixel_path(settings)  # traced at the first chance, while a local run still writes shards
         if tf.get_static_value(halves) is None:  # it is a constant once the analysis has run
             path = _no_pixels
 
         def one(data: tf.Tensor) -> Any:
-            return path(data, slots, mean, std, white)
+            return path(data, inlets, mean, std, white)
 
         # An output cannot have unknown dense dimensions, so pixels are flat and ragged, with their shape beside them.
         flat = tf.RaggedTensorSpec([None], tf.float32, ragged_rank=0)
@@ -64,20 +64,20 @@ def _pixel_path(settings: Settings) -> Any:
     unlimited = dataclasses.replace(settings, max_megapixels=MAX_MEGAPIXELS)  # a later build may raise the limit
 
     def one(
-        data: tf.Tensor, slots: tf.Tensor, mean: tf.Tensor, std: tf.Tensor, white: tf.Tensor
+        data: tf.Tensor, inlets: tf.Tensor, mean: tf.Tensor, std: tf.Tensor, white: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
         file = pixels.read_header(graph_repair.repair(data, unlimited, white).data)
-        geometry, bucket = pixels.choose_geometry(file, pixels.Slots(slots, scales_to_bucket(settings)), settings)
+        geometry, bucket = pixels.choose_geometry(file, pixels.Inlets(inlets, scales_to_bucket(settings)), settings)
         decoded = pixels.decode(file, geometry)
         upright = pixels.orient(decoded, geometry)
         fitted = pixels.fit(upright, geometry, settings)
         normalized = pixels.normalize_rows(pixels.as_rows(fitted), mean, std)
         return tf.reshape(normalized, [-1]), tf.shape(fitted, tf.int64), bucket
 
-    data, slots = tf.TensorSpec([], tf.string), tf.TensorSpec([None, 3], tf.int32)
+    data, inlets = tf.TensorSpec([], tf.string), tf.TensorSpec([None, 3], tf.int32)
     moment, white = tf.TensorSpec([settings.channels], tf.float32), tf.TensorSpec([], tf.float64)
     with tf.init_scope():
-        return tf.function(one, autograph=False).get_concrete_function(data, slots, moment, moment, white)
+        return tf.function(one, autograph=False).get_concrete_function(data, inlets, moment, moment, white)
 
 
 def _no_pixels(data: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -91,7 +91,7 @@ def _no_pixels(data: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
 
 
 def _lengths(channels: int) -> list[int]:
-    """Of a row's parts: the sums of train and of the other splits, a 1, the white of deep images, and the slots."""
+    """Of a row's parts: the sums of train and of the other splits, a 1, the white of deep images, and the inlets."""
     return [1 + 2 * channels, 1 + 2 * channels, 1, 1, 3 * MAX_BUCKETS]
 
 
@@ -103,10 +103,10 @@ def _normalization(train: tf.Tensor, others: tf.Tensor, settings: Settings) -> t
     return tf.cast(mean, tf.float32), tf.cast(divisors(tf, std), tf.float32)
 
 
-def _planned_slots(summed: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+def _planned_inlets(summed: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """The buckets are not known until the job runs, and only an analyzer can bring a value in then."""
-    slots = tf.reshape(tf.cast(tf.round(summed / rows), tf.int32), [MAX_BUCKETS, 3])
-    return slots[: tf.math.count_nonzero(slots[:, 0], dtype=tf.int32)]  # those that are not used are 0 x 0
+    inlets = tf.reshape(tf.cast(tf.round(summed / rows), tf.int32), [MAX_BUCKETS, 3])
+    return inlets[: tf.math.count_nonzero(inlets[:, 0], dtype=tf.int32)]  # those that are not used are 0 x 0
 
 
 def constants(exported: str) -> Moments:
@@ -121,8 +121,8 @@ def input_spec(settings: Settings) -> dict[str, tf.io.FixedLenFeature]:
 
 
 def analyzer_row(sums: PixelSums, dataset: DatasetPlan, channels: int, schema: pa.Schema) -> pa.RecordBatch:
-    slots, white = dataset.buckets.slots, dataset.reading.decided.white or FULL_WHITE
-    all_slots = np.pad(slots, [(0, MAX_BUCKETS - len(slots)), (0, 0)]).ravel().tolist()
-    exact = [*sums.vector(True, channels), *sums.vector(False, channels), 1, white, *all_slots]
+    inlets, white = dataset.buckets.inlets, dataset.reading.decided.white or FULL_WHITE
+    all_inlets = np.pad(inlets, [(0, MAX_BUCKETS - len(inlets)), (0, 0)]).ravel().tolist()
+    exact = [*sums.vector(True, channels), *sums.vector(False, channels), 1, white, *all_inlets]
     halves = [total // _HALF for total in exact] + [total % _HALF for total in exact]
     return pa.RecordBatch.from_pylist([{ENCODED.name: [b""], _SUMS: halves}], schema)

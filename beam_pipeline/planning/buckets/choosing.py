@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from beam_pipeline.format.buckets import Buckets, Slot
+from beam_pipeline.format.buckets import Buckets, Inlet
 from beam_pipeline.options.limits import LEAST_IN_BUCKET, MAX_BUCKETS
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.buckets import feeding
 from beam_pipeline.planning.buckets.feeding import Assignment
 from beam_pipeline.planning.buckets.outcomes import Outcomes
-from beam_pipeline.planning.buckets.problem import Problem
+from beam_pipeline.planning.buckets.problem import BucketProblem
 from beam_pipeline.planning.buckets.scoring import BUCKET, FORBIDDEN, Scoring, thin_price
 from beam_pipeline.planning.buckets.search import Search
 from beam_pipeline.planning.placement import Histogram
@@ -38,7 +38,7 @@ def count_thin(counts: Collection[int]) -> int:
 class Planner:
     def __init__(self, histogram: Histogram, settings: Settings) -> None:
         self._pads = scales_to_bucket(settings)
-        self._problem = Problem.of(histogram, settings)
+        self._problem = BucketProblem.of(histogram, settings)
         self._outcomes = Outcomes.of(self._problem, settings)
         self._scoring = Scoring(self._outcomes.budgeted if self._pads else None)
 
@@ -63,5 +63,5 @@ class Planner:
     def _buckets(self, assignment: Assignment) -> Buckets:
         shapes, chosen = self._problem.shapes.astype(int).tolist(), np.unique(assignment.buckets).tolist()
         pairs = np.unique(np.stack(assignment, 1), axis=0).tolist()
-        feeders = (Slot._make([*shapes[slot], chosen.index(bucket)]) for slot, bucket in pairs if slot != bucket)
+        feeders = (Inlet._make([*shapes[inlet], chosen.index(bucket)]) for inlet, bucket in pairs if inlet != bucket)
         return Buckets(tuple(tuple(shapes[it]) for it in chosen), self._pads, tuple(feeders))

@@ -11,7 +11,7 @@ import numpy as np
 
 from beam_pipeline.options.limits import LEAST_IN_BUCKET
 from beam_pipeline.planning.buckets.outcomes import UNIT, Amounts, Outcomes
-from beam_pipeline.planning.buckets.problem import Problem
+from beam_pipeline.planning.buckets.problem import BucketProblem
 from beam_pipeline.planning.buckets.scoring import Scoring
 from beam_pipeline.planning.placement import Floats, Ints
 
@@ -21,35 +21,35 @@ _FED_PADDING = 0.6  # of its new bucket: a guess at what a fed image adds to the
 class Assignment(NamedTuple):
     """For each group, two positions among the shapes. They differ if it goes through a feeder."""
 
-    slots: Ints
+    inlets: Ints
     buckets: Ints
 
     def score(self, outcomes: Outcomes, scoring: Scoring) -> float:
-        groups = np.arange(len(self.slots))
-        in_slots, in_buckets = (Amounts(*outcomes.amounts[groups, :, it].sum(0)[:, None] * UNIT) for it in self)
+        groups = np.arange(len(self.inlets))
+        in_inlets, in_buckets = (Amounts(*outcomes.amounts[groups, :, it].sum(0)[:, None] * UNIT) for it in self)
         images = np.bincount(self.buckets, outcomes.certain).astype(np.int64)
-        return float(scoring(in_slots._replace(whole=in_buckets.whole), images[:, None])[0])
+        return float(scoring(in_inlets._replace(whole=in_buckets.whole), images[:, None])[0])
 
 
-def feeding_prices(problem: Problem) -> Floats:
+def feeding_prices(problem: BucketProblem) -> Floats:
     """For each shape, a guess at what `Amounts.whole` gains by a fed image. Infinite if it contains too few images."""
     groups, shapes = problem
     heights, widths = groups.sizes[groups.keeps_size].T
     contained = (heights <= shapes[:, :1]) & (widths <= shapes[:, 1:])
     areas = shapes.prod(1)
     prices = _FED_PADDING * areas / areas.max() / groups.images.sum()
-    return np.where((contained * groups.images[groups.keeps_size]).sum(1) >= 2 * LEAST_IN_BUCKET, prices, np.inf)
+    return np.where((contained * groups.images[groups.keeps_size]).sum(1) >= LEAST_IN_BUCKET, prices, np.inf)
 
 
-def fed(problem: Problem, outcomes: Outcomes, homes: Ints) -> Assignment:
+def fed(problem: BucketProblem, outcomes: Outcomes, homes: Ints) -> Assignment:
     """Gives each thin bucket the feeder that fills it with the least padding, and leaves no other bucket thin."""
-    (groups, shapes), slots, buckets = problem, homes.copy(), homes.copy()
+    (groups, shapes), inlets, buckets = problem, homes.copy(), homes.copy()
     areas, chosen = shapes.prod(1), np.unique(homes)
     for bucket in chosen:
         if groups.certain[buckets == bucket].sum() >= LEAST_IN_BUCKET:
             continue
         inside = np.flatnonzero((shapes <= shapes[bucket]).all(1))
-        takes = outcomes.costs[:, inside] < outcomes.costs[np.arange(len(slots)), slots][:, None]
+        takes = outcomes.costs[:, inside] < outcomes.costs[np.arange(len(inlets)), inlets][:, None]
         fills = groups.certain @ (takes | (buckets == bucket)[:, None]) >= LEAST_IN_BUCKET
         for other in chosen[chosen != bucket]:
             own, taken = groups.certain[buckets == other], takes[buckets == other]
@@ -57,5 +57,5 @@ def fed(problem: Problem, outcomes: Outcomes, homes: Ints) -> Assignment:
         if fills.any():
             padding = ((groups.images * (areas[bucket] - areas[buckets]))[:, None] * takes).sum(0)
             best = np.where(fills, padding, np.inf).argmin()
-            slots[takes[:, best]], buckets[takes[:, best]] = inside[best], bucket
-    return Assignment(slots, buckets)
+            inlets[takes[:, best]], buckets[takes[:, best]] = inside[best], bucket
+    return Assignment(inlets, buckets)

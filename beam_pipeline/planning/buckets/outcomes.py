@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from beam_pipeline.imaging import geometry
 from beam_pipeline.options.limits import MAX_BUCKETS
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.planning.buckets.problem import Problem
+from beam_pipeline.planning.buckets.problem import BucketProblem
 from beam_pipeline.planning.placement import Floats, budgeted, cut_shares, ranks
 
 # Amounts are whole numbers of this unit. Their sums are exact, so every machine finds the same plan.
@@ -32,7 +32,7 @@ class Outcomes(NamedTuple):
     budgeted: float  # what `used` is with `pad`, if no image has fewer pixels than the budget and the shapes allow
 
     @classmethod
-    def of(cls, problem: Problem, settings: Settings) -> "Outcomes":
+    def of(cls, problem: BucketProblem, settings: Settings) -> "Outcomes":
         groups, shapes = problem
         costs = np.empty((len(groups.sizes), len(shapes)))
         amounts = np.empty((len(groups.sizes), len(Amounts._fields), len(shapes)), np.int32)

@@ -15,7 +15,7 @@ _COMMON_SIDES, _SPREAD_SIDES = 32, 16  # among the heights of `pad`'s shapes, an
 _SCALES = np.array([0.9, 0.94, 0.98, 1.02])  # of an image's sides within the budget, at which it may fill a bucket
 
 
-class Groups(NamedTuple):
+class SizeGroups(NamedTuple):
     """Images that go to the same bucket, or nearly always do."""
 
     sizes: Floats  # [n, 2], the most common of each group
@@ -25,17 +25,17 @@ class Groups(NamedTuple):
     keeps_size: NDArray[np.bool_]
 
 
-class Problem(NamedTuple):
-    groups: Groups
+class BucketProblem(NamedTuple):
+    groups: SizeGroups
     shapes: Floats  # [m, 2], from tall to wide
 
     @classmethod
-    def of(cls, histogram: Histogram, settings: Settings) -> "Problem":
+    def of(cls, histogram: Histogram, settings: Settings) -> "BucketProblem":
         groups, shapes = (_for_pad if settings.fit == "pad" else _for_scaling)(histogram, settings)
         return cls(groups, shapes[np.lexsort((shapes[:, 0], shapes[:, 1] / shapes[:, 0]))])
 
 
-def _for_pad(histogram: Histogram, settings: Settings) -> tuple[Groups, Floats]:
+def _for_pad(histogram: Histogram, settings: Settings) -> tuple[SizeGroups, Floats]:
     """The shapes are a grid. Of an image that keeps its size, only the smallest shape that contains it matters."""
     multiple, budget = settings.multiple, settings.resolution**2
     longest = 4 * settings.resolution // multiple * multiple
@@ -55,7 +55,7 @@ def _for_pad(histogram: Histogram, settings: Settings) -> tuple[Groups, Floats]:
     cells = np.searchsorted(rows, whole.sizes[:, 0]) * len(columns) + np.searchsorted(columns, whole.sizes[:, 1])
     kept = _grouped(whole, cells, settings)
     kept = kept._replace(certain=kept.images, keeps_size=np.ones_like(kept.keeps_size))
-    groups = Groups._make(np.concatenate(pair) for pair in zip(kept, scaled, strict=True))
+    groups = SizeGroups._make(np.concatenate(pair) for pair in zip(kept, scaled, strict=True))
     return groups, shapes[shapes.prod(1) <= 2 * budget]
 
 
@@ -72,7 +72,7 @@ def _axis(steps: Ints, counts: Floats) -> Floats:
     return np.unique(np.concatenate([[1.0], common, spread]))  # with the smallest shape, so that one is always allowed
 
 
-def _for_scaling(histogram: Histogram, settings: Settings) -> tuple[Groups, Floats]:
+def _for_scaling(histogram: Histogram, settings: Settings) -> tuple[SizeGroups, Floats]:
     """The shapes are the largest of each aspect."""
     groups = _by_aspect(histogram, settings)
     by_area = sorted(covering_shapes(settings.resolution, settings.multiple), key=lambda shape: shape[0] * shape[1])
@@ -85,7 +85,7 @@ def _for_scaling(histogram: Histogram, settings: Settings) -> tuple[Groups, Floa
     return groups, np.array([largest[aspect] for aspect in aspects], np.float64)
 
 
-def _by_aspect(histogram: Histogram, settings: Settings) -> Groups:
+def _by_aspect(histogram: Histogram, settings: Settings) -> SizeGroups:
     """While the sizes are few, each is a group."""
     if len(histogram.counts) <= _MOST_ASPECTS:
         return _grouped(histogram, np.arange(len(histogram.counts)), settings)
@@ -97,7 +97,7 @@ def _by_aspect(histogram: Histogram, settings: Settings) -> Groups:
     return _grouped(histogram, steps // width, settings)
 
 
-def _grouped(histogram: Histogram, keys: Ints, settings: Settings) -> Groups:
+def _grouped(histogram: Histogram, keys: Ints, settings: Settings) -> SizeGroups:
     """`keys` are small numbers, so that this needs no sorting."""
     sizes, counts = histogram
     images = np.bincount(keys, counts).astype(np.float64)
@@ -108,4 +108,4 @@ def _grouped(histogram: Histogram, keys: Ints, settings: Settings) -> Groups:
     heights, widths = budgeted(sizes, settings).T
     used = images > 0
     pixels = np.bincount(keys, counts * heights * widths)[used] / images[used]
-    return Groups(sizes[commonest[used]], images[used], most[used], pixels, np.zeros(len(pixels), bool))
+    return SizeGroups(sizes[commonest[used]], images[used], most[used], pixels, np.zeros(len(pixels), bool))

@@ -28,7 +28,7 @@ def checked_to_source(value: object) -> ToSource:
 def shown_window(repaired: tf.Tensor, manifest: Manifest, output_size: Shape | None) -> tf.Tensor:
     """The part of the upright file that the model is given: float64 [[y0, x0], [y1, x1]]."""
     file = pixels.read_header(repaired)
-    planned, _ = pixels.choose_geometry(file, pixels.Slots.of(manifest.buckets), manifest.settings)
+    planned, _ = pixels.choose_geometry(file, pixels.Inlets.of(manifest.buckets), manifest.settings)
     sides, stored = tf.cast(file.upright_size, tf.float32), tf.cast(planned.size, tf.float32)
     halvings = tf.where(tf.equal(file.first_byte, 0xFF), geometry.jpeg_halvings(tf, sides, stored), 0)
     ratio = tf.gather(tf.constant(geometry.JPEG_RATIOS, tf.float32), halvings)

@@ -57,7 +57,7 @@ class Inputs:
         return self.of_stored(tf.cond(tf.equal(file.first_byte, 0xFF) & ~is_kept, as_read, lambda: image), bucket)
 
     def _rendered(self, repaired: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return pixels.place_and_render(repaired, pixels.Slots.of(self.manifest.buckets), self.manifest.settings)
+        return pixels.place_and_render(repaired, pixels.Inlets.of(self.manifest.buckets), self.manifest.settings)
 
     def of_stored(self, image: tf.Tensor, bucket: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Takes the pixels that a shard would hold, and the position of their bucket. Also gives the unpadded size."""
@@ -183,7 +183,7 @@ def _serving_function(
         )
         if None not in inputs.sides:
             return file, tf.constant(0, tf.int64)
-        return file, pixels.choose_geometry(pixels.read_header(file.data), pixels.Slots.of(buckets), settings)[1]
+        return file, pixels.choose_geometry(pixels.read_header(file.data), pixels.Inlets.of(buckets), settings)[1]
 
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         """The model runs once for each bucket among the images, so no answer depends on the others in its request."""

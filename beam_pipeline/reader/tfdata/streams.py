@@ -19,7 +19,7 @@ from beam_pipeline.reader.tfdata.shares import share_of
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
-_GCS_BUFFERS_MIB = 1024
+_GCS_BUFFERS_MIB = 2048  # enough for a file from each of the 32 buckets that a default plan may have
 
 
 class StepRecords(NamedTuple):
