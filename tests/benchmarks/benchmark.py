@@ -91,6 +91,9 @@ class Suite:
             "floor: scaled decoding alone": lambda: contender("floor", source),
         }
 
+    def waste(self):
+        self._script("waste.py", self._data / "sizes")
+
     def flowers(self):
         added, ours = self._flowers / "roses" / "added", {}
 
