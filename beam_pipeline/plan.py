@@ -60,7 +60,7 @@ def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:
         "classes": classes,
         **buckets.to_json(),
         **usage.figures,
-        "most_cut": summary.poor.most_cut(settings),
+        "worst_losses": summary.poor.described_losses(settings),
         "counts": summary.files.by_status(),
         "class_counts": summary.class_counts(classes),
         **summary.targets.describe(summary.splits(), dataset),

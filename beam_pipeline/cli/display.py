@@ -9,12 +9,12 @@ from beam_pipeline.build import Outcome
 from beam_pipeline.format.decisions import Decisions, named_value
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, OMISSIONS, REJECTED, REJECTIONS, WRITTEN
-from beam_pipeline.options.settings import WASTE_KINDS, naming_noun
+from beam_pipeline.options.settings import LOSS_KINDS, WASTE_KINDS, naming_noun
 from beam_pipeline.targets import KINDS
 from beam_pipeline.targets.boxes import OUTLINED
 from beam_pipeline.text import byte_size, counted, number, printable, quoted, some
 
-_CLASSES_SHOWN, _TABLES_SHOWN, _MOST_CUT_SHOWN = 30, 5, 3
+_CLASSES_SHOWN, _TABLES_SHOWN, _LOSSES_SHOWN = 30, 5, 3
 _COUNTED_NAMES = ("classes", "class_counts"), ("tags", "tag_counts"), ("object_classes", "object_counts")
 
 
@@ -177,10 +177,11 @@ def _annotations(found: Mapping[str, Any]) -> list[str]:
 
 def _buckets(found: Mapping[str, Any]) -> list[str]:
     """`found` has the keys of a manifest."""
-    waste = f"{found['waste']:.1%} waste ({WASTE_KINDS[found['settings']['fit']]})"
+    fit = found["settings"]["fit"]
+    waste = f"{found['waste']:.1%} waste ({WASTE_KINDS[fit]})"
     lines = [f"  Buckets   {len(found['buckets'])}, with {waste}{_kept(found)}{_shrunk(found)}"]
-    if most := [f"{printable(it['path'])} ({it['share']:.0%})" for it in found["most_cut"][:_MOST_CUT_SHOWN]]:
-        lines.append(f"  Worst     {', '.join(most)}")
+    if most := [f"{printable(it['path'])} ({it['share']:.0%})" for it in found["worst_losses"][:_LOSSES_SHOWN]]:
+        lines.append(f"  Worst     {LOSS_KINDS[fit]}: {', '.join(most)}")
     return lines
 
 

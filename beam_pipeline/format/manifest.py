@@ -69,7 +69,7 @@ class Overview:
     waste: float = 0.0
     shrunk_to_fit: int = 0
     pixels_kept: float | None = None
-    most_cut: list[dict[str, Any]] = field(default_factory=list)
+    worst_losses: list[dict[str, Any]] = field(default_factory=list)
     measured: dict[str, list[float]]
     fitted: dict[str, Any]
     counts: dict[str, int]

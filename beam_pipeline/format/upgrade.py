@@ -64,8 +64,13 @@ def with_known_geometry(sample: Sample) -> Sample:
     return sample.without_record() if sample.stored and not sample.geometry.crop else sample
 
 
+def omits_windows(previous: Overview | None) -> bool:
+    """Formats 1 and 2 store one only with annotations. Their datasets keep to that, so a restored shard is the same."""
+    return has_old_rules(previous)
+
+
 def source_window(xp: Any, source_size: Any, size: Any, settings: Settings) -> Any:
-    """For a record that has none: in formats 1 and 2, any without annotations. `xp` is numpy or TensorFlow.
+    """For a record that has none. `xp` is numpy or TensorFlow.
 
     Takes heights and widths, and gives x0, y0, x1 and y1, all float32 on the last axis. A crop was central, and this
     finds it to within a pixel of the image as it was decoded.

@@ -1,18 +1,21 @@
-"""The smallest images, the blank ones and those that a crop cuts most. A person can judge them in the report."""
+"""The smallest images, the blank ones and those that lose most in their fit. A person can judge them in the report."""
 
 import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.geometry import within_budget
 from beam_pipeline.imaging.looks.hashes import BLANK
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning.look_alikes.counts import Shown
 from beam_pipeline.tally import Smallest, Tally
 
 _SHOWN = 12
-_MUCH_CUT = 0.1
+_MUCH_CUT, _MUCH_SHRUNK = 0.1, 0.5
 _FLAT = 3.0  # levels, as the standard deviation of every channel
 
 
@@ -27,6 +30,8 @@ class PoorImages(Tally):
         for sample in images:
             if (cut := _cut(sample)) >= _MUCH_CUT:
                 self.examples.add("cut", (-cut, Shown.of(sample)))
+            if sample.geometry.size != sample.size:
+                self.examples.add("scaled", (math.prod(sample.geometry.size), Shown.of(sample)))
             if (variance := _variance(sample)) < _FLAT**2 or (sample.look and sample.look.look_hash == BLANK):
                 self.counts["blank"] += 1
                 self.examples.add("blank", (variance, Shown.of(sample)))
@@ -34,10 +39,21 @@ class PoorImages(Tally):
     def shown(self, kind: str) -> list[Shown]:
         return [image for _, image in self.examples[kind]]
 
-    def most_cut(self, settings: Settings) -> list[dict[str, Any]]:
-        """As the manifest has them. A fit that pads changes an aspect only by rounding it to whole pixels."""
-        found = [] if settings.pads else self.examples["cut"]
-        return [{"path": image.path, "share": round(-negated, 4)} for negated, image in found]
+    def losing_most(self, settings: Settings) -> list[tuple[float, Shown]]:
+        """Each with the share that is cut away or, with `pad`, the share of its pixels within the budget that goes."""
+        if not settings.pads:
+            return [(-negated, image) for negated, image in self.examples["cut"]]
+        if settings.fit != "pad" or settings.shapes:
+            return []
+        losses = [
+            (1 - pixels / math.prod(within_budget(np, *image.size, settings)), image)
+            for pixels, image in self.examples["scaled"]
+        ]
+        return sorted((pair for pair in losses if pair[0] >= _MUCH_SHRUNK), key=lambda pair: -pair[0])
+
+    def described_losses(self, settings: Settings) -> list[dict[str, Any]]:
+        """As the manifest has them."""
+        return [{"path": image.path, "share": round(float(share), 4)} for share, image in self.losing_most(settings)]
 
 
 def _cut(sample: Sample) -> float:

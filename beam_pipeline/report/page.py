@@ -8,7 +8,7 @@ from beam_pipeline import text
 from beam_pipeline.format import reasons
 from beam_pipeline.format.decisions import named_value
 from beam_pipeline.format.manifest import Manifest, Overview
-from beam_pipeline.options.settings import WASTE_KINDS
+from beam_pipeline.options.settings import LOSS_KINDS, WASTE_KINDS
 from beam_pipeline.planning.placement import Histogram, measure
 from beam_pipeline.planning.summary import Summary
 from beam_pipeline.report import colours, figures
@@ -61,6 +61,7 @@ def render_report(manifest: Manifest, summary: Summary, thumbnails: Thumbnails, 
         box_words=BOX_COUNTS,
         box_examples=summary.targets.of(BoxCounts).examples,
         words=reasons,
+        loss_kind=LOSS_KINDS[manifest.settings.fit],
         waste_kind=WASTE_KINDS[manifest.settings.fit],
     )
 

@@ -58,8 +58,8 @@ class Thumbnails(NamedTuple):
 def thumbnails_for(output: Folder, manifest: Manifest, summary: Summary) -> Thumbnails:
     turned = (_at(output, manifest, stored) for _, stored in summary.targets.turned_examples[None])
     shown = [image for _, group in summary.look_alikes.shown() for image in group]
-    for kind in ("smallest", "blank", *["cut"] * bool(manifest.most_cut)):
-        shown += summary.poor.shown(kind)
+    shown += [*summary.poor.shown("smallest"), *summary.poor.shown("blank")]
+    shown += [image for _, image in summary.poor.losing_most(manifest.settings)]
     places = {image.path: image.stored for image in shown}
     by_path = {path: found for path, place in places.items() if (found := _at(output, manifest, place, _SMALL_SIDE))}
     return Thumbnails(_of_buckets(output, manifest), list(filter(None, turned)), by_path)

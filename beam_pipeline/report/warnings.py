@@ -136,12 +136,10 @@ def _poor_mixing(summary: Summary) -> Iterator[str]:
 
 def _fit(summary: Summary, usage: Usage, settings: Settings) -> Iterator[str]:
     if thin := count_thin(usage.bucket_counts):
-        advice = "Their images are unlike the rest in size or shape; the report shows them."
-        if settings.shapes or settings.buckets:
-            advice = "Fewer --shapes would fill them." if settings.shapes else "--buckets auto avoids that."
+        fewer = "Fewer --shapes" if settings.shapes else "A low number for --buckets"
         yield (
             f"Fewer than {LEAST_IN_BUCKET} images are in {thin} of {len(usage.bucket_counts)} buckets, whose batches "
-            f"are then too short for batch normalization. {advice}"
+            f"are then too short for batch normalization. {fewer} would fill them, but waste more."
         )
     if usage.enlarged > fits.MANY_ENLARGED * summary.sizes.total():
         yield (

@@ -13,7 +13,7 @@ from beam_pipeline.progress import Progress
 
 OPTIONAL_KEYS = (
     "created run layout listing waste shrunk_to_fit reasons repairs non_srgb duplicates changes warnings report"
-    " scales_to_bucket feeders pixels_kept most_cut"
+    " scales_to_bucket feeders pixels_kept worst_losses"
 )
 OPTIONAL_COLUMNS = "etag reason detail orientation lossy non_srgb repairs crop levels raw_path"
 

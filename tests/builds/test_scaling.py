@@ -109,11 +109,33 @@ def test_the_images_that_a_crop_cuts_most_are_named(tmp_path, capsys):
     source = fill(tmp_path / "in", {(64, 64): 30, (64, 80): 1, (64, 256): 1, (128, 64): 1})
     flags, built = ("--fit=crop", "--shapes=64x64"), kit.Built(source, tmp_path / "out")
     for words in (("plan", source, *flags), ("build", source, built.output, *flags), ("info", built.output)):
-        assert "a/64x256-0.png (75%), a/128x64-0.png (50%), a/64x80-0.png (20%)\n" in kit.cli(capsys, *words)[1]
-    assert built.manifest["most_cut"] == json.loads(kit.cli(capsys, "plan", source, *flags, "--json")[1])["most_cut"]
-    section = (built.output / built.manifest["report"]).read_text().split('id="most-cut"')[1].split("</section>")[0]
+        assert (
+            "cut away: a/64x256-0.png (75%), a/128x64-0.png (50%), a/64x80-0.png (20%)\n" in kit.cli(capsys, *words)[1]
+        )
+    assert (
+        built.manifest["worst_losses"]
+        == json.loads(kit.cli(capsys, "plan", source, *flags, "--json")[1])["worst_losses"]
+    )
+    section = (built.output / built.manifest["report"]).read_text().split('id="worst-losses"')[1].split("</section>")[0]
     assert section.count("<img") == 3 and "a/64x256-0.png" in section
     assert "Worst" not in kit.cli(capsys, "plan", source, "--fit=letterbox", "--shapes=64x64")[1]
+
+
+def test_a_rare_shape_that_pad_shrinks_far_is_named(tmp_path, capsys):
+    source = fill(tmp_path / "in", {(96, 128): 60, (100, 900): 1, (128, 96): 1})
+    assert "Worst     below the budget: a/100x900-0.png (8" in (
+        printed := kit.cli(capsys, "plan", source, "--resolution=64")[1]
+    )
+    assert "128x96" not in printed
+
+
+@pytest.mark.parametrize("name", ["format1", "format2_labels"])
+def test_a_restored_shard_of_an_older_dataset_has_its_old_bytes(name, tmp_path):
+    old = kit.Built(*(kit.ROOT / "tests/fixtures" / name / part for part in ("images", "dataset")))
+    built, path = old.copied_to(tmp_path), old.manifest["shards"][0]["path"]
+    (built.output / path).unlink()
+    build(built.input, built.output)
+    assert (built.output / path).read_bytes() == old.shard_bytes[path]
 
 
 @pytest.mark.parametrize("options", [{}, {"resolution": 256}, {"split": "train=0.8,val=0.2"}], ids=str)

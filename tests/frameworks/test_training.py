@@ -107,7 +107,7 @@ def test_the_recipe_for_diffusion(tmp_path, monkeypatch):
         (tmp_path / "photos" / name).with_suffix(".txt").write_text(f"a square in {name}\n")
     (command,) = re.findall(r"^beam-pipeline (build photos .*)$", (ROOT / "docs/loader.md").read_text(), re.MULTILINE)
     printed = subprocess.check_output([COMMAND, *command.split()], text=True)
-    assert "Worst     wide.png" in printed and "Warning" not in printed
+    assert "cut away: wide.png" in printed and "Warning" not in printed
 
     steps = []
     recipe = example("docs/loader.md", "captioned") + "    steps.append((batch['path'], pixels, captions, time_ids))"

@@ -128,10 +128,29 @@ def test_a_few_panoramas_get_a_bucket_that_smaller_images_fill():
         ({(224, 224): 100_000, (256, 256): 3}, [100_000, 3]),
         ({(224, 224): 100, (240, 240): 3}, [103]),
         ({(96, 96): 50, (80, 96): 5}, [55]),
+        ({(333, 500): 45, (500, 333): 5}, [50]),
     ],
 )
 def test_a_thin_bucket_stays_only_where_filling_it_would_waste_much(counts, images):
     assert planned(counts).images == images
+
+
+def test_a_thin_bucket_that_nothing_can_fill_is_no_larger_than_its_images():
+    assert planned({(333, 500): 1000, (500, 333): 11}).buckets.shapes == ((512, 336), (336, 512))
+
+
+@pytest.mark.parametrize("count", [15, 20, 30])
+def test_a_few_ordinary_photos_get_no_thin_bucket(count):
+    for name, seed in itertools.product(NAMES, range(3)):
+        images = planned(Counter(random.Random(seed).sample(list(public_sizes(name).elements()), count))).images
+        assert min(images) >= 12
+
+
+@pytest.mark.parametrize(
+    ("size", "portraits"), [((3000, 4000), 5), ((3000, 4000), 8), ((3000, 4000), 11), ((2000, 3000), 3)]
+)
+def test_a_crop_rather_has_a_thin_bucket_than_spoils_the_portraits(size, portraits):
+    assert planned({size: 50 - portraits, size[::-1]: portraits}, fit="crop").losses[0] < 0.02
 
 
 def test_a_given_number_of_buckets_goes_by_waste_alone():

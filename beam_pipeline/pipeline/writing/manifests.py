@@ -47,7 +47,7 @@ def make_manifest(
         mean=graph.constants.mean,
         std=graph.constants.std,
         **usage.figures,
-        most_cut=summary.poor.most_cut(settings),
+        worst_losses=summary.poor.described_losses(settings),
         measured=measured,
         fitted=previous.fitted if previous else fitted,
         counts=counts,

@@ -144,7 +144,8 @@ class ShardWriter:
         """Reads or draws the sample's masks, and leaves the sample out if those cannot be used."""
         targets, image = sample.targets, stored_image(sample, with_view=self.run.settings.is_annotated)
         assert sample.header and sample.stored
-        features[SOURCE_WINDOW] = [] if upgrade.lacks_geometry(sample.geometry) else list(view_of(sample).window)
+        has_window = image.view or not upgrade.omits_windows(self.run.previous)
+        features[SOURCE_WINDOW] = list(view_of(sample).window) if has_window else []
         for kind in KINDS if image.view or old_record else TABLE_KINDS:  # the others would have nothing to add or clear
             features |= kind.features(getattr(targets, kind.name), self.ids[kind.name], image)
         try:

@@ -17,7 +17,7 @@ from beam_pipeline.planning.buckets.search import Search
 from beam_pipeline.planning.placement import Histogram
 
 _MOST_UNASKED = MAX_BUCKETS // 2  # each may have a feeder
-_WORK = 4e7  # of one search: about 0.2 s
+_WORK = 3e7  # of the first search: about 0.2 s
 
 
 def plan_buckets(histogram: Histogram, settings: Settings) -> Buckets:
@@ -53,12 +53,16 @@ class Planner:
         """The best plan without a thin bucket, unless one with a feeder or a thin bucket is worth its price."""
         problem, outcomes = self._problem, self._outcomes
         strict = dataclasses.replace(self._scoring, per_bucket=BUCKET, per_thin_bucket=FORBIDDEN)
-        priced = dataclasses.replace(strict, per_thin_bucket=thin_price(problem.groups.images.sum()))
+        priced = dataclasses.replace(strict, per_thin_bucket=thin_price(problem.groups.images.sum(), self._pads))
         full = Search(outcomes, strict, _MOST_UNASKED, _WORK).best()
-        prices = feeding.feeding_prices(problem) if self._pads else None
-        homes = Search(outcomes, priced, _MOST_UNASKED, _WORK, prices).best(full).homes
-        other = feeding.fed(problem, outcomes, homes) if self._pads else Assignment(homes, homes)
-        return min(Assignment(full.homes, full.homes), other, key=lambda it: it.score(outcomes, priced))
+        # Adding one thin bucket seldom pays until its neighbours move. So this starts with many, and drops some.
+        many = Search(outcomes, dataclasses.replace(strict, per_thin_bucket=0), _MOST_UNASKED, _WORK / 8).best()
+        plans = [full, Search(outcomes, priced, _MOST_UNASKED, _WORK / 2).best(many)]
+        found = [Assignment(plan.homes, plan.homes) for plan in plans]
+        if self._pads:  # this search only guesses that a feeder exists, so its plan may turn out worse
+            hoping = Search(outcomes, priced, _MOST_UNASKED, _WORK * 3 / 4, feeding.feeding_prices(problem)).best(full)
+            found += [feeding.fed(problem, outcomes, plan.homes) for plan in (plans[1], hoping)]
+        return min(found, key=lambda it: it.score(outcomes, priced))
 
     def _buckets(self, assignment: Assignment) -> Buckets:
         shapes, chosen = self._problem.shapes.astype(int).tolist(), np.unique(assignment.buckets).tolist()

@@ -13,6 +13,7 @@ from beam_pipeline.planning.placement import Floats, budgeted, cut_shares, ranks
 
 # Amounts are whole numbers of this unit. Their sums are exact, so every machine finds the same plan.
 UNIT = 2.0**-30
+_TOO_MUCH_CUT = 0.4
 _CHUNK = 16  # groups at a time, to keep the [groups, shapes] arrays in cache
 
 
@@ -22,7 +23,7 @@ class Amounts(NamedTuple):
     whole: Any  # with `pad`, the area of an image's bucket, over that of the largest shape. Else 1
     used: Any  # the part of `whole` that is no waste
     losses: Any  # the fourth power of the share that an image loses, which is far from 0 only for a great loss
-    misfits: Any  # 1 for an image that should keep its size, and does not
+    spoiled: Any  # 1 for an image that `pad` should keep at its size and does not, or that a crop cuts too much from
 
 
 class Outcomes(NamedTuple):
@@ -50,7 +51,7 @@ class Outcomes(NamedTuple):
                 within_budget += np.rint(own * most * units[part]).sum() * UNIT
             else:
                 loss = cut_shares(sizes[:, None], shapes)
-                each = Amounts(1, 1 - loss, loss, False)
+                each = Amounts(1, 1 - loss, loss, loss > _TOO_MUCH_CUT)
             costs[part] = found.cost
             for position, values in enumerate(each._replace(losses=np.square(np.square(loss)))):
                 amounts[part, position] = np.ceil(values * units[part])

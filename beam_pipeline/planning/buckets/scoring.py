@@ -12,13 +12,18 @@ BUCKET = 0.0007  # one more shape to compile, and one more short batch
 FORBIDDEN = 2.0  # more than any waste
 _SHRINKING = 0.05  # for each share of the budget's pixels that `pad` does not keep
 _WORST_SHRINKING, _WORST_CUT = 0.03, 1.0  # for each share that the images which lose most do lose
+_SPOILED = 2.0  # for each share of the images that a crop spoils
 _SMALL_LOSS = 0.1  # an image that loses less hardly counts among those
 _KEPT_MARGIN = 0.003  # for groups of several sizes, of which only one is measured
 
 
-def thin_price(images: float) -> float:
-    """What a bucket with too few images must save. Its one short batch matters less in a larger dataset."""
-    return min(0.25, 0.05 + 2 * LEAST_IN_BUCKET / images)
+def thin_price(images: float, pads: bool) -> float:
+    """What a bucket with too few images must save. Its one short batch matters less in a larger dataset.
+
+    Padding only costs time, of which a small dataset takes little. A crop destroys a part of an image at any size.
+    """
+    price = 0.05 + 2 * LEAST_IN_BUCKET / images
+    return price if pads else min(price, 0.2)
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class Scoring:
         # A mean of fourth powers lies near the greatest loss, but unlike that it also tells how many images lose much.
         worst = np.sqrt(np.sqrt(amounts.losses + _SMALL_LOSS**4))
         if self.budgeted is None:
-            return np.asarray(_WORST_CUT * worst)
+            return np.asarray(_WORST_CUT * worst + _SPOILED * amounts.spoiled)
         kept = amounts.used / self.budgeted
         lacking = LEAST_KEPT + _KEPT_MARGIN - kept
         # Each rule outranks those before it. Its price grows with the breach, which leads the search back.
         broken = (lacking > 0) * FORBIDDEN * (1 + 10 * lacking)
-        broken += (amounts.misfits > 0) * 100 * FORBIDDEN * (1 + 10 * amounts.misfits)
+        broken += (amounts.spoiled > 0) * 100 * FORBIDDEN * (1 + 10 * amounts.spoiled)
         return np.asarray(_SHRINKING * np.maximum(1 - kept, 0) + _WORST_SHRINKING * worst + broken)
