@@ -15,7 +15,7 @@ from beam_pipeline.options.value_types import SHAPES, SHARES, SWITCH, TEXT_ENCOD
 
 UTF8 = "utf-8"
 WASTE_KINDS = {"pad": "padding", "crop": "cut away", "stretch": "distortion", "letterbox": "padding"}  # by fit
-LOSS_KINDS = WASTE_KINDS | {"pad": "below the budget"}  # what the images that lose most suffer
+LOSS_KINDS = WASTE_KINDS | {"pad": "below the budget"}  # by fit, the words for what one image loses
 # The options that say which images belong, and what each has for one. A relative path in them is below the input.
 PATH_OPTIONS = {"table": "row", "annotations": "annotation", "masks": "mask"}
 FILE_OPTIONS = (*PATH_OPTIONS, "mask_classes")  # all that hold such paths

@@ -174,7 +174,7 @@ def _drift(manifest: Manifest) -> Iterator[str]:
             f"Image sizes have drifted {since}: {counted(manifest.shrunk_to_fit, 'image')} had to shrink "
             f"to fit a bucket. {replan}"
         )
-    elif (kept := manifest.pixels_kept) and kept < min(LEAST_KEPT, then.get("pixels_kept", 1)) - _KEPT_DRIFT:
+    elif (kept := manifest.pixels_kept) and kept < min(LEAST_KEPT, then.get("pixels_kept", 0)) - _KEPT_DRIFT:
         yield f"Image sizes have drifted {since}: the buckets keep only {kept:.0%} of the budget's pixels. {replan}"
 
 
