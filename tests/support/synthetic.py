@@ -4,11 +4,12 @@ import random
 
 import kit
 
+from beam_pipeline.format.buckets import Buckets
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.samples import Digests, Source, Stored
 from beam_pipeline.planning.shards import OldShard
 
-BUCKETS = [(16 * number, 512 - 16 * number) for number in range(8, 24)]
+BUCKETS = Buckets(tuple((16 * number, 512 - 16 * number) for number in range(8, 24)))
 
 
 def listed(count, seed=0):
