@@ -6,7 +6,7 @@ import kit
 import pytest
 
 from beam_pipeline import BuildError, StorageError
-from beam_pipeline.pipeline.remote.failures import explained
+from beam_pipeline.pipeline.remote.failures import explained, most_telling
 
 FRAMES = "\n\tat org.apache.flink.runtime.taskmanager.Task.run(Task.java:575)\n\t... 3 more\n"
 
@@ -55,6 +55,15 @@ def test_the_root_cause_is_one_line(report, cause, wrap):
 )
 def test_a_worker_that_cannot_load_the_graph_gets_advice(cause, advice):
     assert advice in str(explained("It failed", from_python(cause))).splitlines()[1]
+
+
+def test_tasks_that_a_restart_interrupted_do_not_hide_its_cause():
+    interrupted = f"java.lang.Exception: 'open()' failed{FRAMES}Caused by: java.lang.InterruptedException{FRAMES}"
+    older, newer = from_python("OSError: busy"), from_python("MemoryError: no room")
+    refusal = from_python("beam_pipeline.errors.BuildError: Another release")
+    assert most_telling([interrupted, newer, older]) == newer
+    assert most_telling([interrupted, newer, refusal]) == refusal
+    assert most_telling([interrupted]) == interrupted and most_telling([]) == ""
 
 
 def test_a_long_cause_is_cut_and_cannot_drive_a_terminal():

@@ -1,5 +1,6 @@
 """Finding the cause in what a runner reports of a failed job, which may be pages of Java and Python traces."""
 
+import itertools
 import re
 import textwrap
 
@@ -44,6 +45,12 @@ def explained(what: str, report: str, remark: str = "") -> BeamPipelineError:
 def is_refusal(report: str) -> bool:
     """Whether one of our steps raised an error that no retry can change."""
     return isinstance(raised_by_us(report), REFUSALS)
+
+
+def most_telling(reports: list[str]) -> str:
+    """Of a job's failures, newest first. Restarting one task can interrupt others, which then fail after it."""
+    causes = [report for report in reports if "java.lang.InterruptedException" not in report]
+    return next(itertools.chain(filter(is_refusal, reports), causes, reports), "")
 
 
 def text_of(error: Exception) -> str:

@@ -15,7 +15,7 @@ from apache_beam.runners.portability.flink_uber_jar_job_server import FlinkUberJ
 from apache_beam.runners.runner import PipelineState
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.pipeline.remote.failures import is_refusal
+from beam_pipeline.pipeline.remote.failures import is_refusal, most_telling
 
 _POLL_SECONDS = 1
 
@@ -49,16 +49,16 @@ def wait_for_uploaded(job: Any, result: Any) -> Any:
     """
     path, refusal = f"v1/jobs/{job._flink_job_id}", ""
 
-    def newest_failure() -> str:
-        entries = job.get(f"{path}/exceptions?maxExceptions=1")["exceptionHistory"]["entries"]
-        return entries[0]["stacktrace"] if entries else ""
+    def cause() -> str:
+        entries = job.get(f"{path}/exceptions")["exceptionHistory"]["entries"]
+        return most_telling([entry["stacktrace"] for entry in entries])
 
     while not PipelineState.is_terminal(state := result.state):
-        if not refusal and is_refusal(failure := newest_failure()):
+        if not refusal and is_refusal(failure := cause()):
             refusal = failure
             with contextlib.suppress(RuntimeError):  # it may have ended meanwhile
                 job.request(requests.patch, path, expected_status=202)  # cancels
         time.sleep(_POLL_SECONDS)
     if state == PipelineState.FAILED or (refusal and state != PipelineState.DONE):
-        raise RuntimeError(refusal or newest_failure())
+        raise RuntimeError(refusal or cause())
     return state
