@@ -1,6 +1,5 @@
 """The waste on the image sizes of public datasets, and how long planning takes."""
 
-import csv
 import random
 import statistics
 import sys
@@ -8,14 +7,16 @@ import time
 from collections import Counter
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+
 import numpy as np
+from public_sizes import NAMES, read_sizes
 
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.planning import baselines
 from beam_pipeline.planning.buckets.choosing import plan_buckets
 from beam_pipeline.planning.placement import Histogram, measure
 
-NAMES = ("caltech101", "flowers-3670", "imagenet-1000", "web-301", "phone-90")
 SAMPLES = 10
 
 
@@ -39,12 +40,7 @@ def sampled(counts, size, resolution):
 
 
 def main(folder):
-    sets = []
-    for name in NAMES:
-        with Path(folder, f"{name}.csv").open() as file:
-            sets.append(
-                Counter({(int(it["height"]), int(it["width"])): int(it["count"]) for it in csv.DictReader(file)})
-            )
+    sets = [read_sizes(Path(folder, f"{name}.csv")) for name in NAMES]
 
     def row(title, cell):
         print(" | ".join([title, *map(cell, sets)]), flush=True)

@@ -9,5 +9,9 @@ NAMES = ("caltech101", "flowers-3670", "imagenet-1000", "web-301", "phone-90")
 
 
 def public_sizes(name):
-    with kit.public(f"sizes/{name}.csv").open() as file:
+    return read_sizes(kit.public(f"sizes/{name}.csv"))
+
+
+def read_sizes(path):
+    with path.open() as file:
         return Counter({(int(row["height"]), int(row["width"])): int(row["count"]) for row in csv.DictReader(file)})
