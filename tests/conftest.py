@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import signal
 
 # Before any import: cloud clients would otherwise probe metadata addresses.
@@ -39,6 +40,19 @@ def pytest_itemcollected(item):
 
 def pytest_collection_finish():
     gc.freeze()  # TensorFlow and Beam are loaded now, and their million objects need not be searched again
+
+
+@pytest.fixture
+def repeatable_training(monkeypatch):
+    """For a test that judges what a Keras model learnt, so that every run trains the same model.
+
+    Keras's seed fixes the first weights but not the order of the images: without `epoch=`, `data.batches` takes that
+    from the system's randomness.
+    """
+    import keras
+
+    keras.utils.set_random_seed(0)
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture(scope="session")

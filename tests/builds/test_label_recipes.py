@@ -98,6 +98,7 @@ def test_info_shows_tags_values_captions_and_what_is_unmatched(recipe, capsys):
 @pytest.mark.parametrize(
     ("name", "key", "loss"), [("Multi-label, one cell", "tags", "binary_crossentropy"), ("Regression", "values", None)]
 )
+@pytest.mark.usefixtures("repeatable_training")
 def test_the_only_target_is_the_supervised_one(name, key, loss, recipe):
     data = recipe(name)[0].open()
     options = {"remainder": "pad", "output_size": (8, 8), "shuffle": False}

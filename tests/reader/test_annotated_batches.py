@@ -179,10 +179,10 @@ def test_an_augment_that_leaves_them_behind_is_refused(marked, reader, augment, 
         arrays(marked.open(), reader, "val", 4, augment=augment, **options)
 
 
+@pytest.mark.usefixtures("repeatable_training")
 def test_the_documented_network_learns_the_masks(marked, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(marked.output, "out")
-    keras.utils.set_random_seed(0)
     exec(example("model.fit"), names := {})
     model, data, overlap = names["model"], names["data"], keras.metrics.MeanIoU(4, ignore_class=255)
     for batch in data.batches("val", 8):

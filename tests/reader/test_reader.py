@@ -194,8 +194,8 @@ def test_decoding_keeps_to_the_cores_of_the_container(data, monkeypatch):
     assert (parallel_calls(2), parallel_calls(9)) == (1, 4)
 
 
+@pytest.mark.usefixtures("repeatable_training")
 def test_keras_learns_the_demo_on_several_shapes(data):
-    keras.utils.set_random_seed(0)
     model = pooled_model(metrics=["accuracy"])
     model.fit(data.batches("train", 16, epoch=0, as_supervised=True), epochs=4, verbose=0)
     assert model.evaluate(data.batches("val", 16, as_supervised=True), verbose=0)[1] > 0.8

@@ -4,9 +4,9 @@ import re
 import shlex
 import subprocess
 
-import keras
 import kit
 import numpy as np
+import pytest
 
 from beam_pipeline.cli.demo import CLASSES, draw_demo
 
@@ -45,9 +45,9 @@ def assert_serves_the_trained_models_scores(served, model, data, images):
     np.testing.assert_array_equal(np.argmax(scores, 1), np.argmax(list(trained.values()), 1))
 
 
+@pytest.mark.usefixtures("repeatable_training")
 def test_the_tutorial_goes_from_a_folder_to_a_served_model_and_an_update(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    keras.utils.set_random_seed(0)
     built, names = kit.Built(tmp_path / "images", tmp_path / "out"), {}
     draw_demo(built.input)
 
