@@ -27,6 +27,8 @@ setup(
         "simplejpeg>=1.9,<2",
         "protobuf>=4.25",
         "cloudpickle>=3,<4",
+        "obstore>=0.12,<1",
+        "inflate64>=1.0.4,<2",
         "google-crc32c>=1.5,<2",
         "pathspec>=1,<2",
         "msgspec>=0.19,<1",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from beam_pipeline import machine, process, progress
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import BuildError, UsageError
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format import last_check, locks, versions
@@ -18,6 +18,7 @@ from beam_pipeline.format.verify import damaged_shards
 from beam_pipeline.options.resolving import check_options
 from beam_pipeline.pipeline import flags
 from beam_pipeline.pipeline.request import Location, Request, settings_for
+from beam_pipeline.sources.archives.label_names import outside_archives
 from beam_pipeline.sources.inputs import listing
 
 
@@ -114,7 +115,9 @@ def carry_out(request: Request, listener: progress.Progress) -> Outcome:
 
 
 def _beam_clients(beam_args: Sequence[str]) -> Clients:
-    """Only for a build that uses an object store, since every process that is given them loads Beam."""
+    """For a build that uses an object store. Every process that is given Beam's loads Beam, which takes seconds."""
+    if not beam_args:
+        return Clients()
     with process.interrupt_deferred():
         from beam_pipeline.pipeline.beam_options import BeamClients, beam_options
 
@@ -137,7 +140,13 @@ def _is_current(request: Request, previous: Manifest) -> bool:
     if not (checked := last_check.load(request.output, previous)):
         return False
     samples = listing.walk(request.input, listing.start(request.input, request.settings))
-    labels = [*(table.hashes for table in request.find_tables()), *(it.hashes() for it in request.find_annotations())]
+    plain, labels = request.without_archived_labels(), [ListingHashes.of(outside_archives(request.settings, None))]
+    try:
+        labels += [*(it.hashes for it in plain.find_tables()), *(it.hashes() for it in plain.find_annotations())]
+    except BuildError:
+        if previous.archives:  # a data.yaml, say, may lead to images that only an archive has
+            return False
+        raise
     found = sum(labels, ListingHashes.of(sample.source for sample in samples))
     return (listing_digest(found.stamps), listing_digest(found.change_times)) == (
         previous.listing,

@@ -1,7 +1,7 @@
 """What a first build would do, without writing: the build's own stages, in memory and without Beam."""
 
 import dataclasses
-import os
+import tempfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,9 +34,10 @@ def prepare_in_memory(source: Folder, options: Mapping[str, Any]) -> tuple[list[
     options = with_stored_paths(options, source)
     settings = resolve(options)
     listing.check_input(source)
-    request = Request(source, LocalFolder(os.devnull), options, settings, dry_run=True, threads=machine.cores())
-    request.check_label_files()  # a wrong name is refused before any header is read
-    return *in_memory.plan(Run(request, "plan")), settings
+    with tempfile.TemporaryDirectory() as work:  # for the indexes and copies of archives
+        request = Request(source, LocalFolder(work), options, settings, dry_run=True, threads=machine.cores())
+        request.check_label_files()  # a wrong name is refused before any header is read
+        return *in_memory.plan(Run(request, "plan")), settings
 
 
 def preview(source: Folder, options: Mapping[str, Any]) -> dict[str, Any]:

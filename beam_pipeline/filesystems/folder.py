@@ -14,11 +14,16 @@ from beam_pipeline.text import printable, quoted
 
 T = TypeVar("T")
 RETRY_WAITS = (0.1, 0.5, 2.0)  # seconds; the cloud clients also retry on their own
+READS_IN_FLIGHT = 64  # of one process, from an object store: about 2,000 a second if each takes 30 ms
 _DELETING_THREADS = 10  # as many as the cloud clients have connections
 
 
 class Missing(StorageError):
     """The file does not exist, or is no longer the one that was listed."""
+
+
+class Unreadable(Missing):
+    """The file is in an archive that cannot give it: it is encrypted, say, or fails its checksum."""
 
 
 class Stamp(NamedTuple):
@@ -28,10 +33,13 @@ class Stamp(NamedTuple):
     mtime_ns: int = 0
     etag: str = ""  # object stores only
     ctime_ns: int = 0  # disks only. No program can set it, but it also moves when the content stays, as after a chmod
+    locator: str = ""  # of a member of an archive: where its bytes are. The times and the tag are the archive's
     is_offline: bool = False  # in an archive tier such as Glacier, from which it must be restored to be read
 
     def shows_no_edit_since(self, earlier: "Stamp") -> bool:
         """Leaves the change time aside. An object's time moves with its storage class, so there the tag decides."""
+        if self.locator != earlier.locator:
+            return False
         if self.etag:
             return (self.size, self.etag) == (earlier.size, earlier.etag)
         return (self.size, self.mtime_ns, self.etag) == (earlier.size, earlier.mtime_ns, earlier.etag)
@@ -70,7 +78,7 @@ class Folder(abc.ABC):
 
     def open(self, name: str, size: int, buffer: int, expect: Stamp | None = None) -> BinaryIO:
         """A seekable view that fetches only the ranges that are read."""
-        return io.BufferedReader(_Ranges(self, name, size, expect), buffer)
+        return open_ranges(lambda start, length: self.read(name, start, length, expect), size, buffer)
 
     def size(self, name: str) -> int | None:
         try:
@@ -90,7 +98,7 @@ class Folder(abc.ABC):
             return False
         return True
 
-    def write(self, name: str, data: bytes, replace: bool = True) -> bool:
+    def write(self, name: str, data: bytes | bytearray, replace: bool = True) -> bool:
         """Returns False, and writes nothing, if the file exists and `replace` is false."""
         with self.draft() as draft:
             draft.write(data)
@@ -132,6 +140,10 @@ class Folder(abc.ABC):
                 yield from self.walk(f"{prefix}{entry.name}/")
             else:
                 yield prefix + entry.name, entry.stamp.size
+
+    def elsewhere(self, folder: "Folder") -> "Folder":
+        """Another folder, seen in the same way as this one."""
+        return folder
 
     def ancestry(self) -> frozenset[tuple[int, int]]:
         """The identities of the root and the folders above it."""
@@ -196,10 +208,14 @@ class Folder(abc.ABC):
         return StorageError(f"Could not {verb} {quoted(self.url(name))}: {cause}. Fix that, and run again.")
 
 
+def open_ranges(read: Callable[[int, int], bytes], size: int, buffer: int) -> BinaryIO:
+    """A file of `size` bytes, of which `read(start, length)` gives any part."""
+    return io.BufferedReader(_Ranges(read, size), buffer)
+
+
 class _Ranges(io.RawIOBase):
-    def __init__(self, folder: Folder, name: str, size: int, expect: Stamp | None) -> None:
-        self._folder, self._name, self._size, self._expect = folder, name, size, expect
-        self._position = 0
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._position = read, size, 0
 
     def readable(self) -> bool:
         return True
@@ -221,6 +237,6 @@ class _Ranges(io.RawIOBase):
 
     def _take(self, length: int) -> bytes:
         length = min(length, self._size - self._position)
-        data = self._folder.read(self._name, self._position, length, self._expect) if length > 0 else b""
+        data = self._read(self._position, length) if length > 0 else b""
         self._position += len(data)
         return data

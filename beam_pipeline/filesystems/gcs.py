@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed, RequestRangeNotSatisfiable
+from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption
@@ -16,6 +17,7 @@ from urllib3.exceptions import HTTPError
 
 from beam_pipeline.filesystems.folder import Missing, Stamp
 from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page
+from beam_pipeline.filesystems.quick_reads import open_store
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 256 << 10
@@ -101,6 +103,17 @@ class GcsFolder(ObjectFolder):
     def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes:
         blob = self._blob(name, expect)
         return _part(blob, start, length) if start or length else _whole(blob, expect)
+
+    def _quick_store(self) -> Any:
+        client = _client(self.clients)
+        if isinstance(credentials := client._credentials, AnonymousCredentials):
+            return open_store("GCSStore", self.bucket, base_url=client.api_endpoint, skip_signature=True)
+        if not (credentials.valid and (token := credentials.token)):
+            return None
+        return open_store("GCSStore", self.bucket, base_url=client.api_endpoint, bearer_token=token)
+
+    def _unchanged(self, expect: Stamp) -> dict[str, str]:
+        return {"version": expect.etag}
 
     def _stamp(self, name: str) -> Stamp:
         blob = self._blob(name)

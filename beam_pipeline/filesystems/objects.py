@@ -2,18 +2,20 @@
 
 import abc
 import contextlib
+import functools
 import itertools
 import os
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from beam_pipeline.credentials import without_passwords
 from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
+from beam_pipeline.filesystems.quick_reads import QuickReads
 from beam_pipeline.text import printable, quoted
 
 _SIZES_BEFORE_DIVIDING = 3  # each range costs a request, which is not worth it for a folder of a few pages
@@ -25,7 +27,15 @@ _HOW_TO_SIGN_IN = {
     "s3": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the machine a role",
     "gs": "Run `gcloud auth application-default login`, or give the machine a service account",
 }
+_KEY_NAMES = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+_CONNECTIONS = 10  # that each cloud's client pools
+_reading = threading.BoundedSemaphore(_CONNECTIONS)  # so a store that throttles gets no more requests than this at once
 _anonymous: set[tuple[str, str]] = set()  # the `Clients.key` and the scheme of each client that found no credentials
+
+
+class S3Access(NamedTuple):
+    client: Any
+    credentials: Any  # botocore's, which renew themselves. None for an anonymous client
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Clients:
 
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def s3(self) -> Any:
+    def s3(self) -> S3Access:
         return self._s3_client()
 
     def gcs(self) -> Any:
@@ -50,18 +60,18 @@ class Clients:
         except DefaultCredentialsError:
             return self._anonymous_gcs_client()
 
-    def _s3_client(self, **keywords: Any) -> Any:
+    def _s3_client(self, **keywords: Any) -> S3Access:
         import boto3
         from botocore import UNSIGNED
         from botocore.config import Config
+        from botocore.credentials import Credentials
 
-        session = boto3.Session()
-        has_keys = keywords.get("aws_access_key_id") or keywords.get("aws_secret_access_key")
-        if not has_keys and session.get_credentials() is None:
+        session, keys = boto3.Session(), list(map(keywords.get, _KEY_NAMES))
+        if not (credentials := Credentials(*keys) if any(keys[:2]) else session.get_credentials()):
             _anonymous.add((self.key, "s3"))
             keywords["config"] = Config(signature_version=UNSIGNED)
         try:
-            return session.client("s3", **keywords)
+            return S3Access(session.client("s3", **keywords), credentials)
         except ValueError as error:  # such as an endpoint that is no URL, which boto3 quotes with its password
             cause = printable(without_passwords(str(error)))
             raise UsageError(f"boto3 refuses the settings for S3: {cause}. Correct them, and run again.") from None
@@ -88,7 +98,7 @@ class ObjectFolder(Folder):
     """
 
     clients: Clients
-    parallel_requests = 10  # small reads wait on the network; both clients pool this many connections
+    parallel_requests = _CONNECTIONS
 
     @property
     def bucket(self) -> str:
@@ -96,6 +106,16 @@ class ObjectFolder(Folder):
 
     def key(self, name: str) -> str:
         return self.url(name).split("/", 3)[3]
+
+    def read(self, name: str, start: int = 0, length: int | None = None, expect: Stamp | None = None) -> bytes:
+        if expect:
+            quick = _quick_reads(self.clients, self.bucket)
+            if data := quick.get(self._quick_store, self.key(name), start, length, expect, **self._unchanged(expect)):
+                return data
+            if not start and length == expect.size:
+                length = None
+        with _reading:
+            return super().read(name, start, length, expect)
 
     def divided(
         self, prefix: str, share: Share | None, may_divide: Callable[[], bool], size: int = 2000
@@ -106,12 +126,16 @@ class ObjectFolder(Folder):
         folders: list[str] = []
         while True:
             try:
-                page = self._retrying("list", prefix, partial(self._page, start, after and start + after, token))
+                page = self._retrying(
+                    "list", prefix, functools.partial(self._page, start, after and start + after, token)
+                )
             except Missing as error:  # a prefix that is absent is merely empty
                 raise self._no_bucket() from error
             files = {key[len(start) :]: stamp for key, stamp in page.objects}
             repeated, folders = set(folders), [child[len(start) :] for child in page.prefixes]  # as some stores do
-            for name in filter(partial(_is_within, share), [*files, *(f for f in folders if f not in repeated)]):
+            for name in filter(
+                functools.partial(_is_within, share), [*files, *(f for f in folders if f not in repeated)]
+            ):
                 if name not in files:
                     yield Entry(name[:-1], "folder")
                 elif not name.endswith("_$folder$"):  # Hadoop marks a folder with an empty object
@@ -149,11 +173,24 @@ class ObjectFolder(Folder):
         return StorageError(f"The bucket of {quoted(self.root)} does not exist. Check its name, or create it.")
 
     @abc.abstractmethod
+    def _quick_store(self) -> Any:
+        """obstore's, with the present credentials of the cloud's client. None if that must renew them first."""
+
+    @abc.abstractmethod
+    def _unchanged(self, expect: Stamp) -> dict[str, str]:
+        """The condition of obstore's that only an object with this stamp meets."""
+
+    @abc.abstractmethod
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool: ...
 
     @abc.abstractmethod
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         """With `after`, the listing starts at that key or just past it."""
+
+
+@functools.lru_cache(maxsize=16)
+def _quick_reads(clients: Clients, bucket: str) -> QuickReads:
+    return QuickReads()
 
 
 def _is_denial(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """A prefix in an S3 bucket."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -9,15 +10,35 @@ from urllib3.exceptions import HTTPError
 
 from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import Stamp
-from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page
+from beam_pipeline.filesystems.objects import Clients, ObjectFolder, Page, S3Access
+from beam_pipeline.filesystems.quick_reads import open_store
 from beam_pipeline.text import quoted
 
 _OFFLINE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")  # GLACIER_IR is read like any other
+_AMAZONS_OWN = re.compile(r"https://s3([.-][a-z0-9-]+)?\.amazonaws\.com")
 
 
 @functools.lru_cache(maxsize=16)
-def _client(clients: Clients) -> Any:
+def _access(clients: Clients) -> S3Access:
     return clients.s3()
+
+
+def _client(clients: Clients) -> Any:
+    return _access(clients).client
+
+
+@functools.lru_cache(maxsize=16)
+def _place(client: Any, bucket: str) -> dict[str, Any]:
+    """As obstore takes it. boto3 follows a bucket of Amazon's into its region, and obstore must be told that."""
+    endpoint, region = client.meta.endpoint_url, client.meta.region_name or "us-east-1"
+    if not _AMAZONS_OWN.fullmatch(endpoint):
+        return {"endpoint": endpoint, "region": region}
+    try:
+        response = client.head_bucket(Bucket=bucket)
+    except ClientError as error:  # a refusal names the region too
+        response = error.response
+    region = response["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", region)
+    return {"endpoint": f"https://s3.{region}.amazonaws.com", "region": region}
 
 
 def _status(error: Exception) -> int:
@@ -65,6 +86,22 @@ class S3Folder(ObjectFolder):
                 f"{quoted(self.url(name))} is in an archive tier such as Glacier, and cannot be read. Restore it "
                 "with `aws s3api restore-object`, or leave it out with --exclude."
             ) from error
+
+    def _quick_store(self) -> Any:
+        try:
+            client, credentials = _access(self.clients)
+            place, keys = _place(client, self.bucket), credentials and credentials.get_frozen_credentials()
+        except self._faults():
+            return None
+        if not keys:
+            return open_store("S3Store", self.bucket, skip_signature=True, **place)
+        token = {"session_token": keys.token} if keys.token else {}
+        return open_store(
+            "S3Store", self.bucket, access_key_id=keys.access_key, secret_access_key=keys.secret_key, **token, **place
+        )
+
+    def _unchanged(self, expect: Stamp) -> dict[str, str]:
+        return {"if_match": expect.etag}
 
     def _stamp(self, name: str) -> Stamp:
         head = _client(self.clients).head_object(Bucket=self.bucket, Key=self.key(name))

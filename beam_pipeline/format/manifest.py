@@ -59,6 +59,7 @@ class Overview:
     layout_rules: int = 1
     split_folders: list[str] = field(default_factory=list)
     takes_masks_as_images: bool = False
+    archives: dict[str, Any] = field(default_factory=dict)
     decided: Decisions = UNDECIDED
     listing: str = ""
     classes: list[str]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
-from beam_pipeline.filesystems.folder import Stamp
+from beam_pipeline.filesystems.folder import Missing, Stamp, Unreadable
 from beam_pipeline.format.reasons import IGNORED, REJECTED, WRITTEN
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.targets import Targets
@@ -26,14 +26,16 @@ class Source(NamedTuple):
     mtime_ns: int = 0
     etag: str = ""
     ctime_ns: int = 0
+    locator: str = ""  # of a member of an archive
     # The files table keeps none of these:
     is_offline: bool = False
     kind: Literal["file", "empty_folder", "folder_of_other_files"] = "file"
     is_rechecked: bool = False  # its change time, or its mask's, is not that of its published row, and it has been read
+    hides: int = 0  # the images that a damaged archive is taken to hold beyond those that were found
 
     @property
     def stamp(self) -> Stamp:
-        return Stamp(self.bytes, self.mtime_ns, self.etag, self.ctime_ns, self.is_offline)
+        return Stamp(self.bytes, self.mtime_ns, self.etag, self.ctime_ns, self.locator, self.is_offline)
 
 
 class Header(NamedTuple):
@@ -92,6 +94,9 @@ class RawLabels(NamedTuple):
     tables: int = 0  # those that have a row for it, as a bit for each
     annotations: int = 0  # likewise, the sources of annotations and masks that name it
     mask: MaskFacts | None = None  # of one that its record does not have yet
+    # Of a Parquet row or a WebDataset key:
+    folder: str | None = None  # that stands in for the one in its path, which has the name of its shard
+    has_label: bool = False  # its shard has a field for one, which may be empty
 
     def with_targets(self, **values: Any) -> "RawLabels":
         return self._replace(targets=self.targets._replace(**values))
@@ -161,6 +166,11 @@ class Sample(NamedTuple):
     @property
     def path(self) -> str:
         return self.source.path
+
+    @property
+    def folder(self) -> str:
+        """That which may give its split and class."""
+        return self.raw.folder if self.raw and self.raw.folder is not None else self.path.rpartition("/")[0]
 
     @property
     def sha256(self) -> str | None:
@@ -280,8 +290,10 @@ class Sample(NamedTuple):
     def leave_out(self, status: str, reason: str, detail: str | None = None) -> "Sample":
         return self.without_record()._replace(left_out=LeftOut(status, reason, detail))
 
-    def defer(self) -> "Sample":
-        """For a file that changed during the run. Its time becomes -1, so that the next build opens it again."""
+    def unread(self, cause: Missing) -> "Sample":
+        """A file that changed during the run gets the time -1, so that the next build opens it again."""
+        if isinstance(cause, Unreadable):
+            return self.leave_out(REJECTED, "bad_archive", str(cause))._replace(digests=Digests())
         source = self.source._replace(mtime_ns=-1)
         return self.leave_out(IGNORED, "changed_during_run")._replace(source=source, digests=Digests())
 
@@ -298,13 +310,15 @@ def suffix(path: str) -> str:
 
 
 def listing_hash(source: Source) -> int:
-    """Summed over a listing, in any order, it tells whether anything has changed."""
+    """Summed over a listing, in any order, it tells whether anything has changed. An archive speaks for its members."""
+    if source.locator:
+        return 0
     content = 1 if source.kind == "folder_of_other_files" else source.bytes
     return stable_hash(f"{source.path}\0{content}\0{source.mtime_ns}\0{source.etag}")
 
 
 def change_time_hash(source: Source) -> int:
-    return source.ctime_ns and stable_hash(f"{source.path}\0{source.ctime_ns}")
+    return stable_hash(f"{source.path}\0{source.ctime_ns}") if source.ctime_ns and not source.locator else 0
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "mtime_ns": (_NUMBER, 0),
     "etag": (_TEXT, ""),
     "ctime_ns": (_NUMBER, 0),
+    "locator": (_TEXT, ""),
     **dict.fromkeys(("status", "reason", "detail", "split"), (_TEXT, None)),
     **{kind.name: (_arrow_type(kind.column_type), getattr(Targets(), kind.name)) for kind in KINDS},
     "group": (_TEXT, None),

@@ -30,6 +30,11 @@ def has_old_rules(previous: Overview | None) -> bool:
     return previous is not None and previous.layout_rules < LAYOUT_RULES
 
 
+def ignores_archives(previous: Overview | None) -> bool:
+    """Formats 1 and 2 passed them over, and their images would arrive unasked in a scheduled update."""
+    return has_old_rules(previous)
+
+
 def image_sizes(stored: Mapping[str, Any], settings: Settings) -> list[Shape | None]:
     """An older manifest does not say which buckets have images of one size, but all do if nothing is padded."""
     if sizes := stored.get("image_sizes"):

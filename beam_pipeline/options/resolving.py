@@ -70,7 +70,7 @@ def check_unchanged(settings: Settings, stored: Settings, decided: Mapping[str, 
 
 
 def _implied_by_labels(given: Mapping[str, Any], stored: Settings | None) -> dict[str, Any]:
-    keeps_columns = stored and given.get("table", stored.table)
+    keeps_columns = stored and (given.get("table", stored.table) or not stored.table)  # they go with their table
     columns = merged_columns(stored.column if stored and keeps_columns else None, given.get("column"))
     implied: dict[str, Any] = {"column": columns}
     roles = dict(columns or ()).keys()
@@ -84,9 +84,8 @@ def _implied_by_labels(given: Mapping[str, Any], stored: Settings | None) -> dic
 
 
 def _check_labels(settings: Settings, given: Mapping[str, Any]) -> None:
-    about_a_table = ("column",) if settings.is_annotated else ("column", "unlisted")
-    if not settings.table and (needs_one := [name for name in about_a_table if given.get(name)]):
-        raise UsageError(f"{flag(needs_one[0])} is about a table, and there is none. Add --table FILE.")
+    if given.get("unlisted") and not settings.lists_images:
+        raise UsageError("--unlisted is about a table, and there is none. Add --table FILE.")
     if settings.captions and "text" in settings.roles:
         raise UsageError("--captions and --column text both give the text. Give one or the other.")
     if "label" in settings.roles and given.get("label_pattern") and settings.unlisted != "folder":

@@ -8,7 +8,7 @@ from typing import Any, Self
 from apache_beam.options import pipeline_options as views
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_pipeline.filesystems.objects import Clients
+from beam_pipeline.filesystems.objects import Clients, S3Access
 
 
 def beam_options(arguments: Sequence[str], kind: type[PipelineOptions] = PipelineOptions) -> PipelineOptions:
@@ -36,7 +36,7 @@ class BeamClients(Clients):
             given.pop("impersonate_service_account", None)
         return cls(options=json.dumps(given))
 
-    def s3(self) -> Any:
+    def s3(self) -> S3Access:
         from apache_beam.io.aws.clients.client_options import get_client_kwargs
 
         options = self._parsed().view_as(views.S3Options)

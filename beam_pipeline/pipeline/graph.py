@@ -18,6 +18,7 @@ from beam_pipeline.pipeline.stages.join_labels import JoinLabels
 from beam_pipeline.pipeline.stages.keep_new_images import KeepNewImages
 from beam_pipeline.pipeline.stages.keep_the_rest import KeepTheRest
 from beam_pipeline.pipeline.stages.list_files import ListFiles
+from beam_pipeline.pipeline.stages.list_members import ListMembers
 from beam_pipeline.pipeline.stages.measure_pixels import MeasurePixels
 from beam_pipeline.pipeline.stages.open_output import OpenOutput
 from beam_pipeline.pipeline.stages.plan_buckets import PlanBuckets
@@ -58,14 +59,17 @@ def plan(run: One[Run], request: Request) -> Planned:
     """The stages that write nothing. The `plan` command runs only these."""
     settings, tables, annotations = request.settings, None, None
     listed = run | ListFiles()
+    members, partitions, archives, unpacked = listed | ListMembers(run)
     previous, old_shards = run | ReadPreviousVersion()
-    inspected, partitions = (listed, previous) | ReadHeaders(run)
+    inspected = (listed, members, previous) | ReadHeaders(run, partitions)
     if settings.table or settings.captions:
-        inspected, tables = inspected | JoinLabels(run, partitions, settings)
+        inspected, tables = inspected | JoinLabels(unpacked, partitions, settings)
     if settings.is_annotated:
-        inspected, annotations = inspected | JoinAnnotations(run, partitions, settings)
+        inspected, annotations = inspected | JoinAnnotations(unpacked, partitions, settings)
     keeps_groups = bool(settings.split) and "group" in settings.roles
-    labelled, layout = inspected | AssignLabels(run, tables, partitions if keeps_groups else None, annotations)
+    labelled, layout = inspected | AssignLabels(
+        run, archives, tables, partitions if keeps_groups else None, annotations
+    )
     if settings.look_alikes != "ignore":
         labelled = labelled | FindLookAlikes(run, layout, partitions, settings)
     rest = labelled | KeepTheRest()

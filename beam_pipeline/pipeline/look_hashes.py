@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hashlib
 
-from beam_pipeline.filesystems.folder import Missing
+from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.decisions import Decisions
 from beam_pipeline.format.samples import Digests, Look, Sample
 from beam_pipeline.imaging.decoding.formats import BadImage
@@ -27,16 +27,17 @@ def with_look_hashes(samples: list[Sample], reading: Reading, run: Run) -> list[
 
 
 def _hashed(decided: Decisions, run: Run, samples: list[Sample]) -> list[Sample]:
-    opened = [_opened(sample, decided, run) for sample in samples]
+    files = run.request.files.fetching(sample.source for sample in samples)
+    opened = [_opened(sample, files, decided, run) for sample in samples]
     hashes = iter(hashes_of([seen for _, seen in opened if seen]))
     return [sample.with_look(Look(next(hashes))) if seen else sample for sample, seen in opened]
 
 
-def _opened(sample: Sample, decided: Decisions, run: Run) -> tuple[Sample, Glance | None]:
+def _opened(sample: Sample, files: Folder, decided: Decisions, run: Run) -> tuple[Sample, Glance | None]:
     try:
-        data = run.request.input.read(sample.path, expect=sample.source.stamp)
-    except Missing:
-        return sample if sample.stored else sample.defer(), None
+        data = files.read(sample.path, expect=sample.source.stamp)
+    except Missing as cause:
+        return sample if sample.stored else sample.unread(cause), None
     if not sample.stored:
         ends = fingerprint(len(data), lambda start, length: data[start : start + length])
         sample = sample._replace(digests=Digests(ends, hashlib.sha256(data).hexdigest()))

@@ -42,10 +42,13 @@ def _changed(
 ) -> list[Sample]:
     if not (chosen := list(filter(is_chosen, samples))):
         return samples
-    if run.request.input.parallel_requests > 1:  # mostly waiting
-        done = for_each(run.request.input, chosen, change)
-    else:
-        done = [it for chunk in threads.in_order(lambda own: [*map(change, own)], chosen, run.request) for it in chunk]
+
+    def change_all(chunk: list[Sample]) -> list[Sample]:
+        if run.request.input.parallel_requests > 1:  # mostly waiting
+            return for_each(run.request.input, chunk, change)
+        return list(map(change, chunk))
+
+    done = [sample for chunk in threads.in_order(change_all, chosen, run.request) for sample in chunk]
     changed = {sample.path: sample for sample in done}
     return [changed.get(sample.path, sample) for sample in samples]
 
@@ -53,9 +56,9 @@ def _changed(
 def _with_facts(sample: Sample, run: Run) -> Sample:
     assert sample.header
     try:
-        data = run.request.input.read(sample.path, expect=sample.source.stamp)
-    except Missing:
-        return sample.defer()
+        data = run.request.files.read(sample.path, expect=sample.source.stamp)
+    except Missing as cause:
+        return sample.unread(cause)
     return sample._replace(facts=pixel_facts(data, sample.header))
 
 
@@ -87,8 +90,8 @@ def _with_read_mask(sample: Sample, run: Run) -> Sample:
         return _given_mask(sample, mask, facts.mask_facts(decoded))
     except BadMask as bad:
         return sample.leave_out(REJECTED, "bad_mask", bad.about(file.url))
-    except Missing:
-        return sample.defer()
+    except Missing as cause:
+        return sample.unread(cause)
 
 
 def _given_mask(sample: Sample, mask: MaskFile, found: MaskFacts | None = None) -> Sample:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable
 
 from beam_pipeline.format.reasons import ABSENT, UNMATCHED
 from beam_pipeline.format.samples import Change, LeftOut, Look, Placement, Sample, Source
-from beam_pipeline.sources.inputs.archives import is_unsettled
 from beam_pipeline.targets import Targets
 
 ADDED, PREVIOUS, RECHECKED = Change("added"), Change("previous"), Change("rechecked")
@@ -36,7 +35,7 @@ def compare(
         elif new.source.ctime_ns != old.source.ctime_ns:
             doubtful[new.path] = new.rechecked(), old
         else:
-            current.append(_kept(old, None))
+            current.append(_kept(old, new, None))
     comparable = [new for new, old in doubtful.values() if old.sha256 and _may_be_the_same(new.source, old.source)]
     contents = {sample.path: sample.sha256 for sample in read_whole(comparable)}
     for path, (new, old) in doubtful.items():
@@ -88,7 +87,7 @@ def _must_reopen(listed: Sample, old: Sample, reopen_left_out: bool) -> bool:
     if listed.left_out or old.source.mtime_ns == -1:
         return True
     hides_a_fault = old.reason == "unlisted" and not old.header
-    return bool(old.left_out) and (reopen_left_out or hides_a_fault or old.status == ABSENT or is_unsettled(old))
+    return bool(old.left_out) and (reopen_left_out or hides_a_fault or old.status == ABSENT)
 
 
 def _may_be_the_same(listed: Source, old: Source) -> bool:
@@ -100,7 +99,7 @@ def _compared(listed: Sample, old: Sample, sha256: str | None) -> list[Sample]:
     only_change_time = listed.source.is_rechecked
     if (sha256 and sha256 == old.sha256) or (only_change_time and old.reason in _BY_NAME):
         change = Change("changed", old.stored.shard) if old.stored and not only_change_time else None
-        return [_kept(old._replace(source=listed.source), change)]
+        return [_kept(old._replace(source=listed.source), listed, change)]
     return _as_new(listed, old)
 
 
@@ -116,7 +115,9 @@ def _as_new(listed: Sample, old: Sample | None) -> list[Sample]:
     return [new, _removed(earlier)] if is_known else [new]
 
 
-def _kept(old: Sample, change: Change | None) -> Sample:
+def _kept(old: Sample, listed: Sample, change: Change | None) -> Sample:
+    if listed.raw:
+        old = old._replace(raw=listed.raw)
     if old.reason in _RELATIVE and old.header:
         return old._replace(left_out=None, change=ADDED)
     return old._replace(change=change)

@@ -21,7 +21,7 @@ from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.sources.annotations.source import Surveyed
 from beam_pipeline.sources.inputs.selection import Selection, matches_any
 from beam_pipeline.sources.labels.folders import Reading, class_order, names_a_class
-from beam_pipeline.sources.tables.table import Table
+from beam_pipeline.sources.tables.table import Table, plain_class
 from beam_pipeline.tally import Tally
 from beam_pipeline.targets import KINDS
 
@@ -56,8 +56,14 @@ class DatasetPlan:
         return [ids.get(name) for name in self.object_classes]
 
 
-def kinds_given(settings: Settings, annotations: Sequence[Surveyed]) -> list[str]:
-    given = {*settings.roles, *["text"] * settings.captions, *(it for _, survey in annotations for it in survey.gives)}
+def kinds_given(settings: Settings, annotations: Sequence[Surveyed], of_records: Sequence[str]) -> list[str]:
+    """`of_records` are the roles that Parquet's rows and a WebDataset's keys have fields for."""
+    given = {
+        *settings.roles,
+        *of_records,
+        *["text"] * settings.captions,
+        *(it for _, survey in annotations for it in survey.gives),
+    }
     if settings.draws_classes and "boxes" in given:
         given.add("segmentation")
     return [kind.name for kind in KINDS if kind.is_optional and kind.name in given]
@@ -99,7 +105,13 @@ class ImageCounts(Tally):
         found = set(self.labels) if self.labels.total() else set()  # a flat folder's empty subfolders are no classes
         buckets = previous.buckets if previous else plan_buckets(Histogram.of(self.sizes), settings)
         classes, tags = (previous.classes, previous.tags) if previous else ([], [])
-        tags = tags or (tables[0].tag_columns if tables else [])
+        reading = reading or Reading()
+        archives, has_own_labels = (
+            reading.archives,
+            not (settings.label_pattern or (settings.table and "label" in settings.roles)),
+        )
+        classes = list(dict.fromkeys([*classes, *map(plain_class, archives.classes * has_own_labels)]))
+        tags = tags or (tables[0].tag_columns if tables else list(archives.tag_columns))
         declared = [name for _, survey in annotations for name in survey.categories.values()]
         objects = [*(previous.object_classes if previous else ()), *declared, *class_order(self.object_classes)]
         objects = list(dict.fromkeys(objects))
@@ -111,15 +123,15 @@ class ImageCounts(Tally):
         return DatasetPlan(
             classes + class_order(found - set(classes)),
             buckets,
-            reading or Reading(),
+            reading,
             tags + class_order(self.tags - set(tags)),
             [table.to_json() for table in tables],
-            sum([*(it.grid.file.hashes for it in tables), *(it.survey.hashes for it in annotations)], ListingHashes()),
+            sum([*(it.grid.file.hashes for it in tables), *(it.survey.hashes for it in annotations)], archives.hashes),
             [pattern for pattern in Selection.of(settings).patterns if pattern not in self.used_patterns],
             objects,
             annotations,
             list(settings.roles.get("values", ())),
-            kinds_given(settings, annotations),
+            kinds_given(settings, annotations, archives.gives),
             settings.draws_classes,
         )
 

@@ -10,7 +10,6 @@ from beam_pipeline.format.reasons import OFFLINE
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.sources.inputs.archives import PARTLY_UNPACKED
 from beam_pipeline.sources.inputs.companions import LIKE_A_CAPTION, original_of
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.tally import Smallest, Tally
@@ -33,7 +32,7 @@ class Findings(Tally):
         for sample in samples:
             if sample.reason in (OFFLINE, "archive"):
                 self._note(sample.reason, sample)
-            elif sample.detail in (LIKE_A_CAPTION, PARTLY_UNPACKED):
+            elif sample.detail == LIKE_A_CAPTION:
                 self._note(sample.detail, sample)
             elif sample.is_image:
                 if may_hold_backups and original_of(sample.path):
@@ -56,13 +55,6 @@ class Findings(Tally):
                 "once that is done, or leave them out with --exclude."
             )
 
-    def check_archives(self) -> None:
-        if count := self.counts["archive"]:
-            raise BuildError(
-                f"The input has {counted(count, 'archive')} whose images the dataset would lack: {self._archives()} "
-                "Unpack each where it lies, or leave it out with --exclude, as in --exclude '*.zip'."
-            )
-
     def _archives(self) -> str:
         path, detail = self.examples["archive"][0]
         first = f"{self._some('archive')}. The first" if self.counts["archive"] > 1 else quoted(path)
@@ -77,18 +69,13 @@ class Findings(Tally):
             )
         if count := self.counts["archive"]:
             yield (
-                f"The images of {counted(count, 'archive')} are not in the dataset: {self._archives()} Unpack or "
-                f"--exclude them. {REBUILD} refuses such archives."
+                f"The images of {counted(count, 'archive')} are not in the dataset: {self._archives()} "
+                f"{REBUILD} reads archives."
             )
 
     def warnings(self, images: int, settings: Settings, before: Settings | None) -> Iterator[str]:
         if before:
             yield from self._changed_choice(settings, before)
-        if self.counts[PARTLY_UNPACKED]:
-            yield (
-                f"A few images of {self._some(PARTLY_UNPACKED)} are not beside it as files, and so not in the dataset. "
-                "Unless you have deleted them, unpack it again."
-            )
         if self.counts[LIKE_A_CAPTION] > images / 2 and not (settings.has_text or settings.annotations):
             yield (
                 f"Most images have a text file of their name, such as {quoted(self.examples[LIKE_A_CAPTION][0][0])}. "

@@ -18,6 +18,7 @@ from beam_pipeline.planning.findings import REBUILD, Findings
 from beam_pipeline.planning.losses import Losses
 from beam_pipeline.planning.refusals import FileCounts
 from beam_pipeline.sources.annotations.source import Surveyed
+from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.inputs.companions import pattern_like
 from beam_pipeline.sources.inputs.selection import Selection, is_too_small
 from beam_pipeline.sources.labels.folders import FOLDER, FolderCounts, Layout, Reading, label_source, read_layout
@@ -39,6 +40,7 @@ class RunContext(NamedTuple):
     previous: Overview | None  # the version that it builds on, which a rebuild has not
     has_label_option: bool  # the user has said what the folders are
     allow_removals: bool
+    archives: ArchiveFindings
 
 
 @dataclass
@@ -64,9 +66,9 @@ class InputCounts(Tally):
         self.findings.add(samples, settings, latest)
         self.evidence.add(samples, settings)
         if latest:
-            self.losses.add(samples, settings)
+            self.losses.add(samples, settings, bool(latest.archives.get("gives")))
         else:
-            self.clues.add(s for s in samples if not s.is_image or label_source(s, settings) == FOLDER)
+            self.clues.add(s for s in samples if not s.is_image or _is_classed_by_its_path(s, settings))
         self.reasons.update(sample.reason for sample in samples if sample.left_out)
         self.change_times[None] += sum(change_time_hash(sample.source) for sample in samples if not sample.is_removed)
         self.unhashed.update(
@@ -84,27 +86,29 @@ class InputCounts(Tally):
         settings = run.settings
         self.findings.check_offline()
         self.files.check_missing(settings)
-        if not has_old_rules(run.previous):
-            self.findings.check_archives()
         self._check_labels(run, tables)
         self._check_annotations(annotations)
         if run.latest and not run.allow_removals:
             self.losses.check_images(run.source, run.latest)
-            self.losses.check_targets(run.latest, settings, kinds_given(settings, annotations))
+            self.losses.check_targets(
+                run.latest, settings, kinds_given(settings, annotations, run.latest.archives.get("gives", ()))
+            )
         self._check_any_image(run)
         layout = read_layout(self.folders, settings, run.previous)
         if not run.latest and not run.has_label_option:
             self.clues.check(run.source, layout.reading.folders)
         reading = self._decided(self._reading(run, layout.reading.folders), run, annotations)
         seeks = self._seeks_look_alikes(run, reading.folders)
-        reading = dataclasses.replace(reading, seeks_look_alikes=seeks, unhashed=self.unhashed.total())
+        reading = dataclasses.replace(
+            reading, seeks_look_alikes=seeks, unhashed=self.unhashed.total(), archives=run.archives
+        )
         return dataclasses.replace(layout, reading=reading, tables=tables, annotations=annotations)
 
     def _reading(self, run: RunContext, folders: SplitFolders) -> Reading:
         doubtful = None if run.settings.is_annotated else self.masks.among_the_images()
         seem_masks = f"Files such as {quoted(doubtful or '')} seem to be masks, and are taken as images."
         before = run.latest.settings if run.latest else None
-        warnings = list(self.findings.warnings(self.files.statuses[WRITTEN], run.settings, before))
+        warnings = [*run.archives.warnings, *self.findings.warnings(self.files.statuses[WRITTEN], run.settings, before)]
         misreadings: list[str] = []
         if has_old_rules(run.previous):
             misreadings += [*self._other_split_folders(run, folders), *self.findings.misreadings()]
@@ -200,6 +204,10 @@ class InputCounts(Tally):
             f"There are no images in {quoted(run.source)}, among its {counted(files, 'file')}. "
             f"{advice} check that its disk is mounted."
         )
+
+
+def _is_classed_by_its_path(image: Sample, settings: Settings) -> bool:
+    return label_source(image, settings) == FOLDER and not (image.raw and image.raw.folder is not None)
 
 
 def _glob_like(mask: str) -> str:

@@ -36,8 +36,9 @@ class Losses(Tally):
     stripped: Counter[_Kind] = field(default_factory=Counter)  # from images that stay
     examples: Smallest[str] = field(default_factory=lambda: Smallest(1))
 
-    def add(self, samples: Iterable[Sample], settings: Settings) -> None:
-        has_targets = settings.lists_images or settings.captions
+    def add(self, samples: Iterable[Sample], settings: Settings, had_fields: bool) -> None:
+        """`had_fields` if Parquet's rows or a WebDataset's keys gave targets."""
+        has_targets = settings.lists_images or settings.captions or had_fields
         for sample in samples:
             was_written = bool(sample.stored or (sample.change and sample.change.shard))
             reason = "too_small" if is_too_small(sample, settings.min_side) else sample.reason
@@ -93,7 +94,7 @@ def _nouns(settings: Settings, latest: Overview, kinds: list[str]) -> dict[_Kind
     roles = settings.roles
     asked_for = {
         _ROW: (settings.lists_images and latest.settings.lists_images, "a row or an annotation"),
-        "label": ("label" in roles, "a class"),
+        "label": ("label" in (*roles, *latest.archives.get("gives", ())), "a class"),
         **{kind.name: (kind.name in kinds, kind.noun) for kind in _WHOLE_KINDS},
         "group": ("group" in roles, "a group"),
         "split": ("split" in roles, "a split in their row"),

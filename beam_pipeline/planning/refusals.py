@@ -22,22 +22,30 @@ class FileCounts(Tally):
     statuses: Counter[str | None] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
     examples: Smallest[tuple[str, str]] = field(default_factory=Smallest)  # paths, with a detail
+    hidden: Counter[None] = field(
+        default_factory=Counter
+    )  # by damaged archives, each of which is one rejected file too
 
     def add(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
             self.statuses[sample.status] += 1
             if sample.left_out:
                 status, reason, detail = sample.left_out
+                self.hidden[None] += max(0, sample.source.hides - 1)
                 is_missing = reason == _MISSING and (sample.header or suffix(sample.path) in IMAGE_SUFFIXES)
                 if status == REJECTED or is_missing:
-                    self.reasons[reason] += 1
+                    self.reasons[reason] += sample.source.hides or 1
                     self.examples.add(reason, (sample.path, detail or ""))
 
     def by_status(self) -> dict[str, int]:
         return {status: self.statuses[status] for status in (WRITTEN, REJECTED, IGNORED)}
 
     def rejected_share(self) -> float:
-        return self.statuses[REJECTED] / (self.statuses[REJECTED] + self.statuses[WRITTEN])
+        return self._rejected / (self._rejected + self.statuses[WRITTEN])
+
+    @property
+    def _rejected(self) -> int:
+        return self.statuses[REJECTED] + self.hidden[None]
 
     def check_missing(self, settings: Settings) -> None:
         """Images that were listed, and then could not be read as listed."""
@@ -53,7 +61,7 @@ class FileCounts(Tally):
 
     def check(self, settings: Settings) -> None:
         self.check_missing(settings)
-        rejected, images = self.statuses[REJECTED], self.statuses[WRITTEN]
+        rejected, images = self._rejected, self.statuses[WRITTEN]
         if not rejected and not images:
             raise BuildError("No image is left to write: all were left out by an option.")
         if images and self.rejected_share() <= settings.max_rejected:

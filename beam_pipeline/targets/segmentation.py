@@ -27,6 +27,7 @@ class MaskFile(NamedTuple):
     etag: str
     ctime_ns: int = 0
     sha256: str = ""  # to compare with a copy's mask, and once only its change time has moved
+    locator: str = ""  # if it is in an archive
 
     @property
     def is_drawn(self) -> bool:
@@ -34,7 +35,7 @@ class MaskFile(NamedTuple):
 
     @property
     def stamp(self) -> Stamp:
-        return Stamp(self.size, self.mtime_ns, self.etag, self.ctime_ns)
+        return Stamp(self.size, self.mtime_ns, self.etag, self.ctime_ns, self.locator)
 
 
 DRAWN = MaskFile(b"", 0, 0, "")  # stands for the mask that --segment classes draws from the image's objects

@@ -11,11 +11,10 @@ from typing import BinaryIO
 
 from PIL import Image, ImageFile
 
-from beam_pipeline.imaging.decoding import netpbm, png_metadata
+from beam_pipeline.imaging.decoding import png_metadata
 from beam_pipeline.process import shared_by_threads
 from beam_pipeline.text import printable
 
-SIGNATURE_BYTES = 64
 _PILLOW_PIXELS = 90_000_000  # about its default; it refuses twice as many
 _PLUGINS = {
     "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
@@ -28,14 +27,6 @@ _PLUGINS = {
     "heic": ("pillow_heif", "HeifImageFile"),
     "netpbm": ("PIL.PpmImagePlugin", "PpmImageFile"),
 }
-_STARTS = {
-    "jpeg": (b"\xff\xd8\xff",),
-    "png": (b"\x89PNG\r\n\x1a\n",),
-    "gif": (b"GIF87a", b"GIF89a"),
-    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-}
-_BRANDS = {"avif": {b"avif", b"avis"}, "heic": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"}}
-_BMP_HEADER_SIZES = {struct.pack("<I", size) for size in (12, 40, 52, 56, 64, 108, 124)}
 # What Pillow's plugins raise on bad bytes. A StorageError or a MemoryError is none of these.
 _DECODING_ERRORS = (
     *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError),
@@ -49,20 +40,6 @@ class BadImage(Exception):
     def __init__(self, reason: str, detail: str | None = None) -> None:
         super().__init__(reason, detail)
         self.reason, self.detail = reason, detail
-
-
-def sniff(head: bytes) -> str | None:
-    for name, starts in _STARTS.items():
-        if head.startswith(starts):
-            return name
-    if head[:2] == b"BM" and head[14:18] in _BMP_HEADER_SIZES:
-        return "bmp"
-    if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
-        return "webp"
-    if head[4:8] == b"ftyp":
-        brands = {head[at : at + 4] for at in range(8, min(int.from_bytes(head[:4]), SIGNATURE_BYTES), 4)}
-        return next((name for name, known in _BRANDS.items() if brands & known), None)
-    return "netpbm" if netpbm.SIGNATURE.match(head) else None
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from beam_pipeline.imaging.decoding.repair import repair_if_needed
 from beam_pipeline.imaging.looks import spectrum
 from beam_pipeline.imaging.looks.hashes import Glance
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources import signatures
 
 _COARSE_SIDE = 40  # pixels, which are enough for a photo
 _FINE_SIDE = 224  # for the rest. A thin line that falls into too large a pixel seems to lie elsewhere
@@ -39,7 +40,7 @@ def glance(data: bytes, header: Header, settings: Settings, decided: Decisions) 
 
 
 def _small(file: bytes) -> Shrunk:
-    name = formats.sniff(file[: formats.SIGNATURE_BYTES])
+    name = signatures.sniff(file[: signatures.SIGNATURE_BYTES])
     assert name
     if name == "jpeg":
         with contextlib.suppress(ValueError):  # faster than Pillow, which is left with the files that have faults

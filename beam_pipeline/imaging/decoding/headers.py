@@ -15,6 +15,7 @@ from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.netpbm import read_netpbm
 from beam_pipeline.imaging.decoding.profiles import to_srgb
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources import signatures
 
 HEAD_BYTES = 16 << 10
 # Most camera raw files are TIFF by content, and their first page is a thumbnail.
@@ -30,8 +31,8 @@ def probe(root: Folder, sample: Sample, settings: Settings) -> Sample:
         header = _header_of(root, sample.source, settings)
     except BadImage as bad:
         return sample.leave_out(REJECTED, bad.reason, bad.detail)
-    except Missing:
-        return sample.defer()
+    except Missing as cause:
+        return sample.unread(cause)
     return sample._replace(header=header) if header else sample.leave_out(IGNORED, "sidecar")
 
 
@@ -41,8 +42,8 @@ def _header_of(root: Folder, source: Source, settings: Settings) -> Header | Non
     if ending in _RAW_SUFFIXES:
         raise BadImage("unsupported_format", "Camera raw")
     stream = root.open(source.path, source.bytes, HEAD_BYTES, source.stamp)
-    head = stream.read(formats.SIGNATURE_BYTES)
-    name = formats.sniff(head)
+    head = stream.read(signatures.SIGNATURE_BYTES)
+    name = signatures.sniff(head)
     if name == "netpbm" and ending and ending not in IMAGE_SUFFIXES:
         name = None  # a line of notes or a table can start with "P1 2"
     if name is None and ending in _UNREAD_SUFFIXES:
@@ -56,8 +57,8 @@ def _header_of(root: Folder, source: Source, settings: Settings) -> Header | Non
 
 def read_header(stream: BinaryIO, settings: Settings) -> Header:
     stream.seek(0)
-    head = stream.read(formats.SIGNATURE_BYTES)
-    name = formats.sniff(head)
+    head = stream.read(signatures.SIGNATURE_BYTES)
+    name = signatures.sniff(head)
     if not head:
         raise BadImage("empty")
     if name is None:

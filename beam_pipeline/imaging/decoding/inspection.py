@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.filesystems.folder import READS_IN_FLIGHT, Folder, Missing
 from beam_pipeline.format.reasons import IGNORED, OFFLINE
 from beam_pipeline.format.samples import Digests, Sample
 from beam_pipeline.imaging.decoding import formats, headers
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.sources.inputs.archives import is_archive, look_into
+from beam_pipeline.sources.archives.unpacked import Unpacked
 from beam_pipeline.sources.labels.captions import is_caption, read_caption
 
 # Cached headers are work for the interpreter. Two threads would trade its lock at every read, at half the speed.
@@ -20,26 +20,31 @@ _one_at_a_time = threading.Lock()
 _TRIAL_FILES = 16
 _TRIAL_SECONDS = 0.2  # a shorter wait may only be for a core
 _WAITING_THREADS = 8
+_MEMBERS_AT_A_TIME = 128  # whose heads are fetched together. With the gaps between them, up to 35 MB
 _END_BYTES = 4096
-_BUFFER = 8 << 20
+_BUFFER = 2 << 20
 
 
-def read_headers(root: Folder, samples: list[Sample], settings: Settings) -> list[Sample]:
-    def inspect(sample: Sample) -> Sample:
+def read_headers(files: Unpacked, samples: list[Sample], settings: Settings) -> list[Sample]:
+    def inspect(root: Folder, sample: Sample) -> Sample:
         if sample.source.is_offline:
             return sample.leave_out(IGNORED, OFFLINE)
         if settings.captions and is_caption(sample.path):
             return read_caption(root, sample, settings.text_encoding)
         sample = headers.probe(root, sample, settings)
-        if sample.reason == "sidecar" and is_archive(sample.path):
-            return look_into(root, sample)
         # A search for look-alikes reads the whole file anyway.
         return (
             _with_fingerprint(root, sample) if settings.compares_files and not settings.splits_look_alikes else sample
         )
 
     with formats.strict_pillow():  # once for all files
-        return for_each(root, samples, inspect)
+        done = for_each(files, [it for it in samples if not it.source.locator], functools.partial(inspect, files))
+        members = [sample for sample in samples if sample.source.locator]
+        for start in range(0, len(members), _MEMBERS_AT_A_TIME):
+            near = members[start : start + _MEMBERS_AT_A_TIME]
+            root = files.fetching((member.source for member in near), headers.HEAD_BYTES)
+            done += for_each(root, near, functools.partial(inspect, root))
+    return done
 
 
 def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
@@ -57,12 +62,13 @@ def for_each(root: Folder, chosen: list[Sample], change: Callable[[Sample], Samp
                 done += map(change, chosen[len(done) : len(done) + _TRIAL_FILES])
                 if time.perf_counter() - began > max(4 * (time.thread_time() - worked), _TRIAL_SECONDS):
                     break  # mostly waiting, as on a network mount or a cold disk
-    return done + list(_pool(max(root.parallel_requests, _WAITING_THREADS)).map(change, chosen[len(done) :]))
+    threads = READS_IN_FLIGHT if root.parallel_requests > 1 else _WAITING_THREADS
+    return done + list(_pool(threads).map(change, chosen[len(done) :]))
 
 
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    """One for all blocks of a process, since its cloud client has only so many connections."""
+    """One for all blocks of a process, which so bounds its requests."""
     return ThreadPoolExecutor(threads, thread_name_prefix="headers")
 
 
@@ -77,16 +83,17 @@ def _with_fingerprint(root: Folder, sample: Sample) -> Sample:
         return sample
     try:
         found = fingerprint(sample.source.bytes, functools.partial(root.read, sample.path, expect=sample.source.stamp))
-    except Missing:
-        return sample.defer()
+    except Missing as cause:
+        return sample.unread(cause)
     return sample._replace(digests=Digests(found))
 
 
 def _with_sha256(root: Folder, sample: Sample) -> Sample:
     digest, size = hashlib.sha256(), sample.source.bytes
     try:
-        for start in range(0, size, _BUFFER):
-            digest.update(root.read(sample.path, start, min(_BUFFER, size - start), sample.source.stamp))
-    except Missing:
-        return sample.defer()
+        with root.open(sample.path, size, max(1, min(size, _BUFFER)), sample.source.stamp) as stream:
+            while piece := stream.read(min(size, _BUFFER)):
+                digest.update(piece)
+    except Missing as cause:
+        return sample.unread(cause)
     return sample.with_sha256(digest.hexdigest())

@@ -6,7 +6,6 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-SIGNATURE = re.compile(rb"P[1-6]\s*(#|\s\d)|P7\s+(#|WIDTH|HEIGHT|DEPTH|MAXVAL|TUPLTYPE)")
 _HEADER_BYTES = 16 << 10
 _COMMENT = rb"#[^\r\n]*+"
 _NUMBER = rb"(?:\s|%b)++(\d{1,9}+)" % _COMMENT

@@ -62,8 +62,8 @@ def _open(root: Folder, sample: Sample, settings: Settings, decided: Decisions) 
         file = root.read(sample.path, expect=sample.source.stamp)
         sample = sample if sample.sha256 else sample.with_sha256(hashlib.sha256(file).hexdigest())
         return _after(repair_if_needed(file, header, settings, decided), sample, file, settings)
-    except Missing:
-        return Encoded(sample.defer())
+    except Missing as cause:
+        return Encoded(sample.unread(cause))
     except BadImage as bad:
         return Encoded(sample.leave_out(REJECTED, bad.reason, bad.detail))
     except MemoryError as error:

@@ -9,6 +9,7 @@ from beam_pipeline.planning.deciding import with_mask_classes
 from beam_pipeline.planning.groups import by_group, united
 from beam_pipeline.planning.input_counts import InputCounts, RunContext
 from beam_pipeline.sources.annotations.source import AnnotationSources
+from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.labels.folders import Layout
 from beam_pipeline.sources.tables.table import Tables
 
@@ -17,6 +18,7 @@ from beam_pipeline.sources.tables.table import Tables
 def AssignLabels(
     samples: Many[Inspected],
     run: One[Run],
+    archives: One[ArchiveFindings],
     tables: One[Tables] | None = None,
     by_groups: One[Partitions] | None = None,
     annotations: One[AnnotationSources] | None = None,
@@ -27,7 +29,7 @@ def AssignLabels(
     """
     nothing = run | "NoFiles" >> flow.Map(no_files)  # so that an input without any is checked too
     counts = (samples, nothing) | "CountFolders" >> flow.Count(InputCounts, _count, run)
-    layout = counts | "ReadLayout" >> flow.Map(_layout, run, tables, annotations)
+    layout = counts | "ReadLayout" >> flow.Map(_layout, run, archives, tables, annotations)
     labelled = samples | "Label" >> flow.Map(_label, layout)
     if by_groups is not None:
         labelled = (
@@ -41,9 +43,17 @@ def _count(counts: InputCounts, samples: Inspected, run: Run) -> None:
         counts.add(samples, run.settings, run.latest)
 
 
-def _layout(counts: InputCounts, run: Run, tables: Tables | None, annotations: AnnotationSources | None) -> Layout:
-    request, has_label = run.request, run.request.options.get("label") is not None
-    context = RunContext(request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals)
+def _layout(
+    counts: InputCounts,
+    run: Run,
+    archives: ArchiveFindings,
+    tables: Tables | None,
+    annotations: AnnotationSources | None,
+) -> Layout:
+    request, has_label = run.request, run.request.has_label_option
+    context = RunContext(
+        request.input.root, run.settings, run.latest, run.previous, has_label, request.allow_removals, archives
+    )
     with run.may_refuse():
         layout = counts.layout(context, tables or (), annotations or ())
     run.advance("Planning")

@@ -44,6 +44,6 @@ def _hashed(samples: list[Sample], fingerprints: Container[int | None], run: Run
     """Gives the new images with these fingerprints their SHA-256."""
     unread = [s for s in samples if s.digests.fingerprint in fingerprints and s.is_new_image and not s.sha256]
     run.count("compare", files=len(unread), bytes=sum(sample.source.bytes for sample in unread))
-    read = {sample.path: sample for sample in read_whole(run.request.input, unread)}
+    read = {sample.path: sample for sample in read_whole(run.request.files, unread)}
     run.advance("Planning")
     return [read.get(sample.path, sample) for sample in samples]

@@ -34,12 +34,16 @@ def JoinLabels(
         by_stem = samples | "ByStem" >> flow.Regroup(Inspected, _by_stem, partitions)
         return by_stem | "Pair" >> flow.Map(_pair, run), run | "NoTables" >> flow.Map(_no_tables)
     nothing = run | "NoFiles" >> flow.Map(no_files)
-    names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, ImageNames.add, settings)
+    names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, _count_names, run)
     tables = names | "OpenTables" >> flow.Map(_open, run)
     rows = tables | "ReadRows" >> flow.FlatMap(_read, run)
     keys = tables | "ChoosePartitions" >> flow.Map(_partitions, partitions)
     both = (samples, rows) | "ByName" >> flow.Regroup(SamplesAndRows, (_files_by_name, _rows_by_name), keys)
     return both | "Match" >> flow.Map(_match, tables, run), tables
+
+
+def _count_names(names: ImageNames, samples: Inspected, run: Run) -> None:
+    names.add(samples, run.settings)
 
 
 def _no_tables(run: Run) -> Tables:
@@ -67,7 +71,7 @@ def _open(names: ImageNames, run: Run) -> Tables:
 def _read(tables: Tables, run: Run) -> Iterator[Rows]:
     rows: Iterator[Row] = (row for table in tables for row in table.rows())
     if "tags" in run.settings.roles and len(run.previous.tags if run.previous else ()) <= checks.MOST_TAGS:
-        rows = checks.within_the_tag_limit(rows, tables)
+        rows = checks.within_the_tag_limit(rows, tables, set())
     with run.may_refuse():
         for block in Rows.of(rows, run.request.sizes.samples):
             run.count("join", rows=len(block))
@@ -99,6 +103,7 @@ def _pair(samples: Inspected, run: Run) -> Inspected:
 
 
 def _match(items: SamplesAndRows, tables: Tables, run: Run) -> Inspected:
+    moved = {(it.wrapper, it.at) for it in run.request.mounts if not f"/{it.at}".endswith(f"/{it.wrapper}")}
     with run.may_refuse():
-        samples = Inspected(with_rows(*items.apart(), tables, run.request.input.root, run.settings))
+        samples = Inspected(with_rows(*items.apart(), tables, run.request.input.root, run.settings, moved))
     return _pair(samples, run) if run.settings.captions else samples

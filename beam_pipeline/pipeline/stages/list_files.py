@@ -15,22 +15,22 @@ from beam_pipeline.sources.inputs.listing import Visit
 @stage
 def ListFiles(run: One[Run]) -> Many[Listed]:
     """Returns a sample for each file, with its source. There is always a block, if only an empty one."""
-    visits, found = run | "Root" >> flow.Map(_root), []
-    for depth, level in enumerate(_LEVELS[:-1]):
-        files, deeper = visits | f"ListLevel{depth}" >> flow.Fork(level, run)
+    files, deeper = run | "ListLevel0" >> flow.Fork(_scan_root)
+    found = [files]
+    for depth, level in enumerate(_LEVELS, 1):
+        files, deeper = deeper | f"SpreadLevel{depth}" >> flow.Spread() | f"ListLevel{depth}" >> flow.Fork(level, run)
         found.append(files)
-        visits = deeper | f"SpreadLevel{depth + 1}" >> flow.Spread()
-    return (*found, visits | "ListTheRest" >> flow.FlatMap(_LEVELS[-1], run)) | flow.Merge(Listed)
+    rest = deeper | "SpreadTheRest" >> flow.Spread() | "ListTheRest" >> flow.FlatMap(_walk, run)
+    return (*found, rest) | flow.Merge(Listed)
 
 
-def _root(run: Run) -> Visit:
-    return listing.start(run.request.input, run.settings)
+def _scan_root(run: Run) -> Iterator[Listed | Visit]:
+    yield Listed()
+    yield from _scan(listing.start(run.request.input, run.settings), run)
 
 
 def _scan(visit: Visit, run: Run) -> Iterator[Listed | Visit]:
-    if not visit.prefix:
-        yield Listed()
-    yield from _in_blocks(listing.scan(run.request.input, visit, run.request.sizes.samples), run)
+    return _in_blocks(listing.scan(run.request.input, visit, run.request.sizes.samples), run)
 
 
 def _descend(visit: Visit, run: Run) -> Iterator[Listed | Visit]:
@@ -43,7 +43,7 @@ def _walk(visit: Visit, run: Run) -> Iterator[Listed]:
 
 # A graph cannot loop. Three levels of folders are spread over the workers. Below them each worker walks its own, and
 # hands on only the shares of large folders.
-_LEVELS = (_scan, _scan, _scan, _descend, _walk)
+_LEVELS = (_scan, _scan, _descend)  # below the root
 
 
 def _in_blocks(found: Iterable[Sample | Visit], run: Run) -> Iterator[Listed | Visit]:

@@ -30,7 +30,8 @@ def _measure(task: ShardTask, run: Run, dataset: DatasetPlan, plan: ShardPlan) -
     render, measured = encoder.renderer(run.settings, measure_only=True), Finished()
 
     def measure(chunk: list[Sample]) -> list[Sample]:
-        results = encoder.encode(run.request.input, chunk, run.settings, dataset.reading.decided, render)
+        files = run.request.files.fetching(sample.source for sample in chunk)
+        results = encoder.encode(files, chunk, run.settings, dataset.reading.decided, render)
         return [result.sample for result in results]
 
     for chunk in threads.in_order(measure, task.samples, run.request):

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 
-from beam_pipeline.format import last_check, names, versions
+from beam_pipeline.format import index_files, last_check, names, versions
 from beam_pipeline.format.manifest import Manifest, Overview
 from beam_pipeline.format.samples import listing_digest
 from beam_pipeline.format.table import Part
@@ -83,6 +83,7 @@ def _publish(draft: Draft, run: Run, dataset: DatasetPlan) -> int:
         if change_times := dataset.reading.change_times + dataset.label_hashes.change_times:  # object stores have none
             check = last_check.LastCheck(listing_digest(change_times), draft.rechecked)
             last_check.save(run.request.output, standing, check)
+        index_files.discard_others(run.request.output, dataset.reading.archives.indexes)
         return _finish(run, standing)
 
 

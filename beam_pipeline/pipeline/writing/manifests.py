@@ -39,6 +39,7 @@ def make_manifest(
         layout_rules=previous.layout_rules if previous else LAYOUT_RULES,
         split_folders=sorted(dataset.reading.folders.paths),
         takes_masks_as_images=dataset.reading.takes_masks_as_images,
+        archives=dataset.reading.archives.to_json(),
         decided=dataset.reading.decided,
         listing=listing_digest(summary.totals["listing"] + dataset.label_hashes.stamps),
         classes=dataset.classes,

@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import itertools
 import marshal
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from beam_pipeline.format.decisions import MaskRule
 from beam_pipeline.format.manifest import Shard, ShardEntry
 from beam_pipeline.format.reasons import REJECTED
 from beam_pipeline.format.records import SOURCE_WINDOW
-from beam_pipeline.format.samples import Sample
+from beam_pipeline.format.samples import Sample, Source
 from beam_pipeline.format.shards import OldRecords, Record, WrittenShard, write_shards
 from beam_pipeline.imaging.graph import encoder, examples
 from beam_pipeline.imaging.masks import files, fitting
@@ -31,6 +32,7 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import record_order
 from beam_pipeline.planning.statistics import ExportedGraph
 from beam_pipeline.planning.target_counts import stored_image
+from beam_pipeline.sources.archives.unpacked import Unpacked
 from beam_pipeline.targets import KINDS, TABLE_KINDS
 from beam_pipeline.targets.boxes import Boxes, Objects
 from beam_pipeline.targets.features import Features
@@ -124,23 +126,32 @@ class ShardWriter:
             if not sample.stored:
                 yield next(new)
             elif framed := old.get(sample.stored):  # at most its labels have changed, so reuse the pixels
-                yield self._with_targets(sample, {}, framed) if sample.change else Record(sample, framed)
+                yield (
+                    self._with_targets(sample, {}, run.request.files, framed)
+                    if sample.change
+                    else Record(sample, framed)
+                )
             else:
                 yield from self._encode([sample])
 
     def _encode(self, samples: list[Sample]) -> list[Record]:
         settings = self.run.settings
         render = encoder.renderer(settings, self.graph.constants if self.graph else None)
-        return list(map(self._record, encoder.encode(self.run.request.input, samples, settings, self.decided, render)))
+        masks = [mask for sample in samples if (mask := sample.targets.segmentation) and not mask.is_drawn]
+        sources = [*(sample.source for sample in samples), *(Source(os.fsdecode(it.path), *it.stamp) for it in masks)]
+        input = self.run.request.files.fetching(sources)
+        return [self._record(image, input) for image in encoder.encode(input, samples, settings, self.decided, render)]
 
-    def _record(self, image: encoder.Encoded) -> Record:
+    def _record(self, image: encoder.Encoded, input: Unpacked) -> Record:
         sample, data, format_name = image
         if sample.left_out:
             return Record(sample, b"")
         features = examples.image_features(sample, data, format_name, self.run.settings.channels)
-        return self._with_targets(sample, features)
+        return self._with_targets(sample, features, input)
 
-    def _with_targets(self, sample: Sample, features: Features, old_record: bytes | None = None) -> Record:
+    def _with_targets(
+        self, sample: Sample, features: Features, input: Unpacked, old_record: bytes | None = None
+    ) -> Record:
         """Reads or draws the sample's masks, and leaves the sample out if those cannot be used."""
         targets, image = sample.targets, stored_image(sample, with_view=self.run.settings.is_annotated)
         assert sample.header and sample.stored
@@ -149,19 +160,19 @@ class ShardWriter:
         for kind in KINDS if image.view or old_record else TABLE_KINDS:  # the others would have nothing to add or clear
             features |= kind.features(getattr(targets, kind.name), self.ids[kind.name], image)
         try:
-            masks, values = self._masks(sample, image.view) if image.view else ({}, ())
+            masks, values = self._masks(sample, image.view, input) if image.view else ({}, ())
         except BadMask as bad:
             if (mask := targets.segmentation) and not mask.is_drawn:
                 return Record(sample.leave_out(REJECTED, "bad_mask", bad.about(self.run.request.locate(mask).url)), b"")
             return Record(sample.leave_out(REJECTED, "bad_annotation", str(bad)), b"")
-        except Missing:
-            return Record(sample.defer(), b"")
+        except Missing as cause:
+            return Record(sample.unread(cause), b"")
         if values != sample.stored.mask_values or sample.facts.mask_classes:
             facts = sample.facts._replace(mask_classes=())
             sample = sample._replace(facts=facts, stored=sample.stored._replace(mask_values=values))
         return Record(sample, examples.to_record(features | masks, old_record))
 
-    def _masks(self, sample: Sample, view: View) -> tuple[Features, tuple[int, ...]]:
+    def _masks(self, sample: Sample, view: View, input: Unpacked) -> tuple[Features, tuple[int, ...]]:
         """Also gives the values of its mask of classes. Raises BadMask or Missing."""
         mask, boxes, settings = sample.targets.segmentation, sample.targets.boxes or Boxes(), self.run.settings
         assert sample.header
@@ -172,6 +183,6 @@ class ShardWriter:
         if mask.is_drawn:
             fitted = fitting.draw_classes(boxes, self.ids[Objects.name], sample.size, view)
         else:
-            decoded = files.read_mask(self.run.request.locate(mask).read(mask.stamp), sample.header, settings)
+            decoded = files.read_mask(self.run.request.locate(mask, input).read(mask.stamp), sample.header, settings)
             fitted = fitting.fit_mask(decoded, view, self.decided.masks or MaskRule())
         return {Segmentation.ENCODED: fitted.png}, fitted.values

@@ -50,8 +50,8 @@ def annotated(
             each.append(_targets(annotation, source, sample.header, bool(settings.segment)))
         except BadAnnotation as bad:
             sample = sample.leave_out(REJECTED, "bad_annotation", f"{quoted(source.file_of(annotation).url)} {bad}")
-        except Missing:
-            sample = sample.defer()
+        except Missing as cause:
+            sample = sample.unread(cause)
     if not sample.is_image:
         return sample._replace(raw=raw)
     # Files may number one image differently, and the one that has its boxes counts.

@@ -62,4 +62,4 @@ class MaskFolder(AnnotationSource):
     def mask_file(self, annotation: Annotation) -> MaskFile:
         folder, stamp = divided(self.name)[0], annotation.stamp
         path = os.fsencode(posixpath.join(folder, annotation.where))
-        return MaskFile(path, stamp.size, stamp.mtime_ns, stamp.etag, stamp.ctime_ns)
+        return MaskFile(path, stamp.size, stamp.mtime_ns, stamp.etag, stamp.ctime_ns, locator=stamp.locator)

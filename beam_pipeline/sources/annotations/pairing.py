@@ -15,7 +15,7 @@ from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_names import Affix, ids_of, note_image
 from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Surveyed
 from beam_pipeline.sources.inputs.companions import looks_like_a_mask
-from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.inputs.file_names import is_outside
 from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations
 from beam_pipeline.sources.names import bare_stem, comparable, splits_in, stem
 from beam_pipeline.tally import Smallest, Tally

@@ -13,7 +13,8 @@ from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_classes import ClassTable
 from beam_pipeline.sources.annotations.objects import Drawing
 from beam_pipeline.sources.inputs import listing
-from beam_pipeline.sources.inputs.locations import Address, is_outside
+from beam_pipeline.sources.inputs.file_names import is_outside
+from beam_pipeline.sources.inputs.locations import Address
 from beam_pipeline.sources.names import splits_in
 from beam_pipeline.targets import Targets
 from beam_pipeline.text import quoted

@@ -1,24 +1,21 @@
 """Walking the input, one folder at a time, so that the walk can be spread over workers."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_pipeline.errors import BuildError, StorageError, UsageError
-from beam_pipeline.filesystems.folder import Entry, Folder, Share
+from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, ignored_name, is_archive
 from beam_pipeline.sources.inputs.mask_places import MaskPlaces
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.text import quoted
-
-_SYSTEM_NAMES = frozenset(
-    {"__macosx", "@eadir", "#recycle", "@recycle", "$recycle.bin", "system volume information", "lost+found"}
-    | {"__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
-)
 
 
 class Visit(NamedTuple):
@@ -30,12 +27,28 @@ class Visit(NamedTuple):
     share: Share | None = None
     selection: Selection = Selection()
     masks: MaskPlaces = MaskPlaces()
+    archive: Stamp | None = None  # if the input is not a folder, but one archive
+
+
+def stamp_if_archive(root: Folder) -> Stamp | None:
+    """Where the path of a folder is that of an archive."""
+    if not is_archive(root.root) or os.path.isdir(root.root) or (path := root.root.rpartition("/"))[0].endswith(":/"):
+        return None
+    try:
+        return dataclasses.replace(root, root=path[0]).stamp(path[2])
+    except Missing:
+        return None
 
 
 def check_input(root: Folder) -> None:
+    if stamp_if_archive(root):
+        return
     if isinstance(root, LocalFolder) and not os.path.isdir(root.root):
         what = "is a file" if os.path.exists(root.root) else "does not exist"
-        raise BuildError(f"The input {quoted(root.root)} {what}. Give the folder that holds the class folders.")
+        raise BuildError(
+            f"The input {quoted(root.root)} {what}. Give the folder that holds the class folders, or a .zip, .tar, "
+            ".tar.gz or .parquet file."
+        )
     if next(root.entries(), None) is None:
         raise BuildError(
             f"The input {quoted(root.root)} is empty. "
@@ -46,8 +59,11 @@ def check_input(root: Folder) -> None:
 
 
 def start(root: Folder, settings: Settings | None = None) -> Visit:
+    """With `settings` for the input itself."""
     if not settings:
         return Visit("", root.ancestry())
+    if stamp := stamp_if_archive(root):
+        return Visit("", frozenset(), archive=stamp)
     return Visit("", root.ancestry(), selection=Selection.of(settings), masks=MaskPlaces.of(root, settings))
 
 
@@ -56,6 +72,9 @@ def scan(root: Folder, visit: Visit, share_size: int | None = None) -> Iterator[
 
     With a `share_size`, it also yields visits that stand for the files of a large folder.
     """
+    if visit.archive:
+        yield Sample(Source(THE_INPUT, *visit.archive))
+        return
     try:
         if visit.share or not root.holds(names.MARKER, visit.prefix):  # else a dataset, perhaps the one being written
             yield from _scan(root, visit, share_size)
@@ -91,7 +110,7 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
         if isinstance(entry, Share):
             yield visit._replace(share=entry)
             continue
-        ignored = visit.ignored or _ignored_name(entry.name)
+        ignored = visit.ignored or ignored_name(entry.name)
         if not ignored and entry.kind == "folder" and visit.masks.holds_only_masks(root, visit.prefix + entry.name):
             ignored = "mask"
         if not ignored and is_mask and entry.kind != "folder" and is_mask(entry.name):
@@ -101,7 +120,8 @@ def _scan(root: Folder, visit: Visit, share_size: int | None) -> Iterator[Sample
         found = _found(visit, entry, ignored)
         if not ignored:
             has_files = True
-            is_bare = is_bare and not isinstance(found, Visit) and suffix(entry.name) not in IMAGE_SUFFIXES
+            may_be_images = suffix(entry.name) in IMAGE_SUFFIXES or is_archive(entry.name)
+            is_bare = is_bare and not isinstance(found, Visit) and not may_be_images
         yield found
     if isinstance(root, LocalFolder) and not visit.ignored and not root.holds(".", visit.prefix):
         raise StorageError(  # how many images it held is not known
@@ -138,9 +158,3 @@ def _found(visit: Visit, entry: Entry, ignored: str | None) -> Sample | Visit:
 
 def _left_out(path: str, status: str, reason: str, detail: str | None = None) -> Sample:
     return Sample(Source(path), left_out=LeftOut(status, reason, detail))
-
-
-def _ignored_name(name: str) -> str | None:
-    if name.startswith("."):
-        return "hidden"
-    return "system" if name.lower() in _SYSTEM_NAMES else None

@@ -12,18 +12,13 @@ from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.options.resolving import check_options
 from beam_pipeline.options.settings import FILE_OPTIONS
-
-THE_INPUT = "."  # the stored name of the input itself
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_outside
 
 
 def with_stored_paths(options: Mapping[str, Any], input: Folder) -> dict[str, Any]:
     """From the paths that a user gave, which may be relative to the working directory, to those that are stored."""
     given = {option: paths for option, paths in check_options(options).items() if option in FILE_OPTIONS and paths}
     return {**options, **{option: [_stored_name(path, input) for path in given[option]] for option in given}}
-
-
-def is_outside(name: str) -> bool:
-    return "://" in name or posixpath.isabs(name)
 
 
 def _stored_name(given: str, input: Folder) -> str:
@@ -46,7 +41,11 @@ class Address(NamedTuple):
     @classmethod
     def of(cls, name: str, input: Folder, clients: Clients | None) -> "Address":
         """`name` is as it is stored."""
-        return cls(open_folder(name, clients), name) if is_outside(name) else cls(input, input.root) / name
+        return (
+            cls(input.elsewhere(open_folder(name, clients)), name)
+            if is_outside(name)
+            else cls(input, input.root) / name
+        )
 
     def __truediv__(self, path: str) -> "Address":
         """An absolute path stays in the same bucket."""

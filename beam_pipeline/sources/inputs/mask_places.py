@@ -9,7 +9,7 @@ from typing import NamedTuple
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, suffix
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.inputs.file_names import is_outside
 from beam_pipeline.sources.inputs.selection import matches
 
 _VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)\w*$")

@@ -9,6 +9,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.settings import Settings
+from beam_pipeline.sources.inputs.file_names import is_archive
 from beam_pipeline.sources.labels.captions import is_caption
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ class Selection(NamedTuple):
         """A folder's path ends in "/"."""
         if self.exclude and matches(self.exclude, path):
             return False
-        return not self.include or matches(self.include, path) or (self.captions and is_caption(path))
+        if not self.include or matches(self.include, path) or (self.captions and is_caption(path)):
+            return True
+        return is_archive(path) and not any(map(is_archive, self.include))  # the patterns are then about its members
 
     def takes_back(self, path: str) -> bool:
         """Whether a pattern such as '!*_mask.png' names the file, which is then an image whatever it is called."""

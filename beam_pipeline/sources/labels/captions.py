@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.filesystems.folder import Folder, Missing, Unreadable
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import LeftOut, RawLabels, Sample, suffix
 from beam_pipeline.sources.decoding import BadText, text_in
@@ -30,8 +30,10 @@ def read_caption(root: Folder, sample: Sample, encoding: str) -> Sample:
     try:
         data = root.read(sample.path, expect=sample.source.stamp) if sample.source.bytes else b""
         text = text_in(data, encoding)
-    except Missing:
-        return sample.defer()
+    except Unreadable as cause:
+        return sample.leave_out(IGNORED, _ALONE, f"{cause} Copy the archive again")
+    except Missing as cause:
+        return sample.unread(cause)
     except BadText as bad:
         return sample.leave_out(IGNORED, _ALONE, f"It {bad.with_advice}")
     targets = Targets(text=unicodedata.normalize("NFC", text.strip()) or None)

@@ -18,6 +18,7 @@ from beam_pipeline.format.samples import RawLabels, Sample
 from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.annotations.source import Surveyed
+from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.inputs.companions import without_lone_masks
 from beam_pipeline.sources.inputs.selection import Selection, without_small_images
 from beam_pipeline.sources.labels.split_folders import (
@@ -46,8 +47,10 @@ _FromFolder = tuple[str | None, str | None, str | None]  # a folder's split and 
 
 
 def label_source(sample: Sample, settings: Settings) -> str | None:
+    raw, has_column = sample.raw or _NO_LABELS, "label" in settings.roles
+    if raw.has_label and not settings.label_pattern and not (settings.table and has_column):
+        return TABLE
     if settings.lists_images:
-        raw, has_column = sample.raw or _NO_LABELS, "label" in settings.roles
         if raw.tables and has_column:
             return TABLE
         if (has_column or not (raw.tables or raw.annotations)) and settings.unlisted != "folder":
@@ -71,7 +74,7 @@ class FolderCounts(Tally):
             if not sample.is_image:
                 continue
             raw, source = sample.raw or _NO_LABELS, label_source(sample, settings)
-            parts = outline(sample.path.rpartition("/")[0])
+            parts = outline(sample.folder)
             table_split = None if parts and exact_split(parts[0]) else raw.table_split
             if split := raw.split or table_split:
                 self.given_splits.add(split)
@@ -110,6 +113,7 @@ class Reading:
     rare_classes: frozenset[str] = frozenset()  # of objects and masks, which --split must take care to spread
     seeks_look_alikes: bool = False
     unhashed: int = 0  # the images that are decoded for that
+    archives: ArchiveFindings = field(default_factory=ArchiveFindings)
 
 
 @dataclass(frozen=True)
@@ -135,8 +139,10 @@ class Layout:
     ) -> Sample:
         settings, raw, source = self.settings, sample.raw or _NO_LABELS, label_source(sample, self.settings)
         split, label, omission = None, None, None
+        if sample.is_folder and "label" in self.reading.archives.gives:  # as scripts/ is no class beside Parquet files
+            source = None
         if source == FOLDER or not raw.split:
-            split, label, omission = read(sample.path.rpartition("/")[0], source == FOLDER)
+            split, label, omission = read(sample.folder, source == FOLDER)
         if raw.table_split and not exact_split(sample.path.partition("/")[0]):  # val.csv may list train_images/
             split = None
         if source == TABLE and not omission:
@@ -175,7 +181,8 @@ class Layout:
         if split != "train" or not self.settings.split:
             return sample.moved_to(split)
         # Another split was given by a cell or an annotation, which has been edited since.
-        was_given = self.settings.lists_images and sample.split not in self.settings.generated_splits
+        gives_splits = self.settings.lists_images or "split" in self.settings.roles
+        was_given = gives_splits and sample.split not in self.settings.generated_splits
         return sample.moved_to(None) if was_given else sample
 
     def _class_of(self, name: str) -> str | None:
@@ -250,6 +257,8 @@ def _is_labelled(sample: Sample) -> bool:
     """Images, rejected files and folders are."""
     if sample.left_out is None:
         return not sample.is_removed
+    if sample.source.hides:  # a damaged archive, which no rule about images may pass over
+        return False
     return sample.status == REJECTED or (sample.header is not None and sample.reason != "unlisted")
 
 
@@ -290,7 +299,8 @@ def _check_given_splits(folders: Mapping[str, str], by_tables: set[str], setting
     if settings.split is None:
         return
     if clash := sorted(by_tables & settings.generated_splits - {"train"}):
-        giver = "a table" if not settings.is_annotated else "an annotation, or the name of a file or folder,"
+        giver = "a table" if settings.table else "a shard's name or field"
+        giver = "an annotation, or the name of a file or folder," if settings.is_annotated else giver
         raise BuildError(
             f"--split would make a split that {giver} already gives: {some(clash)}. "
             "Leave --split out to use that, or name only splits that it does not have."

@@ -115,9 +115,8 @@ def _column_of_classes(table: Table) -> tuple[str, list[str]] | None:
     return max(found)[1:] if found else None
 
 
-def within_the_tag_limit(rows: Iterable[Row], tables: Sequence[Table]) -> Iterator[Row]:
-    """A column of sentences or ids has about as many tags as rows."""
-    names: set[str] = set()
+def within_the_tag_limit(rows: Iterable[Row], tables: Sequence[Table], names: set[str]) -> Iterator[Row]:
+    """A column of sentences or ids has about as many tags as rows. `names` are those seen so far."""
     for row in rows:
         names.update(own := row.raw.targets.tags)
         if len(names) > MOST_TAGS:

@@ -12,7 +12,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing, Stamp
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format.samples import ListingHashes, Source
 from beam_pipeline.sources.decoding import BadText, decoded, lines_in
-from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.inputs.file_names import is_outside
 from beam_pipeline.text import quoted
 
 _BUFFER = 4 << 20
@@ -61,7 +61,7 @@ class TableFile(NamedTuple):
 
 def find(name: str, input: Folder, clients: Clients | None, encoding: str) -> TableFile:
     parent, _, file = name.rpartition("/")
-    folder, file = (open_folder(parent or "/", clients), file) if is_outside(name) else (input, name)
+    folder, file = (input.elsewhere(open_folder(parent or "/", clients)), file) if is_outside(name) else (input, name)
     if os.path.isdir(folder.url(file)):
         raise BuildError(f"The table {quoted(folder.url(file))} is a folder. Give each file in a --table of its own.")
     try:

@@ -3,13 +3,14 @@
 import operator
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
 from beam_pipeline.format.samples import LeftOut, RawLabels, Sample, Source
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.companions import NAMED_AS_A_MASK, pattern_like
+from beam_pipeline.sources.inputs.file_names import archive_stem
 from beam_pipeline.sources.labels.not_classes import in_folder_of_masks
 from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.sources.names import comparable, stem
@@ -22,13 +23,19 @@ _Index = dict[str, list[tuple[str, Sample]]]
 
 
 def with_rows(
-    samples: list[Sample], rows: Iterable[Row], tables: Sequence[Table], root: str, settings: Settings
+    samples: list[Sample],
+    rows: Iterable[Row],
+    tables: Sequence[Table],
+    root: str,
+    settings: Settings,
+    moved: Collection[tuple[str, str]] = (),
 ) -> list[Sample]:
     """Gives each image what its row says, and adds a sample for each row that has no file.
 
-    `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
+    `samples` must hold every file with the name hash of one of the rows. `root` is the input's. `moved` has each
+    wrapper folder that was dropped from an archive, with the folder that took its place.
     """
-    files, named, raw, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, RawLabels](), []
+    files, named, raw, unmatched = _Files(samples, root, tables, moved), dict[str, Row](), dict[str, RawLabels](), []
     elsewhere: list[tuple[Row, Sample]] = []
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
@@ -73,8 +80,14 @@ def _likeliest(files: list[Sample]) -> list[Sample]:
 class _Files:
     """Files by their paths and by the endings of those, with and without the extension."""
 
-    def __init__(self, samples: list[Sample], root: str, tables: Sequence[Table]) -> None:
+    def __init__(
+        self, samples: list[Sample], root: str, tables: Sequence[Table], moved: Collection[tuple[str, str]]
+    ) -> None:
         self._root = posixpath.normpath(comparable(root))
+        names = {posixpath.basename(self._root), archive_stem(self._root)}
+        self._markers = sorted(
+            {(f"/{name}/", "") for name in names} | {(f"/{comparable(a)}", comparable(b)) for a, b in moved}
+        )
         self._folders = [posixpath.dirname(comparable(table.grid.file.url)) for table in tables]
         self._files = [
             (comparable(sample.path), sample) for sample in samples if sample.may_be_named or _is_mask(sample)
@@ -120,10 +133,10 @@ class _Files:
             return
         yield posixpath.normpath(name)
         # Written from a folder above the input, perhaps on another machine.
-        rest, marker = f"/{name}", f"/{posixpath.basename(self._root)}/"
-        while rest := rest.partition(marker)[2]:
-            yield posixpath.normpath(rest)
-            rest = f"/{rest}"
+        for marker, folder in self._markers:
+            rest = name
+            while rest := f"/{rest}".partition(marker)[2]:
+                yield posixpath.normpath(folder + rest)
 
 
 def _check(row: Row, files: list[Sample], earlier: Row | None, tables: Sequence[Table]) -> None:
@@ -160,6 +173,10 @@ def _compared(first: RawLabels, second: RawLabels) -> Iterator[tuple[str, object
 
 
 def _with_row(sample: Sample, raw: RawLabels | None, settings: Settings) -> Sample:
+    if raw and (own := sample.raw):  # a WebDataset key or a Parquet row keeps what the table has no column for
+        kept = {role: getattr(own.targets, role) for role in ("label", "text") if role not in settings.roles}
+        split = raw.split or own.split
+        raw = raw.with_targets(**kept)._replace(split=split, folder=own.folder, has_label=own.has_label)
     if raw:
         return sample._replace(raw=raw)
     return sample if settings.is_annotated else as_unlisted(sample, settings)  # an annotation may yet name it
@@ -167,6 +184,6 @@ def _with_row(sample: Sample, raw: RawLabels | None, settings: Settings) -> Samp
 
 def as_unlisted(sample: Sample, settings: Settings) -> Sample:
     """For a file that nothing names."""
-    if settings.unlisted == "ignore" and (sample.is_image or sample.status == REJECTED):
+    if settings.unlisted == "ignore" and (sample.is_image or sample.status == REJECTED) and not sample.source.hides:
         return sample.leave_out(IGNORED, "unlisted")._replace(targets=Targets(group=sample.targets.group))
     return sample

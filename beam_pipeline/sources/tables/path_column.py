@@ -12,7 +12,7 @@ from beam_pipeline.format.samples import Sample
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.inputs.companions import is_named_as_a_mask
-from beam_pipeline.sources.inputs.locations import is_outside
+from beam_pipeline.sources.inputs.file_names import is_outside
 from beam_pipeline.sources.labels.not_classes import in_folder_of_masks
 from beam_pipeline.sources.labels.split_folders import split_folder_of, split_name
 from beam_pipeline.sources.names import comparable, name_hash, stem, words_in

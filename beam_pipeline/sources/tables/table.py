@@ -28,7 +28,7 @@ _OPENERS: dict[str, Callable[[TableFile, Sequence[str]], Grid]] = {
     **dict.fromkeys((".parquet", ".pq"), open_parquet),
     **dict.fromkeys(workbook.SUFFIXES, workbook.open_workbook),
 }
-_UNREAD = {".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
+_UNREAD = {".numbers", ".gz", ".bz2", ".xz", ".zst", ".mat", ".pkl", ".arrow"}
 
 
 class Row(NamedTuple):
@@ -93,7 +93,9 @@ class Tables(list[Table]):
 
 def open_grid(file: TableFile, names: Sequence[str]) -> Grid:
     """`names` are columns that its header may have."""
-    if (ending := suffix(file.name)) in _UNREAD:
+    if (ending := suffix(file.name)) == ".zip":
+        raise file.refusal(f"is a .zip file. Name the table in it, as in {quoted(file.url + '/labels.csv')}.")
+    if ending in _UNREAD:
         raise file.refusal(f"is a {ending} file. Save or unpack it as CSV, TSV, Excel, JSON or Parquet.")
     return _OPENERS.get(ending, open_delimited)(file, names)
 
@@ -173,7 +175,7 @@ class _RowReader:
     def _tags(self, role: str, line: int, cells: list[Cell]) -> tuple[str, ...]:
         span = self._spans[role]
         if not self.marks:
-            found = set(map(_tag, tags.divided(cells[span.start], self._table.tag_divider)))
+            found = set(map(plain_class, tags.divided(cells[span.start], self._table.tag_divider)))
         else:
             columns = zip(self._tag_names, self.marks, cells[span], strict=True)
             found = {name for name, column, cell in columns if column.read(_single("tags", cell), line)}
@@ -205,5 +207,6 @@ def _composed(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 16)  # equal tags become one object, which is packed once
-def _tag(text: str) -> str:
+def plain_class(text: str) -> str:
+    """A class or a tag, as a cell with this text gives it."""
     return plain_label(_composed(text))

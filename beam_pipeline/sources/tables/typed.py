@@ -21,7 +21,7 @@ _SPACE = re.compile(r"\s*")
 class JsonLines(Grid):
     def lines(self, positions: Sequence[int]) -> Iterator[Line]:
         keys = [self.columns[at] for at in positions]
-        return (_line(number, [item.get(key) for key in keys]) for number, item in self.objects())
+        return (typed_line(number, [item.get(key) for key in keys]) for number, item in self.objects())
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(self.file.lines(), 1):
@@ -81,9 +81,9 @@ class Parquet(Grid):
         names, number = [self.columns[at] for at in positions], 0
         with _parquet(self.file) as table:
             for batch in table.iter_batches(_BATCH_ROWS, columns=[*{*names} - self.unreadable], use_threads=False):
-                columns = {name: _plain(batch[name]) for name in batch.column_names}
+                columns = {name: plain_values(batch[name]) for name in batch.column_names}
                 for row in zip(*(columns.get(name, [None] * len(batch)) for name in names), strict=True):
-                    yield _line(number := number + 1, row)
+                    yield typed_line(number := number + 1, row)
 
 
 def open_json(file: TableFile, names: Sequence[str]) -> JsonLines:
@@ -148,7 +148,7 @@ def _parquet(file: TableFile) -> Iterator[Any]:
         raise file.refusal(f"cannot be read as Parquet: {printable(str(error))}") from None
 
 
-def _plain(column: Any) -> list[Any]:
+def plain_values(column: Any) -> list[Any]:
     """pandas stores whole numbers as floats once one is missing, and the class 3.0 is the class 3."""
     import pyarrow as pa
 
@@ -157,7 +157,7 @@ def _plain(column: Any) -> list[Any]:
     return list(column.to_pylist())
 
 
-def _line(number: int, values: Sequence[Any]) -> Line:
+def typed_line(number: int, values: Sequence[Any]) -> Line:
     cells: list[Cell] = []
     fault = None
     for value in values:

@@ -1,0 +1,190 @@
+"""Where the archives of one folder belong: each in a folder of its name, or merged into that folder.
+
+docs/archives.md gives the rules by example. A first build's choices are stored, so that no path changes in an update.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from beam_pipeline.errors import BuildError
+from beam_pipeline.sources.archives.contents import Contents
+from beam_pipeline.sources.inputs.file_names import archive_stem
+from beam_pipeline.sources.labels.split_folders import split_name
+from beam_pipeline.sources.names import words_in
+from beam_pipeline.text import some
+
+_NUMBERED = re.compile(r"(.*?)[-_. ]*\(?(\d+)\)?([-_]of[-_]\d+.*)?")
+_YEAR = re.compile(r"(19|20)\d\d")
+_PART = frozenset("part parts shard shards batch chunk vol volume".split())
+# Words that say nothing of what the images show.
+_GENERIC = _PART | set("archive data dataset download export extra files image images img imgs more new".split())
+_GENERIC |= set("all photos pics pictures set".split())
+_CLASS = frozenset("class label category cls id person subject".split())
+_WORDNET_ID = re.compile(r"n\d{8}")
+
+
+class Choice(NamedTuple):
+    """For one archive, or for all of a numbered series."""
+
+    into: Literal["here", "its_name", "series_name"]
+    drops_own_name: bool = True  # cat.zip often holds cat/
+    wrappers: int = 0  # the lone folders that are dropped after that
+
+
+class Candidate(NamedTuple):
+    name: str  # of its file
+    contents: Contents
+    is_named_as_a_folder: bool = False  # by an option, as masks.zip is by --masks
+
+    @property
+    def stem(self) -> str:
+        return archive_stem(self.name)
+
+    @property
+    def series(self) -> str | None:
+        """images for images_001.zip. None without such a number, as for train2017.zip."""
+        found = _NUMBERED.fullmatch(self.stem)
+        return found[1] if found and (not _YEAR.fullmatch(found[2]) or words_in(found[1]) & _PART) else None
+
+    @property
+    def own_wrappers(self) -> int:
+        wrappers, own = self.contents.wrappers, self.stem.casefold()
+        return next((at for at, name in enumerate(wrappers) if name.casefold() != own), len(wrappers))
+
+    def folders_after(self, count: int) -> list[str]:
+        """Those with images, below its own name and that many more wrappers."""
+        return self.contents.wrappers[self.own_wrappers + count :][:1] or self.contents.folders
+
+    @property
+    def spare_wrappers(self) -> list[str]:
+        """Those after its own name that are neither a split nor, with images directly in them, perhaps a class."""
+        inner = self.contents.wrappers[self.own_wrappers :]
+        inner = inner if self.contents.folders else inner[:-1]
+        return inner[: next((at for at, name in enumerate(inner) if split_name(name)), len(inner))]
+
+    def wrapper(self, choice: Choice) -> str:
+        count = self.own_wrappers * choice.drops_own_name + min(choice.wrappers, len(self.spare_wrappers))
+        return "".join(f"{name}/" for name in self.contents.wrappers[:count])
+
+    def folder(self, choice: Choice) -> str:
+        return {"here": "", "its_name": f"{self.stem}/", "series_name": f"{self.series}/"}[choice.into]
+
+
+def lone_wrapper(archive: Candidate) -> str:
+    """Of an archive that stands for a folder itself. One lone folder of images is then no class."""
+    wrappers = archive.contents.wrappers
+    count = archive.own_wrappers + len(archive.spare_wrappers) or int(bool(wrappers and not split_name(wrappers[0])))
+    return "".join(f"{name}/" for name in wrappers[:count])
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    folder: str  # empty, or with "/" at its end
+    known: Collection[str]  # the folders beside the archives, and the dataset's classes
+    has_other_images: bool
+    takes_classes_from_folders: bool
+    has_label_option: bool
+
+    @property
+    def is_in_a_class(self) -> bool:
+        return not all(map(split_name, filter(None, self.folder.split("/"))))
+
+
+def choose(
+    archives: Sequence[Candidate], around: Surroundings, before: Mapping[str, Choice]
+) -> tuple[list[Choice], dict[str, Choice]]:
+    """One for each archive, and the same as they are stored: by the folder and the name, with # for a number."""
+    groups = _grouped(archives, around.folder, before)
+    with_images = [
+        group for group in groups.values() if group[0].contents.may_have_images and not group[0].is_named_as_a_folder
+    ]
+    choices = {}
+    for key, group in groups.items():
+        earlier = (before.get(name) for name in (key, *(around.folder + it.stem for it in group)))
+        others = [other for other in with_images if other is not group]
+        choices[key] = next(filter(None, earlier), None) or _choose(group, key.endswith("#"), others, around)
+    by_name = {archive.name: choices[key] for key, group in groups.items() for archive in group}
+    return [by_name[archive.name] for archive in archives], choices
+
+
+def _grouped(archives: Sequence[Candidate], folder: str, before: Collection[str]) -> dict[str, list[Candidate]]:
+    stems = defaultdict(set)
+    for archive in archives:
+        stems[archive.series].add(archive.stem)
+    groups = defaultdict(list)
+    for archive in archives:
+        series, key = archive.series, f"{folder}{archive.series}#"
+        is_numbered = series is not None and (len(stems[series]) > 1 or key in before or _are_parts(archive))
+        groups[key if is_numbered else folder + archive.stem].append(archive)
+    return groups
+
+
+def _choose(group: list[Candidate], is_series: bool, others: list[list[Candidate]], around: Surroundings) -> Choice:
+    first, whole = group[0], [it for it in group if it.contents.images or it.contents.inner_images]
+    if any(it.is_named_as_a_folder for it in group):
+        return Choice("series_name" if is_series and first.series else "its_name")
+    if not whole:  # tables or annotations, which go where unzip would put them
+        is_loose = not (first.contents.wrappers or first.contents.only_file or around.takes_classes_from_folders)
+        return Choice("its_name" if is_loose else "here", drops_own_name=False)
+    lone = os.path.commonprefix([it.spare_wrappers for it in whole])  # noqa: RUF071
+    folders = {folder for it in whole for folder in it.folders_after(len(lone))}
+    are_splits = bool(folders) and all(map(split_name, folders))
+    is_alone = not (others or around.has_other_images)
+    if split_name((first.series or "") if is_series else first.stem) and not are_splits:
+        return Choice("series_name" if is_series else "its_name", wrappers=len(lone))
+    if is_series and _are_classes(first):
+        return Choice("its_name")
+    if not folders:
+        return Choice(_for_loose_images(group, around) if is_series else "its_name")
+    if not around.takes_classes_from_folders:  # paths then stay as tables and annotations have them
+        is_shared = not is_series and folders in map(_folders_of, others) and not are_splits
+        return Choice("its_name") if is_shared else Choice("here", drops_own_name=False)
+    if is_series or are_splits or (is_alone and not around.is_in_a_class) or not folders.isdisjoint(around.known):
+        return Choice("here", wrappers=len(lone))
+    if first.own_wrappers or around.is_in_a_class:
+        return Choice("its_name")
+    if not first.contents.folders:  # one folder of images: a class, unless the other archives have the same
+        return Choice("its_name") if folders in map(_folders_of, others) else Choice("here", wrappers=len(lone))
+    if words_in(first.stem) <= _GENERIC:
+        return Choice("here", wrappers=len(lone))
+    if not around.has_label_option:
+        raise BuildError(
+            f"Either {some([around.folder + first.name])} is a class, or the folders in it are: "
+            f"{some(sorted(folders))}. Add --label top to take the archives' names for the classes, or --label parent "
+            f"to take each image's own folder. To merge it with the rest, number it, as in part_1{_ending(first)}."
+        )
+    return Choice("its_name")
+
+
+def _for_loose_images(series: list[Candidate], around: Surroundings) -> Literal["here", "its_name"]:
+    if not around.takes_classes_from_folders or (_are_parts(series[0]) and not around.is_in_a_class):
+        return "here"
+    if around.has_label_option or around.is_in_a_class:
+        return "its_name"
+    raise BuildError(
+        f"The archives {some([around.folder + it.name for it in series])} hold images and no folders, so each may be a "
+        "class, or a part of one set. Add --label top if each is a class. If they are parts, add --label none, or "
+        "take the labels from a table with --table FILE --column label=NAME."
+    )
+
+
+def _are_parts(archive: Candidate) -> bool:
+    words = words_in(archive.series or "")
+    return bool(words & _PART or (words and words <= _GENERIC) or re.search(r"\d[-_]of[-_]\d", archive.stem))
+
+
+def _are_classes(archive: Candidate) -> bool:
+    words = words_in(archive.series or "")
+    return bool(_WORDNET_ID.fullmatch(archive.stem) or (words and words <= _CLASS))
+
+
+def _folders_of(group: Iterable[Candidate]) -> set[str]:
+    return {folder for it in group for folder in it.folders_after(len(it.spare_wrappers))}
+
+
+def _ending(archive: Candidate) -> str:
+    return archive.name.removeprefix(archive.stem)

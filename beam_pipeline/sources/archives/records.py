@@ -1,0 +1,155 @@
+"""Labels and splits of the images that come with their own: Parquet's rows, and a WebDataset's keys."""
+
+import dataclasses
+import functools
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from beam_pipeline.errors import BuildError, UsageError
+from beam_pipeline.filesystems.folder import Folder
+from beam_pipeline.format.samples import RawLabels
+from beam_pipeline.options.settings import Settings
+from beam_pipeline.options.split_names import SPLIT_NAME, SPLIT_SPELLINGS
+from beam_pipeline.sources.archives.kinds.fields import IndexOptions, Schema
+from beam_pipeline.sources.archives.members import Member
+from beam_pipeline.sources.archives.mounts import Mount
+from beam_pipeline.sources.archives.placing import Candidate, lone_wrapper
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_parquet
+from beam_pipeline.sources.labels.split_folders import split_name
+from beam_pipeline.sources.tables import checks, tags
+from beam_pipeline.sources.tables.files import TableFile
+from beam_pipeline.sources.tables.grid import Grid, Line
+from beam_pipeline.sources.tables.table import Table
+from beam_pipeline.sources.tables.typed import typed_line
+from beam_pipeline.text import quoted, some
+
+_OF_THE_HUB = re.compile(r"(\w+)-\d{5}-of-\d{5}.*")
+
+
+class RecordFile(NamedTuple):
+    mount: Mount
+    schema: Schema
+    split: str | None
+    # An image without a label of its own takes its class from folders, as any other does. Those are
+    folder: str  # the ones around the archive that may be classes,
+    wrapper: str | None  # and the ones inside it, after these. None if they mean nothing
+    tag_divider: str | None = None
+
+    def labels(self, members: Sequence[Member], store: Folder, settings: Settings) -> Iterator[RawLabels]:
+        """One for each of these images."""
+        table, has_label = self.table(members, store, settings), "label" in self.schema.roles
+        for member, row in zip(members, table.rows(), strict=True):
+            if fault := member.note or row.fault:
+                raise table.refusal(row.line, f"{fault}. Mend that, or leave it out with --exclude")
+            inner = "" if self.wrapper is None else posixpath.dirname(member.name.removeprefix(self.wrapper))
+            folder = posixpath.join(self.folder, inner).rstrip("/")
+            yield RawLabels(row.raw.targets, row.raw.split or self.split, folder=folder, has_label=has_label)
+
+    def table(self, members: Sequence[Member], store: Folder, settings: Settings) -> Table:
+        roles = {"path": ("",), **self.schema.roles}
+        positions = iter(range(sum(map(len, roles.values()))))
+        file = TableFile(
+            self.mount.name, store, self.mount.index_name, self.mount.archive.stamp, settings.text_encoding
+        )
+        grid = _Records(file, tuple(name for names in roles.values() for name in names), self.schema, members)
+        own = dataclasses.replace(settings, table=None, column=tuple(self.schema.roles.items()) or None)
+        return Table(
+            grid, 0, {role: tuple(next(positions) for _ in roles[role]) for role in roles}, own, self.tag_divider
+        )
+
+
+@dataclass(frozen=True)
+class _Records(Grid):
+    schema: Schema
+    members: Sequence[Member]
+
+    def lines(self, positions: Sequence[int]) -> Iterator[Line]:
+        for number, member in enumerate(self.members, 1):
+            cells = [member.name, *(cell for role in self.schema.roles for cell in (member.fields or {})[role])]
+            yield typed_line(number, [cells[at] for at in positions])
+
+    def where(self, number: int) -> str:
+        return f"the fields of {quoted(self.members[number - 1].name)} in {quoted(self.file.name)}"
+
+
+def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: bool) -> list[RecordFile]:
+    """The folder of all shards, such as data/, is no class. But cat/0.tar beside dog/0.tar has one, as cat.tar has."""
+    hub_names = {match[1].lower() for _, it in found if (match := _OF_THE_HUB.fullmatch(it.stem))}
+    has_hub_splits = not hub_names.isdisjoint(SPLIT_SPELLINGS)
+    files = []
+    for mount, archive in found:
+        assert archive.contents.schema
+        outer = posixpath.dirname(mount.name).split("/")
+        split = _split_of(archive.stem, outer, has_hub_splits)
+        if archive.series is None and mount.name != THE_INPUT:
+            outer.append(archive.stem)
+        folder = "/".join(name for name in outer if name and not split_name(name))
+        wrapper = "".join(f"{it}/" for it in archive.contents.wrappers[: archive.own_wrappers] + archive.spare_wrappers)
+        if is_parquet(archive.name):
+            files.append(RecordFile(mount, archive.contents.schema, split, "", None))
+        else:
+            wrapper = lone_wrapper(archive) if mount.name == THE_INPUT else wrapper
+            files.append(RecordFile(mount, archive.contents.schema, split, folder, wrapper))
+    if len({file.folder for file in files}) > 1 or has_other_images:
+        return files
+    return [file._replace(folder="") for file in files]
+
+
+def _split_of(stem: str, folders: list[str], has_hub_splits: bool) -> str | None:
+    """The Hub names each file after its split, which may be any word."""
+    word = match[1].lower() if (match := _OF_THE_HUB.fullmatch(stem)) else ""
+    if has_hub_splits and SPLIT_NAME.fullmatch(word):
+        return SPLIT_SPELLINGS.get(word, word)
+    return next((name.split for name in map(split_name, [stem, *reversed(folders)]) if name), None)
+
+
+def check_columns(files: Sequence[RecordFile], settings: Settings) -> None:
+    options = IndexOptions.of(settings)
+    if options.columns and not files:
+        raise UsageError(
+            "--column is about a table, a WebDataset or Parquet with images, and there is none. Add --table FILE."
+        )
+    needs_a_label = settings.label != "none" and not settings.label_pattern and "label" not in settings.roles
+    for file in files:
+        if file.schema.question:
+            raise BuildError(f"{quoted(file.mount.name)} {file.schema.question}.")
+        if file.schema.rival_labels and needs_a_label:
+            raise BuildError(
+                f"{quoted(file.mount.name)} has several fields of classes: {some(file.schema.rival_labels, 10)}. "
+                "Choose one with --column label=NAME, or add --label none."
+            )
+    found = {name for file in files for name in file.schema.found}
+    for name in (name for names in options.roles.values() for name in names if name not in found):
+        raise BuildError(
+            f"No image in {some([file.mount.name for file in files])} has a field {quoted(name)}, which --column "
+            f"names. The first has {some(files[0].schema.names, 40)}."
+        )
+
+
+def with_tag_divider(
+    files: list[RecordFile], store: Folder, settings: Settings, before: str | None
+) -> list[RecordFile]:
+    """As with tables, all divide their tags in one way."""
+    if not (names := IndexOptions.of(settings).roles.get("tags")):
+        return files
+    cells = (
+        (functools.partial(table.grid.where, line), found[0])
+        for table in _tables(files, store, settings)
+        for line, found, _ in table.grid.lines(table.roles["tags"])
+    )
+    divider = tags.MARKS if len(names) > 1 else tags.choose_divider(cells, before)
+    files, seen = [file._replace(tag_divider=divider) for file in files], set[str]()
+    for table in _tables(files, store, settings):
+        for _ in checks.within_the_tag_limit(table.rows(), [table], seen):
+            pass
+    return files
+
+
+def _tables(files: Iterable[RecordFile], store: Folder, settings: Settings) -> Iterator[Table]:
+    for file in files:
+        for part in file.mount.parts:
+            members = file.mount._replace(parts=(part,)).members(store)
+            yield file.table([member for member in members if member.fields is not None], store, settings)

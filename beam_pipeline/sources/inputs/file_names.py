@@ -1,0 +1,43 @@
+"""What a file is, as far as its name tells."""
+
+import re
+
+THE_INPUT = "."  # the stored name of the input itself
+
+_SYSTEM_NAMES = frozenset(
+    {"__macosx", "@eadir", "#recycle", "@recycle", "$recycle.bin", "system volume information", "lost+found"}
+    | {"__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+)
+_ARCHIVE_ENDING = re.compile(
+    r"\.(?:(?:zip|7z|rar|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zst))(?:\.0*1)?|parquet|pq)$", re.IGNORECASE
+)
+
+
+def ignored_name(name: str) -> str | None:
+    """The reason, if a file or folder of this name is never input."""
+    if name.startswith("."):
+        return "hidden"
+    return "system" if name.lower() in _SYSTEM_NAMES else None
+
+
+def is_clutter(path: str) -> bool:
+    return any(map(ignored_name, path.split("/")))
+
+
+def is_archive(path: str) -> bool:
+    """Parquet counts, since it may hold images. So do the kinds that are not read, which must not be overlooked."""
+    return bool(_ARCHIVE_ENDING.search(path))
+
+
+def is_parquet(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".pq"))
+
+
+def archive_stem(path: str) -> str:
+    """cats for in/cats.tar.gz."""
+    return _ARCHIVE_ENDING.sub("", path.rpartition("/")[2])
+
+
+def is_outside(name: str) -> bool:
+    """For a stored name, which is relative if it lies in the input."""
+    return "://" in name or name.startswith("/")
