@@ -112,8 +112,6 @@ class ObjectFolder(Folder):
             quick = _quick_reads(self.clients, self.bucket)
             if data := quick.get(self._quick_store, self.key(name), start, length, expect, **self._unchanged(expect)):
                 return data
-            if not start and length == expect.size:
-                length = None
         with _reading:
             return super().read(name, start, length, expect)
 

@@ -23,6 +23,10 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    def read(self) -> bytes:
+        is_whole = not self.start and self.stamp and self.end == self.stamp.size
+        return self.folder.read(self.name, self.start, None if is_whole else self.end - self.start, self.stamp)
+
 
 class Fetched:
     """The bytes of some spans. The caller bounds their sum. Joining may add 256 kB to each."""
@@ -41,7 +45,7 @@ class Fetched:
             first, data = pieces[after - 1]
             if end <= first + len(data):
                 return data[start - first : end - first]
-        return folder.read(name, start, end - start, stamp) if start < end else b""
+        return span.read() if start < end else b""
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -58,7 +62,7 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 def _fetch(span: Span) -> bytes:
     with contextlib.suppress(Missing):  # as whoever reads it will find
-        return span.folder.read(span.name, span.start, span.end - span.start, span.stamp)
+        return span.read()
     return b""
 
 

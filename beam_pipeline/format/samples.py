@@ -269,6 +269,9 @@ class Sample(NamedTuple):
     def rechecked(self) -> "Sample":
         return self._replace(source=self.source._replace(is_rechecked=True))
 
+    def with_outdated_row(self) -> "Sample":
+        return self._replace(change=self.change or self._outdating())
+
     def with_sha256(self, sha256: str | None) -> "Sample":
         return self._replace(digests=Digests(self.digests.fingerprint, sha256))
 

@@ -66,8 +66,8 @@ class Settings:
     column: Columns | None = option(
         None,
         COLUMNS,
-        f"what a column of a table or of Parquet, or a WebDataset's field, holds: {', '.join(ROLES)}; numbers if a table "
-        "has no header",
+        f"what a column of a table or of Parquet, or a WebDataset's field, holds: {', '.join(ROLES)}; "
+        "numbers if a table has no header",
         adjustable=True,  # but see `check_unchanged`
     )
     annotations: tuple[str, ...] | None = option(

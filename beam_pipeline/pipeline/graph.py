@@ -63,9 +63,9 @@ def plan(run: One[Run], request: Request) -> Planned:
     previous, old_shards = run | ReadPreviousVersion()
     inspected = (listed, members, previous) | ReadHeaders(run, partitions)
     if settings.table or settings.captions:
-        inspected, tables = inspected | JoinLabels(unpacked, partitions, settings)
+        inspected, tables = inspected | JoinLabels(run, unpacked, partitions, settings)
     if settings.is_annotated:
-        inspected, annotations = inspected | JoinAnnotations(unpacked, partitions, settings)
+        inspected, annotations = inspected | JoinAnnotations(run, unpacked, partitions, settings)
     keeps_groups = bool(settings.split) and "group" in settings.roles
     labelled, layout = inspected | AssignLabels(
         run, archives, tables, partitions if keeps_groups else None, annotations

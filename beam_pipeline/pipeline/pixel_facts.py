@@ -67,21 +67,22 @@ def _given(sample: Sample) -> MaskFile | None:
 
 
 def _with_read_mask(sample: Sample, run: Run) -> Sample:
-    """Opens a mask of classes only if the image's record does not have it already, or its change time has moved."""
+    """Opens a mask of classes only if its stamp is new, and decodes it only if the image's record has another."""
     mask, old = _given(sample), sample.targets.segmentation if sample.stored else None
     assert mask and sample.header and sample.raw
-    if old and not (
-        run.settings.has_class_masks and old.path == mask.path and mask.stamp.shows_no_edit_since(old.stamp)
-    ):
+    if old and not (run.settings.has_class_masks and old.path == mask.path):
         old = None
-    if old and old.ctime_ns == mask.ctime_ns:
+    is_unedited = old and mask.stamp.shows_no_edit_since(old.stamp)
+    if old and is_unedited and old.ctime_ns == mask.ctime_ns:
         return _given_mask(sample, old)
     file = run.request.locate(mask)
     try:
         data = file.read(mask.stamp)
         mask = mask._replace(sha256=hashlib.sha256(data).hexdigest())
-        if old and (old.sha256 == mask.sha256 or upgrade.lacks_digest(old)):
+        if old and is_unedited and (old.sha256 == mask.sha256 or upgrade.lacks_digest(old)):
             return _given_mask(sample.with_mask(mask).rechecked(), mask)
+        if old and old.sha256 == mask.sha256:
+            return _given_mask(sample.with_mask(mask).with_outdated_row(), mask)
         decoded = files.read_mask(data, sample.header, run.settings)
         if not run.settings.has_class_masks:
             return sample._replace(raw=sample.raw.with_targets(segmentation=None, boxes=objects_in(decoded)))

@@ -110,7 +110,8 @@ def _as_new(listed: Sample, old: Sample | None) -> list[Sample]:
     is_known = bool(old.split and old.sha256)
     change = Change("changed", old.stored.shard, is_known) if old.stored else Change("added", None, is_known)
     # While the file is left out, its group keeps the group's place.
-    new = listed._replace(targets=Targets(group=old.targets.group), placement=Placement(old.split), change=change)
+    targets = listed.targets._replace(group=old.targets.group)  # a caption in an archive has been read already
+    new = listed._replace(targets=targets, placement=Placement(old.split), change=change)
     earlier = old._replace(source=Source(_EARLIER + old.path), targets=Targets(), stored=None)
     return [new, _removed(earlier)] if is_known else [new]
 

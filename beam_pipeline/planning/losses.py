@@ -11,7 +11,7 @@ from beam_pipeline.format.samples import RawLabels, Sample
 from beam_pipeline.format.upgrade import has_old_rules
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.inputs.selection import is_too_small
-from beam_pipeline.sources.labels.folders import TABLE, label_source
+from beam_pipeline.sources.labels.folders import FOLDER, TABLE, label_source
 from beam_pipeline.sources.labels.split_folders import split_of
 from beam_pipeline.tally import Smallest, Tally
 from beam_pipeline.targets import KINDS, Targets
@@ -119,7 +119,7 @@ def _stored_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
 
 def _given_kinds(sample: Sample, settings: Settings) -> Iterator[_Kind]:
     raw, source = sample.raw or RawLabels(), label_source(sample, settings)
-    label = raw.targets.label if source == TABLE else source
+    label = raw.targets.label if source == TABLE else sample.folder if source == FOLDER else source
     yield from _kinds(raw.targets, label, is_named=bool(raw.tables or raw.annotations))
     if "split" in settings.roles and (raw.split or (raw.table_split or split_of(sample.path)) == sample.split):
         yield "split"

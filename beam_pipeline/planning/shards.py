@@ -67,6 +67,9 @@ class OldShard(NamedTuple):
             if edit := edits.get(sample.path):
                 if edit.targets is None:
                     continue
+                old, new = sample.targets.segmentation, edit.targets.segmentation
+                if old and new and old.sha256 and old.sha256 == new.sha256:  # the record has that mask already
+                    sample = sample.with_mask(new)
                 sample = sample._replace(source=edit.source, look=edit.look).with_targets(edit.targets)
             staying.append(sample._replace(stored=None) if self.is_damaged else sample)
         return staying

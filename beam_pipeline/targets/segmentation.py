@@ -77,6 +77,7 @@ class Segmentation(TargetKind):
         "etag": "string",
         "ctime_ns": "int64",
         "sha256": "string",
+        "locator": "string",
     }
 
     def features(self, value: MaskFile | None, ids: Mapping[str, int], image: StoredImage) -> Features:

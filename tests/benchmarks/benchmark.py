@@ -1,15 +1,18 @@
 """Runs beam-pipeline and its peers in turn, on the same files and cores. docs/performance.md has the results."""
 
 import argparse
+import contextlib
 import math
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 from functools import cached_property, partial
 from pathlib import Path
+from unittest import mock
 
 import inputs
 from contenders import RESOLUTION
@@ -17,18 +20,35 @@ from PIL import Image
 from timing import QUIET, in_turn, timed
 
 ROOT = Path(__file__).resolve().parents[2]
-FLOWERS, CAMERA, COCO, MASKED = 35_000, 1_800, 118_000, 10_000
+FLOWERS, CAMERA, COCO, MASKED, PACKED = 35_000, 1_800, 118_000, 10_000, 10_000
+STORE_SECONDS = 0.03
 
 
 def contender(*arguments):
     return timed([sys.executable, Path(__file__).with_name("contenders.py"), *arguments], arguments[1])
 
 
-def build(source, output, *options, fresh=True, code=None):
-    """`code` is a folder with another version of the package."""
+def build(source, output, *options, fresh=True, code=None, cached=None):
+    """`code` is a folder with another version of the package. `cached` is where a store has the source."""
     if fresh:
         shutil.rmtree(output, ignore_errors=True)
-    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], source, code)
+    return timed([sys.executable, "-m", "beam_pipeline", "build", source, output, *options], cached or source, code)
+
+
+@contextlib.contextmanager
+def slow_store(root):
+    """Builds that start within the block reach it. It shares the cores with them."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    words = [sys.executable, Path(__file__).with_name("slow_store.py"), root, str(port), str(STORE_SECONDS)]
+    variables = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "test")
+    variables |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_DEFAULT_REGION": "us-east-1"}
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as server, mock.patch.dict(os.environ, variables):
+        try:
+            server.stdout.readline()
+            yield
+        finally:
+            server.kill()
 
 
 def compile_package(root):
@@ -64,6 +84,10 @@ class Suite:
     @cached_property
     def _flowers(self):
         return self._input("flowers", self._originals, FLOWERS)
+
+    @cached_property
+    def _packed(self):
+        return inputs.made(self._work / "packed", partial(inputs.packed, self._originals, count=PACKED))
 
     def _fresh(self, name):
         shutil.rmtree(self._work / name, ignore_errors=True)
@@ -192,6 +216,45 @@ class Suite:
         }
         in_turn("Read small images", reads, self._rounds)
 
+    def archives(self):
+        root, output = self._packed, self._work / "out"
+        names = {
+            "folders": "files",
+            "a zip": "one.zip",
+            "a tar": "one.tar",
+            "Parquet": "one.parquet",
+            "a .tar.gz": "one.tar.gz",
+        }
+        builds = {name: partial(build, root / path, output, "--resolution", RESOLUTION) for name, path in names.items()}
+        in_turn(f"Build {PACKED:,} flowers from a disk", builds, self._rounds)
+
+    def object_store(self):
+        root, options = self._packed, ("--resolution", RESOLUTION)
+        builds = {"from a disk": partial(build, root / "files", self._work / "out", *options)}
+        with slow_store(root):
+            for name, key in {"files": "files", "one zip": "one.zip", "ten tars": "shards"}.items():
+                run = partial(build, f"s3://bucket/{key}", self._work / "out", *options, cached=root / key)
+                builds |= {f"{name} on the store": run} | {
+                    f"  the same, {version}": partial(run, code=code)
+                    for version, code in self._versions.items()
+                    if code and key == "files"
+                }
+            in_turn(f"Build {PACKED:,} flowers from a store that answers in {STORE_SECONDS:g} s", builds, self._rounds)
+
+    def archive_growth(self):
+        mixed, builds = inputs.small(self._originals), {}
+        for name, count in (("small", FLOWERS), ("small-x10", 10 * FLOWERS)):
+            source = self._input(name, mixed, count)
+            archive = inputs.made(self._work / f"{name}-packed.zip", partial(inputs.zipped, source))
+            builds |= {
+                f"{count:,} {kind}": partial(build, it, self._work / "out")
+                for kind, it in (("files", source), ("members", archive))
+            }
+        found = in_turn("Build small images", builds, self._rounds)
+        for kind in ("files", "members"):
+            growth = found[f"{10 * FLOWERS:,} {kind}"].peak_mb - found[f"{FLOWERS:,} {kind}"].peak_mb
+            print(f"{kind}: {growth * 1000 / (9 * FLOWERS):.2f} kB an added image")
+
     def table(self):
         source = self._input("small-x10", inputs.small(self._originals), 10 * FLOWERS)
         table, output = inputs.table(source, self._work / "labels.csv"), self._work / "out"
@@ -251,7 +314,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--against", metavar="COMMIT", help="also time that commit, in flowers, start_up and masks")
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="also time that commit, in flowers, start_up, masks and object_store"
+    )
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds flowers/ and camera/")
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir(), "beam-pipeline-benchmark"), help="25 GB"

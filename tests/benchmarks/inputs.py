@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import random
+import subprocess
 
 from PIL import Image, ImageChops, ImageFilter, JpegImagePlugin
 
@@ -107,6 +108,31 @@ def coco(folder, path, size, points):
             written += stream.write(", " * bool(number) + json.dumps(entry))
         stream.write("]}")
     print(f"{path.name} has {number:,} boxes", flush=True)
+
+
+def packed(sources, folder, count):
+    """The same images as files, and packed in each way."""
+    import datasets
+
+    copies(sources, files := folder / "files", count)
+    subprocess.run(["zip", "-qr", folder / "one.zip", "files"], cwd=folder, check=True)
+    for name in ("one.tar", "one.tar.gz"):
+        subprocess.run(["tar", "-caf", folder / name, "files"], cwd=folder, check=True)
+    paths, classes = sorted(files.glob("*/*.jpg"), key=lambda it: it.name), sorted(it.name for it in files.iterdir())
+    (folder / "shards").mkdir()
+    for part in range(10):
+        names = "\n".join(str(path.relative_to(files)) for path in paths[part::10])
+        subprocess.run(
+            ["tar", "-cf", folder / f"shards/part{part}.tar", "-T-"], cwd=files, input=names.encode(), check=True
+        )
+    rows = {"image": [{"path": it.name, "bytes": it.read_bytes()} for it in paths]}
+    rows["label"] = [classes.index(path.parent.name) for path in paths]
+    features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=classes)})
+    datasets.Dataset.from_dict(rows, features).to_parquet(folder / "one.parquet")
+
+
+def zipped(source, path):
+    subprocess.run(["zip", "-qr", path, source.name], cwd=source.parent, check=True)
 
 
 def made(folder, make):

@@ -14,6 +14,7 @@ QUIET = {
     "NO_GCE_CHECK": "true",
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_ALBUMENTATIONS_UPDATE": "1",
+    "HF_HUB_OFFLINE": "1",
     "WANDB_MODE": "disabled",
 }
 
@@ -27,7 +28,7 @@ class Timing(NamedTuple):
 
 def timed(command, source, cwd=None):
     """Peak memory is the largest sum of the resident sets of the process and its children."""
-    for path in source.rglob("*"):  # every run finds its input cached
+    for path in (source, *source.rglob("*")):  # every run finds its input cached
         if path.is_file():
             path.read_bytes()
     os.sync()  # so that no run pays for the writes of the one before

@@ -1,11 +1,6 @@
-"""Files among the images that are no images of their own: backups, masks and archives."""
+"""Files among the images that are no images of their own: backups and masks."""
 
-import gzip
-import io
 import re
-import shutil
-import tarfile
-import zipfile
 
 import kit
 import pytest
@@ -131,7 +126,7 @@ def test_photos_with_such_words_are_images(tmp_path, paths):
     assert images(draw(tmp_path, paths)) == sorted(paths.split())
 
 
-def test_an_update_takes_no_backup_mask_or_archive_either(small):
+def test_an_update_takes_no_backup_or_mask_either(small):
     before = small.records.keys()
     draw(small.input, "cat/000.png~ cat/001_mask.png")
     build(small.input, small.output)
@@ -141,77 +136,6 @@ def test_an_update_takes_no_backup_mask_or_archive_either(small):
     (small.input / "cat/000.png~").chmod(0o600)
     build(small.input, small.output)
     assert small.records.keys() == before - {"cat/000.png", "cat/001.jpg"}
-
-    pack(small.input / "more.zip", {"emu/1.jpg": b"x"})
-    with pytest.raises(BuildError, match=r"'more\.zip' holds files that are not beside it"):
-        build(small.input, small.output)
-
-
-def pack(path, members):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, data in members.items():
-                archive.writestr(name, data)
-        return path
-    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as archive:
-        for name, data in members.items():
-            (member := tarfile.TarInfo(name)).size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return path
-
-
-def contents(root, prefix=""):
-    return {prefix + str(path.relative_to(root)): path.read_bytes() for path in sorted(root.rglob("*.[jp][pn]g"))}
-
-
-@pytest.mark.parametrize("name", ["cat/more.zip", "dog.tar", "dog.tar.gz"])
-def test_an_archive_of_other_images_is_refused(tmp_path, name):
-    kit.make_classes(tmp_path, {"cat": 3})
-    pack(tmp_path / name, contents(tmp_path) | {"cat/new.jpg": b"x", "new.jpg": b"x"})
-    with pytest.raises(BuildError, match=f"1 archive whose images the dataset would lack: '{name}' holds.*--exclude"):
-        planned(tmp_path)
-    assert len(images(tmp_path, exclude=name)) == 3
-
-
-def test_an_archive_of_namesakes_or_of_archives_is_refused_and_so_is_one_that_cannot_be_read(tmp_path):
-    whole = pack(tmp_path / "a.zip", dict.fromkeys(contents(kit.make_classes(tmp_path, {"cat": 3})), b"other"))
-    pack(tmp_path / "b.tar", {"n01.tar": b"x"})
-    kit.put(tmp_path, "c.zip", whole.read_bytes()[:-30])
-    kit.put(tmp_path, "d.rar", b"Rar!\x1a\x07\x00" + bytes(100))
-    kit.put(tmp_path, "e.zip", bytes(2000))
-    pack(tmp_path / "f.zip", {"x" * 300 + ".jpg": b"x"})
-    with pytest.raises(BuildError, match=r"6 archives .* 'a.zip', 'b.tar', 'c.zip' and 3 more"):
-        planned(tmp_path)
-    shutil.rmtree(tmp_path / "cat")
-    with pytest.raises(BuildError, match="6 archives"):
-        planned(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("name", "folder", "prefix"),
-    [
-        ("all.zip", "", ""),
-        ("all.tar.gz", "", "./"),
-        ("x.zip", "", "wrapper/"),
-        ("caf\u00e9.zip", "caf\u00e9", ""),
-        ("w.zip", "", "w\\"),
-    ],
-)
-def test_the_archive_that_was_unpacked_is_a_sidecar(tmp_path, name, folder, prefix):
-    kit.make_classes(tmp_path, {"caf\u00e9": 10})
-    pack(tmp_path / name, contents(tmp_path / folder, prefix) | {"__MACOSX/._1.jpg": b"x"})
-    (tmp_path / "caf\u00e9/000.png").unlink()
-    assert len(images(tmp_path)) == 9 and reasons(tmp_path)[name] == "sidecar"
-    assert f"A few images of '{name}' are not beside it" in preview(open_folder(tmp_path), {})["warnings"][0]
-
-
-def test_an_archive_without_images_is_a_sidecar(tmp_path):
-    pack(draw(tmp_path, "cat/1.jpg") / "notes.zip", {"labels.csv": b"x"})
-    pack(tmp_path / "report.zip", {"media/1.png": b"x"}).rename(tmp_path / "report.docx")
-    kit.put(tmp_path, "cat.7z", b"7z\xbc\xaf\x27\x1c")
-    kit.put(tmp_path, "log.gz", gzip.compress(b"x"))
-    assert set(reasons(tmp_path).values()) == {None, "sidecar"}
 
 
 @pytest.mark.parametrize(

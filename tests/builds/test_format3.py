@@ -6,8 +6,6 @@ import pytest
 from in_memory import build
 from labelled import draw
 
-from beam_pipeline import BuildError
-
 # Its splits are x_train/x_train/ and x_test/, and --split made val. cat/0.png, which was in val, has left the input.
 FIXTURE = kit.Built(kit.ROOT / "tests/fixtures/format3/images", kit.ROOT / "tests/fixtures/format3/dataset")
 # Release c591e75 took its split folders for classes, and its backup and its masks for images, and passed a zip over.
@@ -46,12 +44,15 @@ def test_an_older_dataset_keeps_its_reading_and_says_so_until_it_is_rebuilt(tmp_
     for words in ("'test_set/cat' name splits", "0.png~", "'more.zip'", "0_mask.png"):
         assert sum(words in warning for warning in warnings) == 1, words
 
-    with pytest.raises(BuildError, match=r"more\.zip"):
-        build(built.input, built.output, rebuild=True)
-    build(built.input, built.output, rebuild=True, exclude="*.zip")
+    assert built.rows["more.zip"]["reason"] == "archive"
+
+    (built.input / "more.zip").rename(built.input / "training_set/more.zip")
+    build(built.input, built.output)
+    assert len(built.records) == 14
+    build(built.input, built.output, rebuild=True)
     assert (built.manifest["classes"], built.manifest["class_counts"]) == (
-        ["cat", "dog"],
-        {"train": [2, 2], "test": [2, 1]},
+        ["cat", "dog", "emu"],
+        {"train": [2, 2, 1], "test": [2, 1, 0]},
     )
     assert not any("keeps the reading" in warning for warning in built.manifest["warnings"])
 

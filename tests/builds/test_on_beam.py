@@ -44,7 +44,7 @@ def test_every_edge_between_stages_has_the_type_that_the_docs_give(small):
     pipeline.visit(Visitor())
     assert all(isinstance(kind, type) for kinds in edges.values() for kind in kinds), edges
     drawn = (kit.ROOT / "docs/development.md").read_text()
-    assert len(edges) == 15
+    assert len(edges) == 16
     for stage, kinds in edges.items():
         (line,) = (line for line in drawn.splitlines() if line.startswith(f"| `{stage}`"))
         assert all(f"`{kind.__name__}`" in line.split("|")[3] for kind in kinds), (line, kinds)
@@ -68,7 +68,7 @@ def test_flink_can_walk_every_path_of_the_largest_graph_in_half_a_minute(tmp_pat
 def test_beam_refuses_stages_in_the_wrong_order(small):
     run = OnBeam(beam.Pipeline("FnApiRunner")).just("Run", Run(make_request(small.input, small.output, {}), ""))
     with pytest.raises(beam.typehints.TypeCheckError, match="Inspected"):
-        _ = run | ListFiles() | AssignLabels(run)
+        _ = run | ListFiles() | AssignLabels(run, run)
 
 
 def keep(graph) -> int:

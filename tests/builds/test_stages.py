@@ -50,6 +50,7 @@ from beam_pipeline.planning.dataset import DatasetPlan
 from beam_pipeline.planning.shards import OldShard, ShardPlan
 from beam_pipeline.planning.statistics import ExportedGraph, Moments
 from beam_pipeline.planning.summary import Summary
+from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.inputs import listing
 from beam_pipeline.sources.labels.folders import Layout, Reading
 from beam_pipeline.sources.labels.split_folders import SplitFolders
@@ -74,7 +75,7 @@ def listed(root):
 
 
 def inspected(bench):
-    samples = inspection.read_headers(bench.request.input, listed(bench.request.input.root), bench.request.settings)
+    samples = inspection.read_headers(bench.request.files, listed(bench.request.input.root), bench.request.settings)
     return [sample._replace(targets=Targets(sample.path[:3]), change=Change("added")) for sample in samples]
 
 
@@ -133,7 +134,7 @@ def test_read_headers(folder):
         bench.given(Listed(files[:2]), Listed(files[2:])),
         bench.given(Listed(s._replace(change=PREVIOUS) for s in previous)),
     )
-    found = by_path(*bench.results((inputs | ReadHeaders(bench.run))[0]))
+    found = by_path(*bench.results(inputs | ReadHeaders(bench.run, THREE_KEYS)))
     assert found["cat/000.png"] == same  # not opened, or it would have its true size
     assert (found["cat/001.jpg"].change, found["cat/001.jpg"].split) == (Change("changed", "second"), "val")
     assert found["gone.jpg"].change == Change("removed", "third") and not found["gone.jpg"].is_image
@@ -149,7 +150,7 @@ def test_assign_labels(folder):
     samples = Inspected(
         [kit.sample("train/cat/1.jpg"), kit.sample("valid/dog/1.jpg"), old, stored("loose.jpg", "first")]
     )
-    labelled, layout = bench.given(samples) | AssignLabels(bench.run)
+    labelled, layout = bench.given(samples) | AssignLabels(bench.run, bench.given(ArchiveFindings()))
     new, rest, (layout,) = bench.results(labelled | KeepNewImages(), labelled | KeepTheRest(), layout)
     assert [(sample.split, sample.label) for sample in items(new)] == [("train", "cat"), ("val", "dog")]
     kept, loose = items(rest)

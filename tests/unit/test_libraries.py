@@ -28,7 +28,8 @@ def test_no_other_private_name_is_used():
     of_torch_and_lightning = {"_new_shared", "_checkpoint_connector", "_loaded_checkpoint"}  # frameworks/ runs these
     of_pillow = {"_mode"}  # documented for its plugins; builds/test_scans.py runs it
     of_beam = {"_jobs", "_flink_job_id", "_underlying_runner"}  # test_secrets.py runs the last
-    assert found - NAMED_TUPLES == {"_exit", *of_pillow, *of_beam, *of_torch_and_lightning}  # os._exit
+    of_google = {"_credentials"}  # system/test_quick_reads.py runs it
+    assert found - NAMED_TUPLES == {"_exit", *of_pillow, *of_beam, *of_google, *of_torch_and_lightning}  # os._exit
 
 
 def test_a_job_that_is_uploaded_to_flink_can_be_found():
@@ -53,6 +54,7 @@ def test_no_flag_of_beams_is_taken_for_a_misspelling_of_ours(monkeypatch):
 def test_beams_options_reach_the_s3_client():
     flags = "--aws_region_name=eu-north-1 --aws_endpoint_url=http://127.0.0.1:1 --s3_endpoint_url=http://127.0.0.1:2"
     clients = BeamClients.of(PipelineOptions([*flags.split(), "--s3_access_key_id=id", "--s3_secret_access_key=key"]))
-    client = clients.s3()
+    client, credentials = clients.s3()
+    assert credentials.get_frozen_credentials()[:2] == ("id", "key")
     assert (client.meta.region_name, client.meta.endpoint_url) == ("eu-north-1", "http://127.0.0.1:2")
     assert "Credential=id" in client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": "key"})

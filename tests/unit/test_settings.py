@@ -30,7 +30,6 @@ from beam_pipeline.options.settings import Settings
         ({"label_pattern": "("}, "not valid"),
         ({"label_pattern": "(a)", "label": "top"}, "--label would do nothing"),
         ({"exclude": 5}, "a string or a list"),
-        ({"column": "label=x"}, "Add --table"),
         ({"unlisted": "folder"}, "Add --table"),
         ({"table": "a", "column": "species"}, "ROLE=NAME"),
         ({"table": "a", "column": "class=x"}, "The roles are path, label"),

@@ -24,16 +24,16 @@ _STAGE = "Reading annotations"
 
 @stage
 def JoinAnnotations(
-    samples: Many[Inspected], run: One[Run], partitions: One[Partitions], settings: Settings
+    samples: Many[Inspected], run: One[Run], unpacked: One[Run], partitions: One[Partitions], settings: Settings
 ) -> tuple[Many[Inspected], One[AnnotationSources]]:
     """Adds each image's annotations, and a sample for each annotation that names none. Also gives the sources.
 
     One worker reads a COCO file, or lists a folder. A file of one image's own is read where it has met that image,
-    and a new mask is decoded there.
+    and a new mask is decoded there. `unpacked` is the run that finds them in archives too.
     """
-    sources = run | "Survey" >> flow.Map(_survey)
+    sources = unpacked | "Survey" >> flow.Map(_survey)
     nothing = run | "NoFiles" >> flow.Map(no_files)
-    folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, ImageFolders.add, sources, settings)
+    folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, _count_folders, sources, unpacked)
     annotations = sources | "ListAnnotations" >> flow.FlatMap(_list, folders if settings.masks else None, run)
     by_name = flow.Regroup(SamplesAndAnnotations, (_files_by_name, _annotations_by_name), partitions)
     return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, folders, run), sources
@@ -43,6 +43,10 @@ def _survey(run: Run) -> AnnotationSources:
     run.advance(_STAGE)
     with run.may_refuse():
         return AnnotationSources(Surveyed(source, source.survey()) for source in run.request.find_annotations())
+
+
+def _count_folders(folders: ImageFolders, samples: Inspected, sources: AnnotationSources, run: Run) -> None:
+    folders.add(samples, sources, run.settings)
 
 
 def _list(sources: AnnotationSources, folders: ImageFolders | None, run: Run) -> Iterator[Annotations]:

@@ -24,20 +24,21 @@ _ROW_BYTES = 256  # a high guess: small groups slow every later step, and a larg
 
 @stage
 def JoinLabels(
-    samples: Many[Inspected], run: One[Run], partitions: One[Partitions], settings: Settings
+    samples: Many[Inspected], run: One[Run], unpacked: One[Run], partitions: One[Partitions], settings: Settings
 ) -> tuple[Many[Inspected], One[Tables]]:
     """Adds each image's raw labels, and a sample for each row that names none. Also returns the tables' headers.
 
-    Rows meet their files in a shuffle by name, so no worker holds a table.
+    Rows meet their files in a shuffle by name, so no worker holds a table. `unpacked` is the run that finds
+    tables in archives too.
     """
     if not settings.table:
         by_stem = samples | "ByStem" >> flow.Regroup(Inspected, _by_stem, partitions)
         return by_stem | "Pair" >> flow.Map(_pair, run), run | "NoTables" >> flow.Map(_no_tables)
     nothing = run | "NoFiles" >> flow.Map(no_files)
-    names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, _count_names, run)
-    tables = names | "OpenTables" >> flow.Map(_open, run)
+    names = (samples, nothing) | "CountNames" >> flow.Count(ImageNames, _count_names, unpacked)
+    tables = names | "OpenTables" >> flow.Map(_open, unpacked)
     rows = tables | "ReadRows" >> flow.FlatMap(_read, run)
-    keys = tables | "ChoosePartitions" >> flow.Map(_partitions, partitions)
+    keys = unpacked | "ChoosePartitions" >> flow.Map(_partitions, partitions)
     both = (samples, rows) | "ByName" >> flow.Regroup(SamplesAndRows, (_files_by_name, _rows_by_name), keys)
     return both | "Match" >> flow.Map(_match, tables, run), tables
 
@@ -65,7 +66,9 @@ def _open(names: ImageNames, run: Run) -> Tables:
             tables = [replace(table, foreign=()) for table in tables]
         tables = with_tag_divider(tables, before[0]["tag_divider"] if before else None)
         checks.check_last_rows(tables)
-        return Tables(tables)
+        mounts = (it for it in run.request.mounts if not f"/{it.at}".endswith(f"/{it.wrapper}"))
+        moved = tuple({(mount.wrapper, mount.at) for mount in mounts if mount.wrapper})
+        return Tables(replace(table, moved=moved) for table in tables)
 
 
 def _read(tables: Tables, run: Run) -> Iterator[Rows]:
@@ -79,9 +82,10 @@ def _read(tables: Tables, run: Run) -> Iterator[Rows]:
             yield block
 
 
-def _partitions(tables: Tables, of_files: Partitions) -> Partitions:
+def _partitions(run: Run, of_files: Partitions) -> Partitions:
     """A table may have far more rows than the input has files."""
-    rows = sum(table.grid.file.stamp.size for table in tables) // _ROW_BYTES
+    with run.may_refuse():
+        rows = sum(file.stamp.size for file in run.request.find_tables()) // _ROW_BYTES
     return replace(of_files, items=max(of_files.items or 0, rows))
 
 
@@ -103,7 +107,6 @@ def _pair(samples: Inspected, run: Run) -> Inspected:
 
 
 def _match(items: SamplesAndRows, tables: Tables, run: Run) -> Inspected:
-    moved = {(it.wrapper, it.at) for it in run.request.mounts if not f"/{it.at}".endswith(f"/{it.wrapper}")}
     with run.may_refuse():
-        samples = Inspected(with_rows(*items.apart(), tables, run.request.input.root, run.settings, moved))
+        samples = Inspected(with_rows(*items.apart(), tables, run.request.input.root, run.settings))
     return _pair(samples, run) if run.settings.captions else samples

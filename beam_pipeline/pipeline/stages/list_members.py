@@ -38,9 +38,13 @@ def ListMembers(
     Also returns the partitions for all files, what was found, and the run as tables and annotations must see it: with
     the archives as good as unpacked. Only one path leads through the stage, since Flink's time grows with their number.
     """
-    jobs = listed | "CountFiles" >> flow.Count(_Files, _Files.add, run) | "FindArchives" >> flow.FlatMap(_jobs, run)
+    jobs = (
+        listed
+        | "CountFiles" >> flow.Count(_ListedFiles, _ListedFiles.add, run)
+        | "FindArchives" >> flow.FlatMap(_jobs, run)
+    )
     opened = jobs | "SpreadArchives" >> flow.Spread() | "Index" >> flow.FlatMap(_index, run)
-    everything = opened | "Gather" >> flow.Count(_Gathered, _Gathered.add)
+    everything = opened | "Gather" >> flow.Count(_AllIndexed, _AllIndexed.add)
     shares, partitions, findings, unpacked = everything | "Arrange" >> flow.Fork(_arrange, run)
     return (
         shares | "SpreadMembers" >> flow.Spread() | "List" >> flow.FlatMap(_list, run),
@@ -51,7 +55,7 @@ def ListMembers(
 
 
 @dataclass
-class _Files(Tally):
+class _ListedFiles(Tally):
     counts: Counter[str] = field(default_factory=Counter)  # by kind, and the "images" among them
     archives: set[Source] = field(default_factory=set)
 
@@ -71,7 +75,7 @@ class _Indexed(Block[OpenedArchive | Counter[str]]):
 
 
 @dataclass
-class _Gathered(Tally):
+class _AllIndexed(Tally):
     counts: Counter[str] = field(default_factory=Counter)
     archives: dict[str, OpenedArchive] = field(default_factory=dict)
 
@@ -88,7 +92,7 @@ class _Listing(NamedTuple):
     rows: tuple[Sample, ...] = ()
 
 
-def _jobs(files: _Files, run: Run) -> Iterator[_IndexJob]:
+def _jobs(files: _ListedFiles, run: Run) -> Iterator[_IndexJob]:
     request = run.request
     yield _IndexJob(None, files.counts)
     if archives := [*sorted(files.archives), *outside_archives(run.settings, request.clients)]:
@@ -117,7 +121,7 @@ def _index(job: _IndexJob, run: Run) -> Iterator[_Indexed]:
     yield _Indexed([opened])
 
 
-def _arrange(found: _Gathered, run: Run) -> Iterator[_Listing | Partitions | ArchiveFindings | Run]:
+def _arrange(found: _AllIndexed, run: Run) -> Iterator[_Listing | Partitions | ArchiveFindings | Run]:
     request, has_images = run.request, found.counts["images"] > 0
     with run.may_refuse():
         arranged = arrange(

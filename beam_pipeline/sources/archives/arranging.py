@@ -12,7 +12,7 @@ from beam_pipeline.format.samples import LeftOut, ListingHashes, Sample, Source
 from beam_pipeline.format.upgrade import ignores_archives
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.sources.archives import label_names, records
-from beam_pipeline.sources.archives.contents import Contents
+from beam_pipeline.sources.archives.contents import ArchiveContents
 from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.archives.member_listing import MemberShare
 from beam_pipeline.sources.archives.mounts import Mount
@@ -44,7 +44,7 @@ class _Archive(NamedTuple):
     is_included: bool = False  # --include names it or one around it, and so takes all that it holds
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> ArchiveContents:
         return self.opened.contents[self.position]
 
     @property
@@ -220,7 +220,15 @@ class _Arranger:
 
     def _mount(self, archive: _Archive, at: str, wrapper: str) -> tuple[_Archive, Mount]:
         parts = tuple((start, length) for start, length in archive.contents.parts)
-        return archive, Mount(archive.source.path, at, wrapper, archive.opened.source, archive.opened.index_name, parts)
+        return archive, Mount(
+            archive.source.path,
+            self._shown(archive),
+            at,
+            wrapper,
+            archive.opened.source,
+            archive.opened.index_name,
+            parts,
+        )
 
     def _surroundings(self, folder: str) -> Surroundings:
         settings = self._settings
@@ -233,8 +241,8 @@ class _Arranger:
         path, contents = archive.source.path, archive.contents
         name = posixpath.basename(self._files.input.root if path == THE_INPUT else path)
         own = f"{archive.folder}{archive_stem(name)}/"
-        has_such_a_folder = not contents.wrappers and archive_stem(name) in contents.folders
-        is_named = any(f"{it}/".startswith(own) for it in self._names) and not has_such_a_folder
+        holds_that_name = not contents.wrappers and archive_stem(name) in (*contents.folders, contents.only_file)
+        is_named = any(f"{it}/".startswith(own) for it in self._names) and not holds_that_name
         return Candidate(name, contents, is_named or path in (self._settings.masks or ()))
 
     def _inside(self, archive: _Archive, mount: Mount) -> Iterator[_Archive]:
@@ -279,6 +287,6 @@ class _Arranger:
             )
         if with_fields and not self._names and not any(file.schema.roles for file in with_fields):
             yield (
-                f"No field of {quoted(with_fields[0].mount.name)} is used. It has "
+                f"No field of {quoted(with_fields[0].mount.shown)} is used. It has "
                 f"{some(with_fields[0].schema.names, 10)}; name any with --column, as in --column text=caption."
             )

@@ -18,7 +18,7 @@ _MOST_FOLDERS = 50
 
 
 @dataclass
-class Contents:
+class ArchiveContents:
     """Of a stored archive, or of one inside it."""
 
     parent: int | None = None  # the position of the archive that holds it, in the same index
@@ -85,7 +85,7 @@ class Outliner:
         for folder in sorted(every - around - self._with_images - {""}):
             yield Member(f"{folder}/", "folder_of_other_files" if folder in self._with_files else "empty_folder")
 
-    def describe(self, contents: Contents) -> None:
+    def describe(self, contents: ArchiveContents) -> None:
         contents.images, contents.wrappers, contents.dos_name = self._images, self._common or [], self._dos_name
         below = (folder.split("/")[len(contents.wrappers) :] for folder in self._with_images if folder)
         contents.folders = sorted({parts[0] for parts in below if parts})[:_MOST_FOLDERS]

@@ -1,7 +1,7 @@
 """The index of an archive: its members, and those of the archives inside it.
 
 The dataset's folder keeps it, so that an update need not open an archive that has not changed. It is only a cache. One
-file has the members in parts, then the `Index`, then the length of that. Each is JSON, compressed with a checksum.
+file has the members in parts, then the `ArchiveIndex`, then its length. Each is JSON, compressed with a checksum.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format import names
 from beam_pipeline.format.samples import Source
 from beam_pipeline.sources.archives import copies
-from beam_pipeline.sources.archives.contents import Contents
+from beam_pipeline.sources.archives.contents import ArchiveContents
 from beam_pipeline.sources.archives.kinds.fields import IndexOptions, Schema
 from beam_pipeline.sources.archives.members import Extent, Member
 from beam_pipeline.text import quoted
@@ -26,8 +26,8 @@ _LENGTH_BYTES = 8
 
 
 @dataclass
-class Index:
-    contents: list[Contents] = field(default_factory=list)  # the stored archive's first
+class ArchiveIndex:
+    contents: list[ArchiveContents] = field(default_factory=list)  # the stored archive's first
     has_copies: bool = False
     # To know an unpacked copy by: the names and sizes of some images, and the CRC-32 of the first few.
     sampled: list[tuple[str, int]] = field(default_factory=list)
@@ -47,11 +47,11 @@ def part_in(data: bytes) -> list[Member]:
     return list(map(_member, _unpacked(data)))
 
 
-def write_end(file: BinaryIO, index: Index) -> None:
+def write_end(file: BinaryIO, index: ArchiveIndex) -> None:
     file.write((data := _packed(dataclasses.asdict(index))) + len(data).to_bytes(_LENGTH_BYTES))
 
 
-def load(store: Folder, name: str) -> Index | None:
+def load(store: Folder, name: str) -> ArchiveIndex | None:
     """None if it is absent or damaged."""
     try:
         if (end := store.stamp(name).size - _LENGTH_BYTES) <= 0:
@@ -60,7 +60,7 @@ def load(store: Folder, name: str) -> Index | None:
         stored = _unpacked(store.read(name, end - length, length) if 0 < length <= end else b"")
     except (Missing, ValueError):
         return None
-    return Index(**stored | {"contents": list(map(_contents, stored["contents"]))})
+    return ArchiveIndex(**stored | {"contents": list(map(_contents, stored["contents"]))})
 
 
 def read_members(store: Folder, name: str, parts: list[tuple[int, int]]) -> Iterator[Member]:
@@ -95,7 +95,7 @@ def _member(stored: list[Any]) -> Member:
     return Member(name, kind, size, Extent(*extent), note, fields)
 
 
-def _contents(stored: dict[str, Any]) -> Contents:
+def _contents(stored: dict[str, Any]) -> ArchiveContents:
     member, schema = stored["member"], stored["schema"]
     typed: dict[str, Any] = {"member": member and _member(member), "schema": schema and Schema(**schema)}
-    return Contents(**stored | typed)
+    return ArchiveContents(**stored | typed)

@@ -14,9 +14,9 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, Source, suffix
 from beam_pipeline.sources import signatures
 from beam_pipeline.sources.archives import copies, index, limits
-from beam_pipeline.sources.archives.contents import Contents, Outliner
+from beam_pipeline.sources.archives.contents import ArchiveContents, Outliner
 from beam_pipeline.sources.archives.copies import CopyWriter, NotKept
-from beam_pipeline.sources.archives.index import Index
+from beam_pipeline.sources.archives.index import ArchiveIndex
 from beam_pipeline.sources.archives.kinds import tars, zips
 from beam_pipeline.sources.archives.kinds.fields import IndexOptions
 from beam_pipeline.sources.archives.kinds.webdataset import Sidecars
@@ -41,7 +41,7 @@ def make_index(
     options: IndexOptions,
     keeps_copies: bool = True,
     on_read: Callable[[], None] = lambda: None,
-) -> Index:
+) -> ArchiveIndex:
     """Reads the `file` of that `folder`, and writes to the `store`. Raises Missing if the archive changes meanwhile."""
     allowance, own_copies = limits.Allowance(), copies.folder_of(archive)
 
@@ -58,10 +58,10 @@ def make_index(
     with store.draft() as draft:
         indexer = _Indexer(draft, options, allowance, new_copy)
         try:
-            indexer.add(Contents(), file, region, depth=1)
+            indexer.add(ArchiveContents(), file, region, depth=1)
         except OverLimit as limit:
             store.discard([name for name, _ in store.walk(own_copies)])
-            indexer.index = Index([Contents(fault="not_read", cause=str(limit))])
+            indexer.index = ArchiveIndex([ArchiveContents(fault="not_read", cause=str(limit))])
         except NotKept:
             return make_index(folder, file, archive, store, options, True, on_read)
         if keeps_copies and indexer.index.has_copies:
@@ -136,9 +136,11 @@ class _Indexer:
     ) -> None:
         self._draft, self._options, self._allowance, self._make_copy = draft, options, allowance, new_copy
         self._copies = itertools.count()
-        self.index = Index()
+        self.index = ArchiveIndex()
 
-    def add(self, contents: Contents, name: str, region: Region, depth: int, around: _Inflating | None = None) -> None:
+    def add(
+        self, contents: ArchiveContents, name: str, region: Region, depth: int, around: _Inflating | None = None
+    ) -> None:
         """`around` gives the region, if that is being inflated."""
         position = len(self.index.contents)
         self.index.contents.append(contents)
@@ -167,7 +169,7 @@ class _Indexer:
         contents.inner_images = sum(max(it.images + it.inner_images, bool(it.fault)) for it in inner)
 
     def _members(
-        self, name: str, region: Region, contents: Contents, listed: _Listed, streams: list[_Inflating]
+        self, name: str, region: Region, contents: ArchiveContents, listed: _Listed, streams: list[_Inflating]
     ) -> Iterator[tuple[Member, Callable[[int], bytes] | None, Region]]:
         """By the content, whatever the name says. Each with a function that gives its first bytes, and its region."""
         head = region.read(0, 512)
@@ -192,13 +194,13 @@ class _Indexer:
             raise Damaged("holds no tar") if head else CutOff()
         elif head.startswith(b"PAR"):
             yield from ((member, None, region) for member in self._rows(region, contents))
-        elif head.startswith(b"PK") or region.read(max(0, region.size - 22), 4) == b"PK\5\6":
+        elif head.startswith(b"PK") or zips.has_its_end(region):
             for member in zips.members(region, self._options.text_encoding):
                 yield member, functools.partial(_start_in_zip, region, member), region
         else:
             raise Damaged(f"starts with {head[:32]!r}, as no archive does" if head.strip(b"\0") else "is empty")
 
-    def _rows(self, region: Region, contents: Contents) -> Iterator[Member]:
+    def _rows(self, region: Region, contents: ArchiveContents) -> Iterator[Member]:
         from beam_pipeline.sources.archives.kinds.parquet import ImageTable  # it loads pyarrow
 
         if (table := ImageTable(region, self._options)).has_images:
@@ -218,7 +220,7 @@ class _Indexer:
     ) -> Member:
         """Reads what is needed of a member while it is at hand."""
         if member.kind == "unreadable" and is_archive(member.name) and not is_clutter(member.name):
-            self.index.contents.append(Contents(position, member, fault="damaged", cause=member.note))
+            self.index.contents.append(ArchiveContents(position, member, fault="damaged", cause=member.note))
             listed.inner_with_images.add(member.name)
             return member._replace(kind="archive")
         if member.kind != "file" or not start_of or is_clutter(member.name):
@@ -239,11 +241,11 @@ class _Indexer:
             listed.sidecars.add(member, functools.partial(start_of, member.size))
         return member
 
-    def _add_inner(self, member: Member, region: Region, parent: int, depth: int) -> Contents:
+    def _add_inner(self, member: Member, region: Region, parent: int, depth: int) -> ArchiveContents:
         """One in a zip is copied even if it is stored as it is, since only all its bytes show whether it is whole."""
         if depth > limits.MOST_NESTED:
             raise OverLimit(f"has archives inside each other more than {limits.MOST_NESTED} deep, which is the limit")
-        contents, extent = Contents(parent, member), member.extent
+        contents, extent = ArchiveContents(parent, member), member.extent
         if extent.method == NOT_IN_A_ZIP:
             self.add(contents, member.name, region._replace(start=extent.offset, size=member.size), depth)
         else:
@@ -255,7 +257,7 @@ class _Indexer:
         self.index.has_copies = True
         return self._make_copy(f"{next(self._copies)}{ending}")
 
-    def _write(self, contents: Contents, listed: _Listed, is_top: bool) -> None:
+    def _write(self, contents: ArchiveContents, listed: _Listed, is_top: bool) -> None:
         members: Iterable[Member] = listed.members()
         if listed.links:  # each folder that they lead to counts again
             for count, _ in enumerate(listed.members()):

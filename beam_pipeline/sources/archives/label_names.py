@@ -10,7 +10,7 @@ from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.format.samples import Sample, Source
 from beam_pipeline.options.settings import FILE_OPTIONS, Settings
-from beam_pipeline.sources.archives.contents import Contents
+from beam_pipeline.sources.archives.contents import ArchiveContents
 from beam_pipeline.sources.archives.mounts import Mount
 from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_archive, is_outside, is_parquet
 from beam_pipeline.sources.inputs.listing import stamp_if_archive
@@ -52,7 +52,7 @@ def without_members(settings: Settings, input: Folder) -> Settings:
     return _changed(settings, lambda option, name: "" if may_be_a_member(name) else name)
 
 
-def as_unpacked(settings: Settings, mounts: Sequence[tuple[Mount, Contents]], input: Folder) -> Settings:
+def as_unpacked(settings: Settings, mounts: Sequence[tuple[Mount, ArchiveContents]], input: Folder) -> Settings:
     """With the paths that the members have. An archive comes before those inside it."""
 
     def renamed(option: str, name: str) -> str:

@@ -16,7 +16,8 @@ from beam_pipeline.text import quoted
 
 
 class Mount(NamedTuple):
-    name: str  # the archive's, as messages and options have it
+    name: str  # the archive's path, as options have it
+    shown: str  # and as messages do
     at: str  # the folder that it is as good as unpacked in: empty, or a stored name with "/" at its end
     wrapper: str  # the folders inside it that are dropped, likewise
     archive: Source  # the stored file: itself, or the one around it
@@ -31,7 +32,7 @@ class Mount(NamedTuple):
 
     def cause(self, member: Member) -> str:
         """Of one that is unreadable."""
-        return f"{quoted(posixpath.basename(member.name))} in {quoted(self.name)} {member.note}."
+        return f"{quoted(posixpath.basename(member.name))} in {quoted(self.shown)} {member.note}."
 
     def url(self, root: str) -> str:
         return self.at if is_outside(self.at) else f"{root}/{self.at}"
@@ -64,7 +65,7 @@ def stamp_of(file: str, mounts: Iterable[Mount], root: str, store: Folder) -> St
             raise BuildError(f"{mount.cause(member)} Unpack the archive, or pack it again.")
         if (member.size, member.extent.crc) != (same.size, same.extent.crc):
             raise BuildError(
-                f"{quoted(first.name)} and {quoted(mount.name)} each have their own {quoted(member.name)}. "
+                f"{quoted(first.shown)} and {quoted(mount.shown)} each have their own {quoted(member.name)}. "
                 "Put each archive in a folder of its own, and name the file in each."
             )
     return found[0][2] if found else None

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from beam_pipeline.filesystems.folder import Folder, Missing
 from beam_pipeline.format.samples import Source
 from beam_pipeline.sources.archives import index
-from beam_pipeline.sources.archives.contents import Contents
-from beam_pipeline.sources.archives.index import Index
+from beam_pipeline.sources.archives.contents import ArchiveContents
+from beam_pipeline.sources.archives.index import ArchiveIndex
 from beam_pipeline.sources.archives.indexing import has_its_copies, make_index
 from beam_pipeline.sources.archives.unpacked import Unpacked
 from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_stem, is_outside, is_parquet
@@ -33,7 +33,7 @@ class UnpackedCopy(NamedTuple):
 class OpenedArchive(NamedTuple):
     source: Source
     index_name: str
-    contents: list[Contents]
+    contents: list[ArchiveContents]
     is_new: bool  # or changed, since the last build
     copy: UnpackedCopy | None = None
 
@@ -51,7 +51,7 @@ def open_archive(
     is_inside = archive.path != THE_INPUT and not is_outside(archive.path)
     may_be_unpacked = is_inside and not is_parquet(archive.path)
 
-    def made(keeps_copies: bool) -> Index:
+    def made(keeps_copies: bool) -> ArchiveIndex:
         return make_index(folder, file, archive, files.store, files.options, keeps_copies, on_read)
 
     known = index.load(files.store, name)
@@ -65,7 +65,7 @@ def open_archive(
     return OpenedArchive(archive, name, found.contents, not known, copy)
 
 
-def _unpacked_copy(root: Folder, path: str, found: Index) -> UnpackedCopy | None:
+def _unpacked_copy(root: Folder, path: str, found: ArchiveIndex) -> UnpackedCopy | None:
     """Programs unpack beside the archive or into a folder of its name, and people then move things up."""
     beside, wrappers = posixpath.join(posixpath.dirname(path), ""), found.contents[0].wrappers
     places = [
@@ -77,7 +77,7 @@ def _unpacked_copy(root: Folder, path: str, found: Index) -> UnpackedCopy | None
     return max((copy for copy in copies if copy.share > _SOME), key=lambda copy: copy.share, default=None)
 
 
-def _share_at(root: Folder, place: UnpackedCopy, found: Index) -> float:
+def _share_at(root: Folder, place: UnpackedCopy, found: ArchiveIndex) -> float:
     def path_of(name: str) -> str:
         return place.at + name.removeprefix(place.wrapper)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from beam_pipeline.errors import BuildError
-from beam_pipeline.sources.archives.contents import Contents
+from beam_pipeline.sources.archives.contents import ArchiveContents
 from beam_pipeline.sources.inputs.file_names import archive_stem
 from beam_pipeline.sources.labels.split_folders import split_name
 from beam_pipeline.sources.names import words_in
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
 
 class Candidate(NamedTuple):
     name: str  # of its file
-    contents: Contents
+    contents: ArchiveContents
     is_named_as_a_folder: bool = False  # by an option, as masks.zip is by --masks
 
     @property
@@ -106,7 +106,8 @@ def choose(
     for key, group in groups.items():
         earlier = (before.get(name) for name in (key, *(around.folder + it.stem for it in group)))
         others = [other for other in with_images if other is not group]
-        choices[key] = next(filter(None, earlier), None) or _choose(group, key.endswith("#"), others, around)
+        is_all = len(groups) == 1 and not around.known
+        choices[key] = next(filter(None, earlier), None) or _choose(group, key.endswith("#"), is_all, others, around)
     by_name = {archive.name: choices[key] for key, group in groups.items() for archive in group}
     return [by_name[archive.name] for archive in archives], choices
 
@@ -123,7 +124,10 @@ def _grouped(archives: Sequence[Candidate], folder: str, before: Collection[str]
     return groups
 
 
-def _choose(group: list[Candidate], is_series: bool, others: list[list[Candidate]], around: Surroundings) -> Choice:
+def _choose(
+    group: list[Candidate], is_series: bool, is_all: bool, others: list[list[Candidate]], around: Surroundings
+) -> Choice:
+    """`is_all` if the folder has no other archive and no subfolder. `others` are the other groups with images."""
     first, whole = group[0], [it for it in group if it.contents.images or it.contents.inner_images]
     if any(it.is_named_as_a_folder for it in group):
         return Choice("series_name" if is_series and first.series else "its_name")
@@ -140,7 +144,7 @@ def _choose(group: list[Candidate], is_series: bool, others: list[list[Candidate
         return Choice("its_name")
     if not folders:
         return Choice(_for_loose_images(group, around) if is_series else "its_name")
-    if not around.takes_classes_from_folders:  # paths then stay as tables and annotations have them
+    if not (around.takes_classes_from_folders or (is_all and is_alone)):  # images/ must stay beside labels/
         is_shared = not is_series and folders in map(_folders_of, others) and not are_splits
         return Choice("its_name") if is_shared else Choice("here", drops_own_name=False)
     if is_series or are_splits or (is_alone and not around.is_in_a_class) or not folders.isdisjoint(around.known):

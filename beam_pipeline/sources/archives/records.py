@@ -43,7 +43,7 @@ class RecordFile(NamedTuple):
         table, has_label = self.table(members, store, settings), "label" in self.schema.roles
         for member, row in zip(members, table.rows(), strict=True):
             if fault := member.note or row.fault:
-                raise table.refusal(row.line, f"{fault}. Mend that, or leave it out with --exclude")
+                raise table.refusal(row.line, f"{fault}. --exclude leaves an image out")
             inner = "" if self.wrapper is None else posixpath.dirname(member.name.removeprefix(self.wrapper))
             folder = posixpath.join(self.folder, inner).rstrip("/")
             yield RawLabels(row.raw.targets, row.raw.split or self.split, folder=folder, has_label=has_label)
@@ -52,9 +52,9 @@ class RecordFile(NamedTuple):
         roles = {"path": ("",), **self.schema.roles}
         positions = iter(range(sum(map(len, roles.values()))))
         file = TableFile(
-            self.mount.name, store, self.mount.index_name, self.mount.archive.stamp, settings.text_encoding
+            self.mount.shown, store, self.mount.index_name, self.mount.archive.stamp, settings.text_encoding
         )
-        grid = _Records(file, tuple(name for names in roles.values() for name in names), self.schema, members)
+        grid = _FieldGrid(file, tuple(name for names in roles.values() for name in names), self.schema, members)
         own = dataclasses.replace(settings, table=None, column=tuple(self.schema.roles.items()) or None)
         return Table(
             grid, 0, {role: tuple(next(positions) for _ in roles[role]) for role in roles}, own, self.tag_divider
@@ -62,7 +62,7 @@ class RecordFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Records(Grid):
+class _FieldGrid(Grid):
     schema: Schema
     members: Sequence[Member]
 
@@ -115,16 +115,16 @@ def check_columns(files: Sequence[RecordFile], settings: Settings) -> None:
     needs_a_label = settings.label != "none" and not settings.label_pattern and "label" not in settings.roles
     for file in files:
         if file.schema.question:
-            raise BuildError(f"{quoted(file.mount.name)} {file.schema.question}.")
+            raise BuildError(f"{quoted(file.mount.shown)} {file.schema.question}.")
         if file.schema.rival_labels and needs_a_label:
             raise BuildError(
-                f"{quoted(file.mount.name)} has several fields of classes: {some(file.schema.rival_labels, 10)}. "
+                f"{quoted(file.mount.shown)} has several fields of classes: {some(file.schema.rival_labels, 10)}. "
                 "Choose one with --column label=NAME, or add --label none."
             )
     found = {name for file in files for name in file.schema.found}
     for name in (name for names in options.roles.values() for name in names if name not in found):
         raise BuildError(
-            f"No image in {some([file.mount.name for file in files])} has a field {quoted(name)}, which --column "
+            f"No image in {some([file.mount.shown for file in files])} has a field {quoted(name)}, which --column "
             f"names. The first has {some(files[0].schema.names, 40)}."
         )
 

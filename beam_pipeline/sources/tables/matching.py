@@ -3,7 +3,7 @@
 import operator
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from beam_pipeline.errors import BuildError
 from beam_pipeline.format.reasons import IGNORED, NO_FILE, REJECTED, UNMATCHED
@@ -23,19 +23,13 @@ _Index = dict[str, list[tuple[str, Sample]]]
 
 
 def with_rows(
-    samples: list[Sample],
-    rows: Iterable[Row],
-    tables: Sequence[Table],
-    root: str,
-    settings: Settings,
-    moved: Collection[tuple[str, str]] = (),
+    samples: list[Sample], rows: Iterable[Row], tables: Sequence[Table], root: str, settings: Settings
 ) -> list[Sample]:
     """Gives each image what its row says, and adds a sample for each row that has no file.
 
-    `samples` must hold every file with the name hash of one of the rows. `root` is the input's. `moved` has each
-    wrapper folder that was dropped from an archive, with the folder that took its place.
+    `samples` must hold every file with the name hash of one of the rows. `root` is the input's.
     """
-    files, named, raw, unmatched = _Files(samples, root, tables, moved), dict[str, Row](), dict[str, RawLabels](), []
+    files, named, raw, unmatched = _Files(samples, root, tables), dict[str, Row](), dict[str, RawLabels](), []
     elsewhere: list[tuple[Row, Sample]] = []
     for row in sorted(rows, key=operator.attrgetter("table", "line")):
         table = tables[row.table]
@@ -80,14 +74,11 @@ def _likeliest(files: list[Sample]) -> list[Sample]:
 class _Files:
     """Files by their paths and by the endings of those, with and without the extension."""
 
-    def __init__(
-        self, samples: list[Sample], root: str, tables: Sequence[Table], moved: Collection[tuple[str, str]]
-    ) -> None:
+    def __init__(self, samples: list[Sample], root: str, tables: Sequence[Table]) -> None:
         self._root = posixpath.normpath(comparable(root))
-        names = {posixpath.basename(self._root), archive_stem(self._root)}
-        self._markers = sorted(
-            {(f"/{name}/", "") for name in names} | {(f"/{comparable(a)}", comparable(b)) for a, b in moved}
-        )
+        own = {(f"{name}/", "") for name in (posixpath.basename(self._root), archive_stem(self._root))}
+        moved = sorted(own.union(*(table.moved for table in tables)))
+        self._markers = [(f"/{comparable(then)}", comparable(now)) for then, now in moved]
         self._folders = [posixpath.dirname(comparable(table.grid.file.url)) for table in tables]
         self._files = [
             (comparable(sample.path), sample) for sample in samples if sample.may_be_named or _is_mask(sample)

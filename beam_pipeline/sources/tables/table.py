@@ -49,6 +49,7 @@ class Table:
     scope: str = ""  # its own folder below the input, ending in "/", if there are images in that
     example: str = ""  # the path of an image in that scope
     foreign: tuple[str, ...] = ()  # the folders of other splits than the one in its name, each ending in "/"
+    moved: tuple[tuple[str, str], ...] = ()  # the wrapper folders dropped from archives, each with what took its place
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ import lzma
 import re
 import stat
 import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,7 @@ from beam_pipeline.sources.archives.members import (
 # The records of PKWARE's APPNOTE, with only the fields that are used.
 _END = struct.Struct("<4sH4xHII2x")  # the signature, the disk, the entries, the directory's size and its offset
 _END_64 = struct.Struct("<4s12xI12xQQQ")  # likewise
+_END_MARK = b"PK\5\6"
 _END_64_LOCATOR_BYTES = 20
 _ENTRY = struct.Struct("<4sxB2xHH4xIIIHHH4xII")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -40,6 +42,7 @@ _HEADER_ROOM = 1024
 _LONGEST_READ = 4 << 20
 _BAD_STREAM = (zlib.error, lzma.LZMAError, OSError, EOFError, ValueError)  # a fault of the storage is none of these
 _OF_THE_FAR_EAST = re.compile(r"gb|big5|shift_jis|euc|cp9[345]\d")  # there Windows has one code page for names and text
+_of_this_thread = threading.local()
 DOS_NAME = "Its name is not UTF-8"  # a member's note
 
 
@@ -56,6 +59,11 @@ def members(region: Region, text_encoding: str) -> Iterator[Member]:
             raise OverLimit("has members that share their bytes, as only a zip bomb does")
         limits.check_inflated(inflated, region.size, limits.DECLARED_BYTES)
         yield member
+
+
+def has_its_end(region: Region) -> bool:
+    """A zip is known by that. It may start with anything, such as a program that unpacks it."""
+    return _END_MARK in region.read(max(0, region.size - _LONGEST_COMMENT - _END.size), region.size)
 
 
 def content(read_at: Callable[[int, int], bytes], extent: Extent, size: int, first: int) -> Iterator[bytes]:
@@ -79,7 +87,7 @@ def _directory(region: Region) -> tuple[int, int, int, int]:
     """Its entries, start and size, and the length of whatever was put in front of the zip."""
     base = max(0, region.size - _LONGEST_COMMENT - _END.size - _END_64_LOCATOR_BYTES - _END_64.size)
     tail = region.read(base, region.size)
-    if (at := tail.rfind(b"PK\5\6", 0, max(0, len(tail) - _END.size + 4))) < 0:
+    if (at := tail.rfind(_END_MARK, 0, max(0, len(tail) - _END.size + 4))) < 0:
         raise CutOff
     _, disk, count, size, offset = _END.unpack_from(tail, at)
     if (earlier := at - _END_64_LOCATOR_BYTES - _END_64.size) >= 0 and tail.startswith(b"PK\6\6", earlier):
@@ -172,17 +180,28 @@ def _inflated(pieces: Iterable[bytes], method: int) -> Iterator[bytes]:
             yield unpacker.decompress(piece, _LONGEST_READ)
             while not (unpacker.needs_input or unpacker.eof):
                 yield unpacker.decompress(b"", _LONGEST_READ)
+    elif method == _DEFLATE64:
+        yield from _inflated_deflate64(pieces)
     else:
-        inflate, step = _inflater(method)
-        yield from (inflate(piece[at : at + step]) for piece in pieces for at in range(0, len(piece), step))
+        is_deflate = method == _DEFLATE
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS) if is_deflate else zipfile.LZMADecompressor()  # type: ignore[attr-defined]
+        step = 64 << 10 if is_deflate else 8 << 10
+        yield from (inflater.decompress(piece[at : at + step]) for piece in pieces for at in range(0, len(piece), step))
 
 
-def _inflater(method: int) -> tuple[Callable[[bytes], bytes], int]:
-    """With the bytes to give it at a time."""
-    if method == _DEFLATE:
-        return zlib.decompressobj(-zlib.MAX_WBITS).decompress, 64 << 10
-    if method == _LZMA:
-        return zipfile.LZMADecompressor().decompress, 8 << 10  # type: ignore[attr-defined]
+def _inflated_deflate64(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """inflate64 never lets go of its input, so each thread gives it one buffer again and again."""
     import inflate64
 
-    return inflate64.Inflater().inflate, 2 << 10
+    inflater, step, rest = inflate64.Inflater(), 2 << 10, b""
+
+    def inflate(data: bytes) -> bytes:
+        buffer = vars(_of_this_thread).setdefault("buffer", bytearray(step))
+        buffer[:] = data.ljust(step, b"\0")
+        return bytes(inflater.inflate(buffer))
+
+    for piece in pieces:
+        whole = len(rest := rest + piece) // step * step
+        yield from (inflate(rest[at : at + step]) for at in range(0, whole, step))
+        rest = rest[whole:]
+    yield inflate(rest)
