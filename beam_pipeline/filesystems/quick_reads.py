@@ -5,6 +5,7 @@ repeated here but by that client, with its retries, its waits when it is throttl
 """
 
 import functools
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ class QuickReads:
 
     def __init__(self) -> None:
         self._paused_until, self._pause = 0.0, _FIRST_PAUSE
+        self._opening = threading.Lock()  # or each of the first requests would make a client, which takes long
 
     def get(
         self, store: Callable[[], Any], key: str, start: int, length: int | None, expect: Stamp, **condition: str
@@ -32,7 +34,9 @@ class QuickReads:
 
         span = {"range": (start, end)} if end - start < expect.size else {}
         try:
-            if (opened := store()) is None:
+            with self._opening:
+                opened = store()
+            if opened is None:
                 return None
             response = opened.get(key, options=condition | span)
             is_plain = response.meta["size"] == expect.size and "Content-Encoding" not in response.attributes

@@ -4,8 +4,10 @@ import csv
 import io
 import itertools
 import json
+import os
 import random
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 
 from PIL import Image, ImageChops, ImageFilter, JpegImagePlugin
 
@@ -112,23 +114,31 @@ def coco(folder, path, size, points):
 
 def packed(sources, folder, count):
     """The same images as files, and packed in each way."""
-    import datasets
-
     copies(sources, files := folder / "files", count)
     subprocess.run(["zip", "-qr", folder / "one.zip", "files"], cwd=folder, check=True)
     for name in ("one.tar", "one.tar.gz"):
         subprocess.run(["tar", "-caf", folder / name, "files"], cwd=folder, check=True)
-    paths, classes = sorted(files.glob("*/*.jpg"), key=lambda it: it.name), sorted(it.name for it in files.iterdir())
+    paths = sorted(files.glob("*/*.jpg"), key=lambda it: it.name)
     (folder / "shards").mkdir()
     for part in range(10):
         names = "\n".join(str(path.relative_to(files)) for path in paths[part::10])
         subprocess.run(
             ["tar", "-cf", folder / f"shards/part{part}.tar", "-T-"], cwd=files, input=names.encode(), check=True
         )
+    with ProcessPoolExecutor(1) as apart:  # or every later build would inherit its peak of memory
+        apart.submit(_write_parquet, paths, folder / "one.parquet").result()
+
+
+def _write_parquet(paths, target):
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import datasets
+
+    datasets.disable_progress_bars()
+    classes = sorted({path.parent.name for path in paths})
     rows = {"image": [{"path": it.name, "bytes": it.read_bytes()} for it in paths]}
     rows["label"] = [classes.index(path.parent.name) for path in paths]
     features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=classes)})
-    datasets.Dataset.from_dict(rows, features).to_parquet(folder / "one.parquet")
+    datasets.Dataset.from_dict(rows, features).to_parquet(target)
 
 
 def zipped(source, path):

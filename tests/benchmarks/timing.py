@@ -14,7 +14,6 @@ QUIET = {
     "NO_GCE_CHECK": "true",
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_ALBUMENTATIONS_UPDATE": "1",
-    "HF_HUB_OFFLINE": "1",
     "WANDB_MODE": "disabled",
 }
 

@@ -8,6 +8,7 @@ import flink_cluster
 import graph_shapes
 import kit
 import labelled
+import packing
 import pytest
 import servers
 from in_memory import build
@@ -85,6 +86,18 @@ def test_a_table_captions_boxes_and_masks_give_the_local_bytes(cluster, tmp_path
     for key in ("tag_counts", "value_ranges", "sample_texts", "object_counts", "mask_counts"):
         assert remote.manifest[key] == local.manifest[key] and local.manifest[key]
     assert remote.rows["scans/scan1-2.png"]["look_group"] == "scans/scan0-0.png"
+
+
+def test_archives_and_parquet_give_the_local_bytes(cluster, small, tmp_path):
+    for name, archive in {"cat": "cat.zip", "dog": "dog.tar.gz"}.items():
+        packing.moved_into(small.input / archive, small.input, name)
+    packing.hub_parquet(small.input / "more.parquet", [("1.jpg", packing.image("1.jpg"))], label=["eel"])
+    local, remote = (kit.Built(small.input, tmp_path / name) for name in ("local", "remote"))
+    build(local.input, local.output, resolution=64)
+    result = cluster.build(remote, "--resolution=64")
+    assert result.returncode == 0, result.stderr
+    assert_same(remote, local)
+    assert remote.manifest["class_counts"] == {"train": [1, 12, 12]}
 
 
 def test_the_flowers_read_back_whole(cluster, tmp_path):

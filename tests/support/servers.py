@@ -94,6 +94,7 @@ def forward(port, method, path, headers=None, body=b""):
 def gcs_emulator(buckets=("bucket",)):
     (port,) = free_ports(1)
     flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", "-backend=memory", "-log-level=error"]
+    flags.append("-public-host=127.0.0.1")  # on which it answers /BUCKET/OBJECT too, as GCS does
     with running(kit.tool("fake-gcs-server"), *flags, f"-external-url=http://127.0.0.1:{port}"):
         for name in buckets:
             wait_for(lambda name=name: forward(port, "POST", "/storage/v1/b", body=f'{{"name": "{name}"}}')[0] == 200)

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import annotated
 import kit
 import labelled
+import packing
 import pandas as pd
 import pytest
 import servers
@@ -202,6 +203,31 @@ def test_tables_and_captions_are_read_from_the_store(store, tmp_path):
     tables.delete("scans.parquet")
     with pytest.raises(BuildError, match=r"tables/scans.parquet' does not exist"):
         build(source.root, output)
+
+
+@pytest.mark.parametrize("name", ["x.zip", "x.tar", "x.tar.gz", "x.parquet"])
+def test_an_archive_on_the_store_is_read_in_few_requests_and_not_at_all_in_an_update(store, tmp_path, name):
+    local = kit.Built(kit.make_classes(tmp_path / "files", {"cat": 40, "dog": 40}), tmp_path / "local")
+    build(local.input, local.output, resolution=32)
+    if name == "x.parquet":
+        files = packing.contents(local.input)
+        packing.hub_parquet(tmp_path / name, files.items(), label=[path[:3] for path in files])
+    else:
+        packing.packed(tmp_path / name, local.input)
+    source, output = open_folder(f"{store.url}/packed {name}/in"), f"{store.url}/packed {name}/out"
+    source.write(name, (tmp_path / name).read_bytes())
+    store.requests.clear()
+    build(source.url(name), output, resolution=32)
+    reads = [
+        path for method, path, _ in store.requests if method == "GET" and (f"in/{name}" in path or "unpacked/" in path)
+    ]
+    assert 0 < len(reads) < 30  # for 80 headers and 80 images
+    remote = kit.Built(None, download(output, tmp_path / "copy"))
+    assert packing.as_stored(remote) == packing.as_stored(local) and not (remote.output / "work").exists()
+
+    store.requests.clear()
+    assert not build(source.url(name), output).published
+    assert not [path for _, path, size in store.requests if f"in/{name}" in path and size > 2000]
 
 
 def test_work_records_go_once_the_output_is_free_and_the_next_runs_stay(store):

@@ -43,7 +43,7 @@ def read_headers(files: Unpacked, samples: list[Sample], settings: Settings) -> 
         for start in range(0, len(members), _MEMBERS_AT_A_TIME):
             near = members[start : start + _MEMBERS_AT_A_TIME]
             root = files.fetching((member.source for member in near), headers.HEAD_BYTES)
-            done += for_each(root, near, functools.partial(inspect, root))
+            done += for_each(root, near, functools.partial(inspect, root), is_fetched=True)
     return done
 
 
@@ -52,10 +52,12 @@ def read_whole(root: Folder, samples: list[Sample]) -> list[Sample]:
     return for_each(root, samples, lambda sample: _with_sha256(root, sample))
 
 
-def for_each(root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample]) -> list[Sample]:
+def for_each(
+    root: Folder, chosen: list[Sample], change: Callable[[Sample], Sample], is_fetched: bool = False
+) -> list[Sample]:
     """`change` reads a little of a file. It gets threads where that means waiting."""
     done: list[Sample] = []
-    if root.parallel_requests == 1:
+    if is_fetched or root.parallel_requests == 1:
         with _one_at_a_time:
             began, worked = time.perf_counter(), time.thread_time()
             while len(done) < len(chosen):
