@@ -81,7 +81,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     def command(name: str, summary: str, *folders: str, epilog: str | None = None) -> _Parser:
         added = commands[name] = subparsers.add_parser(name, help=summary, description=summary, epilog=epilog)
         for folder in folders:
-            what = "the folder of images" if folder == "input" else "the dataset's folder"
+            what = "the folder or archive of images" if folder == "input" else "the dataset's folder"
             added.add_argument(folder, metavar=folder.upper(), help=f"{what}: a path, gs://... or s3://...")
         added.add_argument("--verbose", action="store_true", help="show the libraries' logs, and a traceback on error")
         return added

@@ -126,6 +126,14 @@ def test_folders_that_are_packed_after_a_build_keep_their_records(small):
     assert not decoded and small.shard_bytes == before
 
 
+def test_a_later_part_may_have_a_wrapper_that_the_first_lacked(tmp_path):
+    built = kit.Built(tmp_path / "in", tmp_path / "out")
+    for name, members in {"part_1.zip": "cat/1.jpg dog/1.jpg", "part_2.zip": "pets/cat/2.jpg pets/emu/1.jpg"}.items():
+        pack(built.input / name, members)
+        build(built.input, built.output)
+    assert built.records.keys() == {"cat/1.jpg", "cat/2.jpg", "dog/1.jpg", "emu/1.jpg"}
+
+
 def test_a_first_builds_choice_stays(tmp_path):
     built = kit.Built(tmp_path / "in", tmp_path / "out")
     for digit in "01":

@@ -154,7 +154,7 @@ def test_too_many_rejects_publish_nothing_until_allowed(small):
 
 @pytest.mark.parametrize("stage", ["header", "pixels"])
 def test_a_read_error_is_retried_then_fails_the_run(small, monkeypatch, stage):
-    kit.put(small.input, "cat/new.jpg")
+    kit.put(small.input, "cat/new.jpg", size=(900, 900))  # so large that its header is read apart
     read, faults = LocalFolder._read, [len(storage.RETRY_WAITS) + 2]
 
     def failing(self, name, start, length, expect):

@@ -125,6 +125,62 @@ def test_splits_and_classes_of_shards_come_from_their_names_and_folders(tmp_path
     assert targets(tmp_path / "a/pets-val-00.tar", "split", "label") == {"1.jpg": ("val", "7")}
 
 
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        ("x-dev-00.tar x-test-00.tar x-train-00.tar", "dev test train"),
+        ("beans-dev.parquet beans-train.parquet more.parquet", "dev train train"),
+        ("default/extra/0000.parquet default/train/0000.parquet", "extra train"),
+        ("dev-00000-of-00001.parquet train_clean-00000-of-00001.parquet", "dev train_clean"),
+        ("test/train-00000-of-00001.parquet train/train-00000-of-00001.parquet", "test train"),
+        ("eval-00.tar pets-00.tar test-00.tar", "eval train test"),
+        ("data-00000-of-00002.parquet data-00001-of-00002.parquet", "train train"),
+    ],
+)
+def test_no_held_out_shard_is_trained_on(tmp_path, names, splits):
+    for name in names.split():
+        if name.endswith(".tar"):
+            pack(tmp_path / name, "1.jpg 1.cls")
+        else:
+            hub_parquet(tmp_path / name, [("1.jpg", image(name))], label=["a"])
+    assert [split for _, (split,) in sorted(targets(tmp_path, "split").items())] == splits.split()
+
+
+def test_keys_may_have_dots_where_each_image_has_its_own_sidecar(tmp_path):
+    stems = "a", "a.v2", "b_jpg.rf.11", "b_jpg.rf.22"
+    members = {f"{it}.jpg": image(it) for it in stems} | {f"{it}.txt": it.encode() for it in stems}
+    assert targets(pack(tmp_path / "x.tar", members), "text") == {f"{it}.jpg": (it,) for it in stems}
+
+
+def test_images_beside_shards_are_a_question_that_is_asked_once(built):
+    hub_parquet(built.input / "data/train-00000-of-00002.parquet", pictures(2), label=["a", "b"])
+    kit.put(built.input, "assets/teaser.png")
+    with pytest.raises(BuildError, match=r"such as 'assets/teaser\.png'.*--exclude.*--label top"):
+        build(built.input, built.output)
+    build(built.input, built.output, label="top")
+    assert any("is one of 2 files, and the input has 1" in warning for warning in built.manifest["warnings"])
+    kit.put(built.input, "assets/other.png")
+    build(built.input, built.output)
+    assert built.manifest["class_counts"] == {"train": [1, 2, 1]}
+
+
+def test_a_shard_beside_its_copies_counts_once_and_keeps_its_labels(tmp_path):
+    members = {"1.jpg": image("1"), "1.cls": b"7"}
+    for name in ("s-000.tar", "s-000.tar.gz"):
+        pack(tmp_path / name, members)
+    for name, data in members.items():
+        kit.put(tmp_path, f"s-000/{name}", data)
+    with pytest.raises(BuildError, match="were unpacked from it"):
+        planned(tmp_path)
+    assert targets(tmp_path, "label", exclude="s-000/") == {"s-000.tar/1.jpg": ("7",)}
+
+
+def test_lists_of_images_are_named(tmp_path):
+    pq.write_table(pa.table({"pages": [[{"bytes": image("1"), "path": "1.jpg"}]]}), tmp_path / "x.parquet")
+    with pytest.raises(BuildError, match="has lists of images in its column 'pages'"):
+        planned(tmp_path)
+
+
 def test_a_shard_that_tar_wrote_in_no_order(tmp_path):
     for number in range(6):
         kit.put(tmp_path, f"all/{number}.jpg")
@@ -137,6 +193,7 @@ def test_a_shard_that_tar_wrote_in_no_order(tmp_path):
 def test_a_key_is_one_sample_however_many_images_it_has(tmp_path):
     shard = pack(tmp_path / "0.tar", "1.jpg 1.seg.png 1.cls")
     assert targets(shard).keys() == {"1.jpg"}
+    assert "such as '1.seg.png'" in preview(open_folder(shard), {})["warnings"][0]
     pack(shard, "1.jpg 1.png 1.cls")
     with pytest.raises(BuildError, match=r"several images for the key '1'.*--column path=jpg"):
         planned(shard)

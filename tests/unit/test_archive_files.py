@@ -1,8 +1,11 @@
 """Zips and tars as people make them, and as they arrive when something has gone wrong."""
 
+import bz2
+import contextlib
 import gzip
 import hashlib
 import io
+import lzma
 import os
 import random
 import struct
@@ -61,9 +64,6 @@ def test_what_zip_and_tar_write(source, tmp_path, monkeypatch, name, flags):
 
 @pytest.mark.parametrize("ending", ["bz2", "xz", "zst", "gz"])
 def test_other_compressions_and_a_name_that_misleads(source, tmp_path, ending):
-    import bz2
-    import lzma
-
     plain = packed(tmp_path / "x.tar", source).read_bytes()
     data = {"bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress, "gz": bytes}[ending](plain)
     assert digests(kit.put(tmp_path, f"x.tar.{ending}", data)) == digests_of(contents(source))
@@ -181,7 +181,7 @@ def test_a_damaged_archive_is_named_and_stops_the_build_whatever_else_is_there(t
     row = planned(root, max_rejected=1)[name]
     assert (row.status, row.reason) == ("rejected", "bad_archive")
     read = {path: digest for path, digest in digests(root, max_rejected=1).items() if path.startswith("cat")}
-    assert read.items() <= digests_of(contents(source)).items()
+    assert read.items() <= digests_of(contents(source)).items() and bool(read) == damage.startswith("tar")
 
 
 def test_no_cut_of_a_zip_that_holds_a_zip_passes_for_whole(tmp_path):
@@ -300,14 +300,10 @@ def test_an_archive_past_a_limit_is_refused_in_bounded_memory(tmp_path, monkeypa
 def test_random_damage_never_gives_a_crash_or_a_wrong_image_of_a_checked_archive(tmp_path, name):
     source = kit.make_classes(tmp_path / "source", {"cat": 2, "dog": 2})
     whole, good, rng = packed(tmp_path / name, source).read_bytes(), digests_of(contents(source)), random.Random(0)
-    refused = 0
+    assert digests(tmp_path / name) == good
     for _ in range(60):
         data = bytearray(whole)
         data[rng.choice([rng.randrange(len(data)), -rng.randrange(1, 400)])] ^= 1 << rng.randrange(8)
-        try:
+        with contextlib.suppress(BuildError):
             found = digests(kit.put(tmp_path, name, data), max_rejected=1)
-        except BuildError:
-            refused += 1
-        else:
             assert name == "x.tar" or set(found.values()) <= set(good.values())  # a plain tar has no checksum
-    assert refused < 60

@@ -28,6 +28,8 @@ def found(root, **options):
         ("cat/1.jpg dog/1.jpg", "cat/1.jpg=cat dog/1.jpg=dog"),
         ("pets/cat/1.jpg pets/dog/1.jpg README.md __MACOSX/pets/._cat", "cat/1.jpg=cat dog/1.jpg=dog"),
         ("a/b/cat/1.jpg a/b/dog/1.jpg a/LICENSE", "cat/1.jpg=cat dog/1.jpg=dog"),
+        ("Pets/cat/1.jpg Pets/dog/1.jpg readme[1].txt docs/terms.pdf", "cat/1.jpg=cat dog/1.jpg=dog"),
+        ("data/train/a/1.jpg data/test/a/1.jpg sample_submission.csv", "test/a/1.jpg=a@test train/a/1.jpg=a"),
         ("pets/cat/1.jpg", "cat/1.jpg=cat"),
         ("photos/1.jpg photos/2.jpg", "1.jpg= 2.jpg="),
         ("pets/test/cat/1.jpg pets/test/dog/1.jpg", "test/cat/1.jpg=cat@test test/dog/1.jpg=dog@test"),
@@ -72,6 +74,31 @@ def test_an_archive_as_the_input(tmp_path, name, members, expected):
         ("0.zip: 1.jpg; 1.zip: 2.jpg", {"label": "none"}, "1.jpg= 2.jpg="),
         ("cat/1.jpg; june.zip: cat/2.jpg emu/1.jpg", {}, "cat/1.jpg=cat cat/2.jpg=cat emu/1.jpg=emu"),
         ("may.zip: a/1.jpg b/1.jpg; june.zip: a/1.jpg", {"label": "parent"}, "a/1.jpg=a may/a/1.jpg=a may/b/1.jpg=b"),
+        (
+            "cat.zip: cat/train/1.jpg; dog.zip: train/1.jpg test/1.jpg",
+            {},
+            "cat/train/1.jpg=cat dog/test/1.jpg=dog@test dog/train/1.jpg=dog",
+        ),
+        ("may.zip: train/a/1.jpg; june.zip: test/a/1.jpg", {}, "test/a/1.jpg=a@test train/a/1.jpg=a"),
+        ("cat.zip: images/1.jpg; dog.zip: photos/1.jpg", {}, "cat/images/1.jpg=cat dog/photos/1.jpg=dog"),
+        (
+            "cat_part1.zip: 1.jpg; cat_part2.zip: 2.jpg; dog_part1.zip: 1.jpg",
+            {},
+            "cat/1.jpg=cat cat/2.jpg=cat dog/1.jpg=dog",
+        ),
+        (
+            "cat-20240101T120000Z-001.zip: cat/day/1.jpg; cat-20240101T120000Z-002.zip: cat/night/1.jpg; "
+            "dog-20240101T130000Z-001.zip: dog/day/1.jpg",
+            {},
+            "cat/day/1.jpg=cat cat/night/1.jpg=cat dog/day/1.jpg=dog",
+        ),
+        ("part_1.zip: batch1/cat/1.jpg; part_2.zip: batch2/dog/1.jpg", {}, "cat/1.jpg=cat dog/1.jpg=dog"),
+        ("p01.zip: p01/0.jpg; p02.zip: p02/0.jpg", {"label": "none"}, "p01/0.jpg= p02/0.jpg="),
+        (
+            "train.tar: a/1.jpg a/1.txt b/1.jpg b/1.txt; val.tar: a/1.jpg a/1.txt",
+            {},
+            "train/a/1.jpg=a train/b/1.jpg=b val/a/1.jpg=a@val",
+        ),
         ("cat/1.jpg; notes.zip: a.txt b/c.txt", {}, "cat/1.jpg=cat"),
         ("cat.zip: 1.jpg 2.png; dog.zip: 1.jpg", {"include": "*.jpg"}, "cat/1.jpg=cat dog/1.jpg=dog"),
         ("cat.zip: 1.jpg 2.png; dog.zip: 1.jpg", {"include": "cat.zip"}, "cat/1.jpg=cat cat/2.png=cat"),
@@ -85,7 +112,7 @@ def test_a_folder_of_archives(tmp_path, archives, options, expected):
 @pytest.mark.parametrize(
     ("archives", "question"),
     [
-        ("0.zip: 1.jpg; 1.zip: 2.jpg", "'0.zip', '1.zip' hold images and no folders.*--label top.*--label none"),
+        ("0.zip: 1.jpg; 1.zip: 2.jpg", "'0.zip', '1.zip' hold no class folders.*--label top.*--label none"),
         ("cat.zip: in/1.jpg out/1.jpg; dog.zip: in/1.jpg out/1.jpg", "'cat.zip' is a class, or.*--label parent"),
         ("part1.zip: cat/1.jpg; part2.zip: cat/1.jpg", "different images named 'cat/1.jpg', in .*part1.zip.*part2.zip"),
         ("cat/1.jpg; more.zip: cat/1.jpg", "different images named 'cat/1.jpg', in the input's own files and"),
@@ -103,6 +130,17 @@ def test_a_tar_of_tars(tmp_path, outer):
     assert found(pack(tmp_path / "in" / outer, inner)) == " ".join(paths)
     assert found(tmp_path / "in") == " ".join(f"train/{path}" for path in paths)
     assert {planned(tmp_path / "in")[name].reason for name in (outer, "train/n01440764.tar")} == {"opened_archive"}
+
+
+@pytest.mark.parametrize("inner", ["food/images", "images"])
+def test_the_input_can_be_a_folder_inside_an_archive(tmp_path, inner):
+    archive = pack(
+        tmp_path / "x.tar.gz", "food/images/pie/1.jpg food/images/soup/1.jpg food/meta/train.txt food/a/1.jpg"
+    )
+    assert planned(archive / inner).keys() == {".", "pie/1.jpg", "soup/1.jpg"}
+    assert found(archive / inner) == "pie/1.jpg=pie soup/1.jpg=soup"
+    with pytest.raises(BuildError, match="no images in"):
+        planned(archive / "absent")
 
 
 def test_folders_without_images_keep_their_class_as_on_a_disk(tmp_path):
@@ -161,7 +199,8 @@ def test_an_archive_without_images_is_a_sidecar(tmp_path):
     pack(tmp_path / "report.zip", "media/1.png").rename(tmp_path / "report.docx")
     kit.put(tmp_path, "cat.7z", b"7z\xbc\xaf\x27\x1c")
     assert {sample.reason for sample in planned(tmp_path).values()} == {None, "sidecar"}
-    assert preview(open_folder(tmp_path), {})["classes"] == ["cat"]
+    plan = preview(open_folder(tmp_path), {})
+    assert plan["classes"] == ["cat"] and "'cat.7z' cannot be read, and a folder of the same" in plan["warnings"][0]
 
 
 def test_images_without_an_extension_are_found_as_on_a_disk(tmp_path):

@@ -23,7 +23,7 @@ from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.archives.label_names import is_input_archive, outside_archives
 from beam_pipeline.sources.archives.member_listing import MemberShare, samples_of
 from beam_pipeline.sources.archives.opening import OpenedArchive, open_archive
-from beam_pipeline.tally import Tally
+from beam_pipeline.tally import Smallest, Tally
 
 _STAGE = "Reading archives"
 _BYTES_PER_FILE = 50_000  # a guess, by which processes are started before the members are known
@@ -56,33 +56,42 @@ def ListMembers(
 
 @dataclass
 class _ListedFiles(Tally):
-    counts: Counter[str] = field(default_factory=Counter)  # by kind, and the "images" among them
+    counts: Counter[str] = field(default_factory=Counter)  # by kind
+    images: Smallest[str] = field(default_factory=lambda: Smallest(1))
     archives: set[Source] = field(default_factory=set)
 
     def add(self, samples: Listed, run: Run) -> None:
         self.counts.update(sample.source.kind for sample in samples)
-        self.counts["images"] += sum(not it.left_out and suffix(it.path) in IMAGE_SUFFIXES for it in samples)
+        if paths := [it.path for it in samples if not it.left_out and suffix(it.path) in IMAGE_SUFFIXES]:
+            self.images.add(None, min(paths))
         self.archives.update(sample.source for sample in samples if is_input_archive(sample, run.settings))
+
+
+class _Loose(NamedTuple):
+    """The files that are in no archive."""
+
+    counts: Counter[str]
+    image: str | None  # the path of one
 
 
 class _IndexJob(NamedTuple):
     archive: Source | None  # one job has none, so that there is always one
-    counts: Counter[str]
+    loose: _Loose
 
 
-class _Indexed(Block[OpenedArchive | Counter[str]]):
+class _Indexed(Block[OpenedArchive | _Loose]):
     """What the jobs give."""
 
 
 @dataclass
 class _AllIndexed(Tally):
-    counts: Counter[str] = field(default_factory=Counter)
+    loose: dict[None, _Loose] = field(default_factory=dict)
     archives: dict[str, OpenedArchive] = field(default_factory=dict)
 
     def add(self, found: _Indexed) -> None:
         for item in found:
-            if isinstance(item, Counter):
-                self.counts.update(item)
+            if isinstance(item, _Loose):
+                self.loose[None] = item
             else:
                 self.archives[item.source.path] = item
 
@@ -93,18 +102,18 @@ class _Listing(NamedTuple):
 
 
 def _jobs(files: _ListedFiles, run: Run) -> Iterator[_IndexJob]:
-    request = run.request
-    yield _IndexJob(None, files.counts)
+    request, loose = run.request, _Loose(files.counts, min(files.images[None], default=None))
+    yield _IndexJob(None, loose)
     if archives := [*sorted(files.archives), *outside_archives(run.settings, request.clients)]:
         known = index_files.kept(request.output)
         new = (it for it in archives if index.name_of(it, request.files.options) not in known)
         run.expect_work(files=sum(archive.bytes for archive in new) // _BYTES_PER_FILE)
-        yield from (_IndexJob(archive, files.counts) for archive in archives)
+        yield from (_IndexJob(archive, loose) for archive in archives)
 
 
 def _index(job: _IndexJob, run: Run) -> Iterator[_Indexed]:
     if not job.archive:
-        yield _Indexed([job.counts])
+        yield _Indexed([job.loose])
         return
     reported = 0.0
 
@@ -116,21 +125,21 @@ def _index(job: _IndexJob, run: Run) -> Iterator[_Indexed]:
 
     reads_new = not ignores_archives(run.previous)
     reads_old = reads_new and not (run.previous and run.previous.settings == run.settings)
-    opened = open_archive(job.archive, run.request.files, job.counts["images"] > 0, reads_new, reads_old, report)
+    opened = open_archive(job.archive, run.request.files, bool(job.loose.image), reads_new, reads_old, report)
     run.count("list", archives=1, indexed_archives=opened.is_new)
     yield _Indexed([opened])
 
 
 def _arrange(found: _AllIndexed, run: Run) -> Iterator[_Listing | Partitions | ArchiveFindings | Run]:
-    request, has_images = run.request, found.counts["images"] > 0
+    request, (counts, image) = run.request, found.loose[None]
     with run.may_refuse():
         arranged = arrange(
-            found.archives.values(), request.files, run.settings, run.previous, has_images, request.has_label_option
+            found.archives.values(), request.files, run.settings, run.previous, image, request.has_label_option
         )
-    run.advance("Reading headers", total=found.counts["file"] + arranged.members)
+    run.advance("Reading headers", total=counts["file"] + arranged.members)
     run.expect_work(files=arranged.members)
     before = sum(run.previous.counts.values()) if run.previous else 0
-    yield Partitions(request.sizes, max(found.counts.total() - found.counts["images"] + arranged.members, before))
+    yield Partitions(request.sizes, max(counts.total() + arranged.members, before))
     yield arranged.findings
     mounts = arranged.mounts if run.settings.lists_images else ()
     yield dataclasses.replace(run, request=dataclasses.replace(request, settings=arranged.settings, mounts=mounts))

@@ -16,10 +16,11 @@ from beam_pipeline.sources.archives.contents import ArchiveContents
 from beam_pipeline.sources.archives.findings import ArchiveFindings
 from beam_pipeline.sources.archives.member_listing import MemberShare
 from beam_pipeline.sources.archives.mounts import Mount
+from beam_pipeline.sources.archives.notes import ArchiveNotes, missing_parts
 from beam_pipeline.sources.archives.opening import OpenedArchive
 from beam_pipeline.sources.archives.placing import Candidate, Choice, Surroundings, choose, lone_wrapper
 from beam_pipeline.sources.archives.unpacked import Unpacked
-from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_stem, is_outside
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_around, archive_stem, is_outside, is_parquet
 from beam_pipeline.sources.inputs.mask_places import MaskPlaces
 from beam_pipeline.sources.inputs.selection import Selection, matches
 from beam_pipeline.sources.tables.tags import MARKS
@@ -57,10 +58,11 @@ def arrange(
     files: Unpacked,
     settings: Settings,
     previous: Overview | None,
-    has_loose_images: bool,
+    loose_image: str | None,
     has_label_option: bool,
 ) -> Arrangement:
-    arranger = _Arranger(files, settings, previous, has_loose_images, has_label_option)
+    """`loose_image` is the path of one that is in no archive, if there is any."""
+    arranger = _Arranger(files, settings, previous, loose_image, has_label_option)
     level = [_Archive(it.source, it) for it in sorted(opened, key=lambda it: it.source.path)]
     stored = [archive.opened for archive in level]
     while level:
@@ -70,16 +72,18 @@ def arrange(
 
 class _Arranger:
     def __init__(
-        self, files: Unpacked, settings: Settings, previous: Overview | None, has_loose_images: bool, has_label: bool
+        self, files: Unpacked, settings: Settings, previous: Overview | None, loose_image: str | None, has_label: bool
     ) -> None:
         self._files, self._settings, self._previous = files, settings, previous
-        self._has_other_images, self._has_label_option = has_loose_images, has_label or settings.label != "top"
+        self._has_other_images, self._has_label_option = bool(loose_image), has_label or settings.label != "top"
+        self._loose_image = loose_image
+        self._shards: set[tuple[str, str, int]] = set()  # the folder, stem and images of each WebDataset shard
         self._before = previous.archives if previous else {}
         self._choices = {key: Choice(*stored) for key, stored in self._before.get("places", {}).items()}
         self._selection, self._names = Selection.of(settings), label_names.label_names(settings)
         self._rows: list[Sample] = []
         self._mounted: list[tuple[_Archive, Mount]] = []
-        self._notes: dict[str, list[str]] = defaultdict(list)  # archives, by the warning that names them
+        self._notes = ArchiveNotes()
 
     def add(self, level: list[_Archive]) -> list[_Archive]:
         """Returns the archives that are inside these."""
@@ -103,6 +107,13 @@ class _Arranger:
         files = [(mount, self._candidate(archive)) for archive, mount in inside if archive.contents.schema]
         with_fields = records.record_files(files, self._has_other_images)
         records.check_columns(with_fields, settings)
+        takes_files = bool(with_fields and self._loose_image)
+        if takes_files and not (self._has_label_option or self._names or self._before.get("takes_files")):
+            raise BuildError(
+                f"There are images beside {quoted(with_fields[0].mount.shown)}, such as "
+                f"{quoted(self._loose_image or '')}. If they only illustrate it, or were unpacked from it, leave them "
+                "out with --exclude. If they belong to the dataset, add --label top."
+            )
         with_fields = records.with_tag_divider(with_fields, store, settings, self._before.get("tag_divider"))
         by_name, masks = {file.mount.name: file for file in with_fields}, MaskPlaces.of(self._files, renamed)
         shares = [
@@ -116,6 +127,7 @@ class _Arranger:
             for archive, mount in inside
             for part in mount.parts
         ]
+        missing = () if self._selection.patterns else missing_parts(it.source.path for it in stored)
         divider = with_fields[0].tag_divider if with_fields else None
         findings = ArchiveFindings(
             {key: list(choice) for key, choice in sorted(self._choices.items())},
@@ -123,9 +135,10 @@ class _Arranger:
             tuple(dict.fromkeys(name for file in with_fields for name in file.schema.classes)),
             divider,
             settings.roles["tags"] if divider == MARKS else (),
-            tuple(self._warnings(with_fields)),
+            (*self._notes.warnings(), *missing, *records.warnings(with_fields, settings)),
             ListingHashes.of(it.source for it in stored if is_outside(it.source.path)),
             frozenset(it.index_name for it in stored),
+            takes_files,
         )
         members = sum(archive.contents.members for archive, _ in inside)
         return Arrangement(self._rows, shares, members, tuple(it for _, it in self._mounted), renamed, findings)
@@ -144,11 +157,16 @@ class _Arranger:
         if self._is_a_table(archive):
             return "sidecar", None
         if copy and copy.is_whole:
-            self._notes["nearly unpacked"] += [path] * (copy.share < 1)
+            self._notes.nearly_unpacked += [path] * (copy.share < 1)
             return "sidecar", "An archive that was unpacked beside it"
+        if contents.schema and not is_parquet(path):
+            if (shard := (archive.folder, archive_stem(path), contents.images)) in self._shards:
+                return "sidecar", "A shard beside the same one in another compression"
+            self._shards.add(shard)
         if contents.fault and not archive.position and path != THE_INPUT:
             has_a_folder = next(self._files.input.entries(f"{archive.folder}{archive_stem(path)}/"), None)
             if has_a_folder and not contents.images:
+                self._notes.taken_as_unpacked.append(path)
                 return "sidecar", "An archive beside a folder of its name"
         if contents.may_have_images and ignores_archives(self._previous) and path != THE_INPUT:
             return "archive", contents.cause or "holds images that are not beside it as files"
@@ -158,7 +176,9 @@ class _Arranger:
     def _is_a_table(self, archive: _Archive) -> bool:
         """Parquet inside an archive, whose own path an option can give in several ways."""
         name = posixpath.basename(archive.source.path)
-        return bool(archive.contents.schema and any(posixpath.basename(it) == name for it in self._names))
+        return bool(
+            archive.position and archive.contents.schema and any(posixpath.basename(it) == name for it in self._names)
+        )
 
     def _check_readable(self, archives: list[_Archive]) -> None:
         def is_refused(archive: _Archive) -> bool:
@@ -178,7 +198,7 @@ class _Arranger:
     def _add_row(self, archive: _Archive, images_of_its_like: list[int]) -> None:
         contents, name = archive.contents, self._shown(archive)
         if contents.dos_name:
-            self._notes["code page"].append(contents.dos_name)
+            self._notes.dos_names.append(contents.dos_name)
         if not contents.fault:
             self._rows.append(Sample(archive.source, left_out=LeftOut(IGNORED, "opened_archive")))
             return
@@ -193,7 +213,7 @@ class _Arranger:
                 "what can be read of it."
             )
         hides = "an unknown number of images" if hidden is None else f"about {counted(max(1, hidden), 'image')}"
-        self._notes["damaged"].append(f"{quoted(name)} {printable(contents.cause)}, which hides {hides}")
+        self._notes.damaged.append(f"{quoted(name)} {printable(contents.cause)}, which hides {hides}")
         left_out = LeftOut(REJECTED, "bad_archive", f"It {contents.cause}, which hides {hides}")
         self._rows.append(Sample(archive.source._replace(hides=max(1, hidden or 1)), left_out=left_out))
 
@@ -203,9 +223,15 @@ class _Arranger:
             path, copy = archive.source.path, None if archive.position else archive.opened.copy
             if path == THE_INPUT or is_outside(path):
                 wrapper = "" if archive.contents.schema else lone_wrapper(self._candidate(archive))
-                yield self._mount(archive, "" if path == THE_INPUT else f"{path}/", wrapper)
+                _, inner = archive_around(self._files.input.root if path == THE_INPUT else path)
+                if inner:  # with or without the wrapper
+                    wrapper = (
+                        f"{inner}/" if f"{inner}/".startswith(wrapper.partition("/")[0] + "/") else f"{wrapper}{inner}/"
+                    )
+                _, mount = self._mount(archive, "" if path == THE_INPUT else f"{path}/", wrapper)
+                yield archive, mount._replace(is_narrowed=bool(inner))
             elif copy:  # where its other images are, so that those meet their copies
-                self._notes["partly unpacked"].append(path)
+                self._notes.partly_unpacked.append(path)
                 yield self._mount(archive, copy.at, copy.wrapper)
             elif archive.contents.schema:  # shards may repeat each other's keys
                 yield self._mount(archive, f"{path}/", "")
@@ -239,7 +265,7 @@ class _Arranger:
 
     def _candidate(self, archive: _Archive) -> Candidate:
         path, contents = archive.source.path, archive.contents
-        name = posixpath.basename(self._files.input.root if path == THE_INPUT else path)
+        name = posixpath.basename(self._shown(archive))
         own = f"{archive.folder}{archive_stem(name)}/"
         holds_that_name = not contents.wrappers and archive_stem(name) in (*contents.folders, contents.only_file)
         is_named = any(f"{it}/".startswith(own) for it in self._names) and not holds_that_name
@@ -251,6 +277,7 @@ class _Arranger:
             mount.path_of(contents.member.name): (position, contents.member)
             for position, contents in enumerate(archive.opened.contents)
             if contents.parent == archive.position and contents.member and not is_outside(mount.name)
+            if mount.takes(contents.member)
         }
         for path, (position, member) in sorted(inner.items()):
             source = member.source(path, archive.opened.source)
@@ -264,29 +291,4 @@ class _Arranger:
         return self._selection._replace(include=()) if archive.is_included else self._selection
 
     def _shown(self, archive: _Archive) -> str:
-        return self._files.input.root if archive.source.path == THE_INPUT else archive.source.path
-
-    def _warnings(self, with_fields: list[records.RecordFile]) -> Iterator[str]:
-        if damaged := self._notes["damaged"]:
-            more = f" So do {len(damaged) - 3:,} more archives." * (len(damaged) > 3)
-            yield f"{'. '.join(damaged[:3])}.{more} The dataset lacks those. Copy or download each archive again."
-        if names := self._notes["nearly unpacked"]:
-            yield (
-                f"A few images of {some(names)} are not beside it as files, and so not in the dataset. Unless you have "
-                "deleted them, unpack it again."
-            )
-        if names := self._notes["partly unpacked"]:
-            yield (
-                f"Only some images of {some(names)} are beside it as files, and the others are read from it. If you "
-                "have deleted those on purpose, leave it out with --exclude."
-            )
-        if names := self._notes["code page"]:
-            yield (
-                f"Names in a zip are not UTF-8, and are read as Western Windows writes them: {quoted(names[0])}. For "
-                "Chinese, Japanese or Korean ones, add --text-encoding gbk, big5, shift_jis or euc-kr."
-            )
-        if with_fields and not self._names and not any(file.schema.roles for file in with_fields):
-            yield (
-                f"No field of {quoted(with_fields[0].mount.shown)} is used. It has "
-                f"{some(with_fields[0].schema.names, 10)}; name any with --column, as in --column text=caption."
-            )
+        return self._files.url_of(THE_INPUT) if archive.source.path == THE_INPUT else archive.source.path

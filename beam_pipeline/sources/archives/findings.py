@@ -16,8 +16,9 @@ class ArchiveFindings:
     warnings: tuple[str, ...] = ()
     hashes: ListingHashes = field(default_factory=ListingHashes)  # of the archives of labels outside the input
     indexes: frozenset[str] = frozenset()  # that are in use
+    takes_files: bool = False  # images lie beside Parquet or a WebDataset, and the user has said that they belong
 
     def to_json(self) -> dict[str, Any]:
         """As the manifest has it. Empty for an input without archives."""
         stored = {"places": self.places, "gives": list(self.gives), "tag_divider": self.tag_divider}
-        return stored if self.indexes else {}
+        return stored | {"takes_files": self.takes_files} if self.indexes else {}

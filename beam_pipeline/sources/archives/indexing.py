@@ -3,7 +3,6 @@
 import functools
 import heapq
 import itertools
-import re
 import sys
 import tempfile
 import zlib
@@ -159,9 +158,11 @@ class _Indexer:
                 damage = error
             for stream in reversed(streams):
                 stream.finish()
-                if stream.damage and not isinstance(damage := stream.damage, CutOff):  # nothing in it can be trusted
-                    listed.clear()
-                    del self.index.contents[position + 1 :]
+                damage = stream.damage or damage
+            if damage and streams:  # their checksum comes last, so nothing in them is known to be good
+                listed.clear()
+                del self.index.contents[position + 1 :]
+                contents.hidden = None
             if damage and not contents.fault:
                 contents.fault, contents.cause = "damaged", str(damage)
             self._write(contents, listed, is_top=not position)
@@ -182,7 +183,7 @@ class _Indexer:
             head = (region := stream.region()).read(0, 512)
         if tars.is_plain(head):
             if self._options.knows_keys:
-                listed.sidecars = Sidecars(self._options, is_numbered=bool(re.search(r"\d\d$", archive_stem(name))))
+                listed.sidecars = Sidecars(self._options, archive_stem(name))
             file = region.open()
             for member in tars.members(file, region):
                 yield (

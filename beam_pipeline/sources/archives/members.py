@@ -15,8 +15,6 @@ class Damaged(Exception):
 
 
 class CutOff(Damaged):
-    """What came before is good."""
-
     def __init__(self) -> None:
         super().__init__("is cut off")
 

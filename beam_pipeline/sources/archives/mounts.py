@@ -23,12 +23,18 @@ class Mount(NamedTuple):
     archive: Source  # the stored file: itself, or the one around it
     index_name: str
     parts: tuple[tuple[int, int], ...]
+    is_narrowed: bool = False  # the input is that folder, so nothing outside it counts
+
+    def takes(self, member: Member) -> bool:
+        """A folder without images beside the wrapper, such as docs/, is no class."""
+        is_dropped = self.is_narrowed or member.kind in ("empty_folder", "folder_of_other_files")
+        return member.name.startswith(self.wrapper) or not is_dropped
 
     def path_of(self, member: str) -> str:
         return self.at + member.removeprefix(self.wrapper)
 
     def members(self, store: Folder) -> Iterator[Member]:
-        return read_members(store, self.index_name, list(self.parts))
+        return filter(self.takes, read_members(store, self.index_name, list(self.parts)))
 
     def cause(self, member: Member) -> str:
         """Of one that is unreadable."""

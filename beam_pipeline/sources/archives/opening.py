@@ -57,7 +57,8 @@ def open_archive(
     known = index.load(files.store, name)
     found = known or made(keeps_copies=reads_new and not (may_be_unpacked and has_loose_images))
     top, copy = found.contents[0], None
-    if may_be_unpacked and (has_loose_images or top.inner_images):
+    has_own_labels = top.schema and "label" in top.schema.roles  # which its unpacked files would not have
+    if may_be_unpacked and (has_loose_images or top.inner_images) and not has_own_labels:
         copy = _unpacked_copy(files.input, archive.path, found)
     will_be_read = (reads_old if known else reads_new) and top.may_have_images and not (copy and copy.is_whole)
     if will_be_read and found.has_copies and not has_its_copies(files.store, archive):

@@ -18,11 +18,12 @@ from beam_pipeline.sources.names import words_in
 from beam_pipeline.text import some
 
 _NUMBERED = re.compile(r"(.*?)[-_. ]*\(?(\d+)\)?([-_]of[-_]\d+.*)?")
+_OF_A_PART = re.compile(r"-\d{8}T\d{6}Z(-\d+)?$|[-_. ]*(?<![a-z])(part|shard|batch|chunk|vol)$", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 _PART = frozenset("part parts shard shards batch chunk vol volume".split())
 # Words that say nothing of what the images show.
-_GENERIC = _PART | set("archive data dataset download export extra files image images img imgs more new".split())
-_GENERIC |= set("all photos pics pictures set".split())
+GENERIC_WORDS = _PART | set("archive data dataset download export extra files image images img imgs more new".split())
+GENERIC_WORDS |= set("all photos pics pictures set".split())
 _CLASS = frozenset("class label category cls id person subject".split())
 _WORDNET_ID = re.compile(r"n\d{8}")
 
@@ -51,9 +52,20 @@ class Candidate(NamedTuple):
         return found[1] if found and (not _YEAR.fullmatch(found[2]) or words_in(found[1]) & _PART) else None
 
     @property
+    def subject(self) -> str:
+        """Of a series: cats for cats_part1.zip, and for cats-20240101T120000Z-001.zip as Google Drive names it."""
+        return _OF_A_PART.sub("", self.series or "")
+
+    @property
     def own_wrappers(self) -> int:
-        wrappers, own = self.contents.wrappers, self.stem.casefold()
-        return next((at for at, name in enumerate(wrappers) if name.casefold() != own), len(wrappers))
+        """Those that are named after the archive, or after a part, as batch_2/ is."""
+
+        def is_own(name: str) -> bool:
+            is_a_part = bool(words_in(name) and words_in(name) <= _PART and self.series)
+            return is_a_part or name.casefold() in (self.stem.casefold(), _are_parts(self) and self.subject.casefold())
+
+        wrappers = self.contents.wrappers
+        return next((at for at, name in enumerate(wrappers) if not is_own(name)), len(wrappers))
 
     def folders_after(self, count: int) -> list[str]:
         """Those with images, below its own name and that many more wrappers."""
@@ -71,7 +83,7 @@ class Candidate(NamedTuple):
         return "".join(f"{name}/" for name in self.contents.wrappers[:count])
 
     def folder(self, choice: Choice) -> str:
-        return {"here": "", "its_name": f"{self.stem}/", "series_name": f"{self.series}/"}[choice.into]
+        return {"here": "", "its_name": f"{self.stem}/", "series_name": f"{self.subject}/"}[choice.into]
 
 
 def lone_wrapper(archive: Candidate) -> str:
@@ -109,7 +121,16 @@ def choose(
         is_all = len(groups) == 1 and not around.known
         choices[key] = next(filter(None, earlier), None) or _choose(group, key.endswith("#"), is_all, others, around)
     by_name = {archive.name: choices[key] for key, group in groups.items() for archive in group}
-    return [by_name[archive.name] for archive in archives], choices
+    return [_without_a_new_wrapper(it, by_name[it.name], around) for it in archives], choices
+
+
+def _without_a_new_wrapper(archive: Candidate, choice: Choice, around: Surroundings) -> Choice:
+    """A later part, or one that was packed again, may have the known classes inside a folder that the first lacked."""
+    spare = archive.spare_wrappers
+    if choice.into != "here" or not (choice.drops_own_name and around.takes_classes_from_folders):
+        return choice
+    holds_known = set(spare).isdisjoint(around.known) and not _folders_of([archive]).isdisjoint(around.known)
+    return choice._replace(wrappers=len(spare)) if holds_known else choice
 
 
 def _grouped(archives: Sequence[Candidate], folder: str, before: Collection[str]) -> dict[str, list[Candidate]]:
@@ -130,7 +151,7 @@ def _choose(
     """`is_all` if the folder has no other archive and no subfolder. `others` are the other groups with images."""
     first, whole = group[0], [it for it in group if it.contents.images or it.contents.inner_images]
     if any(it.is_named_as_a_folder for it in group):
-        return Choice("series_name" if is_series and first.series else "its_name")
+        return Choice("series_name" if is_series and first.subject else "its_name")
     if not whole:  # tables or annotations, which go where unzip would put them
         is_loose = not (first.contents.wrappers or first.contents.only_file or around.takes_classes_from_folders)
         return Choice("its_name" if is_loose else "here", drops_own_name=False)
@@ -138,30 +159,42 @@ def _choose(
     folders = {folder for it in whole for folder in it.folders_after(len(lone))}
     are_splits = bool(folders) and all(map(split_name, folders))
     is_alone = not (others or around.has_other_images)
-    if split_name((first.series or "") if is_series else first.stem) and not are_splits:
-        return Choice("series_name" if is_series else "its_name", wrappers=len(lone))
-    if is_series and _are_classes(first):
+    name, own_folder = (first.subject, Choice("series_name")) if is_series else (first.stem, Choice("its_name"))
+    merged, is_generic = Choice("here", wrappers=len(lone)), words_in(name) <= GENERIC_WORDS
+    if split_name(name):
+        return merged if are_splits else own_folder._replace(wrappers=len(lone))
+    is_in_its_own_folder = first.contents.wrappers[:1] == [first.stem]
+    if is_series and (_are_classes(first) or (is_in_its_own_folder and not around.takes_classes_from_folders)):
         return Choice("its_name")
+    if not folders and is_series and _are_parts(first) and not is_generic and (first.own_wrappers or not is_alone):
+        return own_folder
     if not folders:
         return Choice(_for_loose_images(group, around) if is_series else "its_name")
     if not (around.takes_classes_from_folders or (is_all and is_alone)):  # images/ must stay beside labels/
         is_shared = not is_series and folders in map(_folders_of, others) and not are_splits
-        return Choice("its_name") if is_shared else Choice("here", drops_own_name=False)
-    if is_series or are_splits or (is_alone and not around.is_in_a_class) or not folders.isdisjoint(around.known):
-        return Choice("here", wrappers=len(lone))
+        return own_folder if is_shared else Choice("here", drops_own_name=False)
+    if (is_series and (is_generic or not others)) or (is_alone and not around.is_in_a_class):
+        return merged
+    if are_splits:  # cat.zip with train/1.jpg is a class, and june.zip with train/cat/1.jpg is none
+        has_classes = first.contents.depth - first.own_wrappers - len(lone) > 1
+        is_known = not folders.isdisjoint(around.known)
+        return merged if is_generic or is_known or (has_classes and not first.own_wrappers) else own_folder
+    if not folders.isdisjoint(around.known):
+        return merged
     if first.own_wrappers or around.is_in_a_class:
-        return Choice("its_name")
-    if not first.contents.folders:  # one folder of images: a class, unless the other archives have the same
-        return Choice("its_name") if folders in map(_folders_of, others) else Choice("here", wrappers=len(lone))
-    if words_in(first.stem) <= _GENERIC:
-        return Choice("here", wrappers=len(lone))
+        return own_folder
+    if is_generic:
+        return merged
+    if not first.contents.folders and not is_series:  # one folder of images: a class, unless it is such as images/
+        is_no_class = folders in map(_folders_of, others) or words_in(min(folders)) <= GENERIC_WORDS
+        return own_folder if is_no_class else merged
     if not around.has_label_option:
         raise BuildError(
             f"Either {some([around.folder + first.name])} is a class, or the folders in it are: "
             f"{some(sorted(folders))}. Add --label top to take the archives' names for the classes, or --label parent "
             f"to take each image's own folder. To merge it with the rest, number it, as in part_1{_ending(first)}."
         )
-    return Choice("its_name")
+    return own_folder
 
 
 def _for_loose_images(series: list[Candidate], around: Surroundings) -> Literal["here", "its_name"]:
@@ -170,7 +203,7 @@ def _for_loose_images(series: list[Candidate], around: Surroundings) -> Literal[
     if around.has_label_option or around.is_in_a_class:
         return "its_name"
     raise BuildError(
-        f"The archives {some([around.folder + it.name for it in series])} hold images and no folders, so each may be a "
+        f"The archives {some([around.folder + it.name for it in series])} hold no class folders, so each may be a "
         "class, or a part of one set. Add --label top if each is a class. If they are parts, add --label none, or "
         "take the labels from a table with --table FILE --column label=NAME."
     )
@@ -178,7 +211,8 @@ def _for_loose_images(series: list[Candidate], around: Surroundings) -> Literal[
 
 def _are_parts(archive: Candidate) -> bool:
     words = words_in(archive.series or "")
-    return bool(words & _PART or (words and words <= _GENERIC) or re.search(r"\d[-_]of[-_]\d", archive.stem))
+    is_named_so = words & _PART or archive.subject != (archive.series or "") or (words and words <= GENERIC_WORDS)
+    return bool(is_named_so or re.search(r"\d[-_]of[-_]\d", archive.stem))
 
 
 def _are_classes(archive: Candidate) -> bool:

@@ -16,9 +16,10 @@ from beam_pipeline.options.split_names import SPLIT_NAME, SPLIT_SPELLINGS
 from beam_pipeline.sources.archives.kinds.fields import IndexOptions, Schema
 from beam_pipeline.sources.archives.members import Member
 from beam_pipeline.sources.archives.mounts import Mount
-from beam_pipeline.sources.archives.placing import Candidate, lone_wrapper
+from beam_pipeline.sources.archives.placing import GENERIC_WORDS, Candidate, lone_wrapper
 from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_parquet
-from beam_pipeline.sources.labels.split_folders import split_name
+from beam_pipeline.sources.labels.split_folders import UNCLEAR_SPLITS, exact_split, split_name
+from beam_pipeline.sources.names import words_in
 from beam_pipeline.sources.tables import checks, tags
 from beam_pipeline.sources.tables.files import TableFile
 from beam_pipeline.sources.tables.grid import Grid, Line
@@ -77,16 +78,14 @@ class _FieldGrid(Grid):
 
 def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: bool) -> list[RecordFile]:
     """The folder of all shards, such as data/, is no class. But cat/0.tar beside dog/0.tar has one, as cat.tar has."""
-    hub_names = {match[1].lower() for _, it in found if (match := _OF_THE_HUB.fullmatch(it.stem))}
-    has_hub_splits = not hub_names.isdisjoint(SPLIT_SPELLINGS)
+    splits = _splits([(posixpath.dirname(mount.name).split("/"), archive.stem) for mount, archive in found])
     files = []
-    for mount, archive in found:
+    for (mount, archive), split in zip(found, splits, strict=True):
         assert archive.contents.schema
         outer = posixpath.dirname(mount.name).split("/")
-        split = _split_of(archive.stem, outer, has_hub_splits)
-        if archive.series is None and mount.name != THE_INPUT:
+        if archive.series is None and mount.name != THE_INPUT and split in (None, "train", "val", "test"):
             outer.append(archive.stem)
-        folder = "/".join(name for name in outer if name and not split_name(name))
+        folder = "/".join(name for name in outer if name and not split_name(name) and name.lower() != split)
         wrapper = "".join(f"{it}/" for it in archive.contents.wrappers[: archive.own_wrappers] + archive.spare_wrappers)
         if is_parquet(archive.name):
             files.append(RecordFile(mount, archive.contents.schema, split, "", None))
@@ -98,12 +97,43 @@ def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: boo
     return [file._replace(folder="") for file in files]
 
 
-def _split_of(stem: str, folders: list[str], has_hub_splits: bool) -> str | None:
-    """The Hub names each file after its split, which may be any word."""
-    word = match[1].lower() if (match := _OF_THE_HUB.fullmatch(stem)) else ""
-    if has_hub_splits and SPLIT_NAME.fullmatch(word):
-        return SPLIT_SPELLINGS.get(word, word)
+def _splits(places: Sequence[tuple[list[str], str]]) -> list[str | None]:
+    """Takes each file's folders and stem. Beside x-train-0.tar, x-dev-0.tar is the split `dev`, and never in train."""
+    words = [match[1].lower() if (match := _OF_THE_HUB.fullmatch(stem)) else "" for _, stem in places]
+    if not any(map(split_name, words)):  # the Hub names each file after its split, which may be any word
+        words = [""] * len(places)
+    found = [_named_split(*place, word) for place, word in zip(places, words, strict=True)]
+    names = [words_in("/".join([*folders, stem])) for folders, stem in places]
+    usual = (GENERIC_WORDS - {"extra"}).union(*(name for name, split in zip(names, found, strict=True) if split))
+    own = ["_".join(sorted(name - usual)) for name in names]
+    # pets-0.tar beside pets-test-0.tar is train, and so are cat.tar and dog.tar.
+    takes_any = "train" in found
+    return [
+        split or (name if any(found) and SPLIT_NAME.fullmatch(name) and (takes_any or name in UNCLEAR_SPLITS) else None)
+        for split, name in zip(found, own, strict=True)
+    ]
+
+
+def _named_split(folders: list[str], stem: str, hub_word: str) -> str | None:
+    """A folder counts first, since the Hub calls a lone split `train` wherever it is put."""
+    if split := next(filter(None, map(exact_split, reversed(folders))), None):
+        return split
+    if SPLIT_NAME.fullmatch(hub_word):
+        return SPLIT_SPELLINGS.get(hub_word, hub_word)
     return next((name.split for name in map(split_name, [stem, *reversed(folders)]) if name), None)
+
+
+def warnings(files: Sequence[RecordFile], settings: Settings) -> Iterator[str]:
+    if files and not settings.lists_images and not any(file.schema.roles for file in files):
+        yield (
+            f"No field of {quoted(files[0].mount.shown)} is used. It has {some(files[0].schema.names, 10)}; name any "
+            "with --column, as in --column text=caption."
+        )
+    if (file := next((it for it in files if it.schema.other_image), None)) and "path" not in settings.roles:
+        yield (
+            f"A WebDataset key is one sample, so images such as {quoted(file.schema.other_image)} in "
+            f"{quoted(file.mount.shown)} are left out beside their key's own. --column path=ENDING chooses which stays."
+        )
 
 
 def check_columns(files: Sequence[RecordFile], settings: Settings) -> None:

@@ -22,7 +22,7 @@ from beam_pipeline.sources.archives.kinds import zips
 from beam_pipeline.sources.archives.kinds.fields import IndexOptions
 from beam_pipeline.sources.archives.members import NOT_IN_A_ZIP, Damaged, Locator
 from beam_pipeline.sources.archives.mounts import Mount, entries_of, stamp_of
-from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_outside
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_around, is_outside
 from beam_pipeline.text import quoted
 
 _HELD_IN_MEMORY = 32 << 20  # of a zip's member that is open. A larger one is inflated into a temporary file
@@ -91,7 +91,7 @@ class Unpacked(Folder):
         """The folder and the name of a file that is in no archive, from its stored name."""
         if archive != THE_INPUT and not is_outside(archive):
             return self.input, archive
-        folder, _, name = (self.input.root if archive == THE_INPUT else archive).rpartition("/")
+        folder, _, name = (archive_around(self.input.root)[0] if archive == THE_INPUT else archive).rpartition("/")
         return self._real_at(folder or "/"), name
 
     def url_of(self, archive: str) -> str:

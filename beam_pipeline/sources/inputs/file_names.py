@@ -38,6 +38,13 @@ def archive_stem(path: str) -> str:
     return _ARCHIVE_ENDING.sub("", path.rpartition("/")[2])
 
 
+def archive_around(url: str) -> tuple[str, str]:
+    """in/x.zip and a/b, for in/x.zip/a/b. The first is empty if no part is named like an archive."""
+    parts = url.split("/")
+    end = max((at for at, part in enumerate(parts, 1) if is_archive(part)), default=0)
+    return "/".join(parts[:end]), "/".join(parts[end:])
+
+
 def is_outside(name: str) -> bool:
     """For a stored name, which is relative if it lies in the input."""
     return "://" in name or name.startswith("/")

@@ -12,7 +12,7 @@ from beam_pipeline.format import names
 from beam_pipeline.format.reasons import IGNORED, REJECTED
 from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.sources.inputs.file_names import THE_INPUT, ignored_name, is_archive
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_around, ignored_name, is_archive
 from beam_pipeline.sources.inputs.mask_places import MaskPlaces
 from beam_pipeline.sources.inputs.selection import Selection
 from beam_pipeline.text import quoted
@@ -31,11 +31,13 @@ class Visit(NamedTuple):
 
 
 def stamp_if_archive(root: Folder) -> Stamp | None:
-    """Where the path of a folder is that of an archive."""
-    if not is_archive(root.root) or os.path.isdir(root.root) or (path := root.root.rpartition("/"))[0].endswith(":/"):
+    """Where the path of a folder is that of an archive, or leads into one."""
+    archive, _ = archive_around(root.root)
+    folder, _, name = archive.rpartition("/")
+    if not archive or os.path.isdir(archive) or folder.endswith(":/"):  # the last for a bucket with such a name
         return None
     try:
-        return dataclasses.replace(root, root=path[0]).stamp(path[2])
+        return dataclasses.replace(root, root=folder).stamp(name)
     except Missing:
         return None
 

@@ -141,6 +141,11 @@ def _other_kinds(folders: list[str], name: str) -> Iterator[str]:
         yield TABLE
 
 
+def may_hold_labels(path: str) -> bool:
+    *folders, name = path.split("/")
+    return any(_other_kinds(folders, name)) and "submission" not in name.lower()
+
+
 def _holds_images(folder: str) -> bool:
     return not _IMAGE_WORDS.isdisjoint(words_in(folder))
 

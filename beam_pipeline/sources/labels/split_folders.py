@@ -17,7 +17,7 @@ Outline = tuple[str, ...]  # as much of a folder's path as the layout depends on
 
 _PLAIN = "set sets data dataset image images img imgs photos pics pictures files folder dir split samples v".split()
 _RUN_TOGETHER = re.compile(rf"({'|'.join(SPLIT_SPELLINGS)})(?=(?:{'|'.join(_PLAIN)})(?![a-z]))", re.IGNORECASE)
-_UNCLEAR = frozenset("eval evaluation dev holdout heldout".split())  # val to some, and test to others
+UNCLEAR_SPLITS = frozenset("eval evaluation dev holdout heldout".split())  # val to some, and test to others
 _OR_CLASSES = "add --layout classes to read no folder as a split"
 
 
@@ -195,7 +195,10 @@ def _is_split(top: str, subfolders: dict[str, set[str]]) -> bool:
     names = {other: split_name(other) for other in subfolders if other != top}
     if any(it and it.split == name.split and it.subject != name.subject for it in names.values()):
         return False  # as train_masks beside train_images, or trainA beside trainB
-    if any((words := words_in(it)) & _UNCLEAR and words.difference(_UNCLEAR, _PLAIN) == name.subject for it in names):
+    if any(
+        (words := words_in(it)) & UNCLEAR_SPLITS and words.difference(UNCLEAR_SPLITS, _PLAIN) == name.subject
+        for it in names
+    ):
         return True
     peers = [other for other, it in names.items() if it and it.split != name.split]
     alike = [other for other, it in names.items() if it and it.subject == name.subject]

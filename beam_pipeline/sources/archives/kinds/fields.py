@@ -43,6 +43,7 @@ class Schema:
     names: list[str] = field(default_factory=list)  # of its fields, or of the first hundred
     classes: list[str] = field(default_factory=list)  # that its labels declare, in the order of their ids
     question: str = ""  # that only --column can answer. It follows the archive's name in a sentence
+    other_image: str = ""  # a member that is left out, because its key has another image
     rival_labels: list[str] = field(default_factory=list)  # several fields of classes, none of which was chosen
 
     def note_names(self, row: Mapping[str, Any]) -> None:

@@ -15,9 +15,9 @@ from beam_pipeline.sources import signatures
 from beam_pipeline.sources.archives import limits
 from beam_pipeline.sources.archives.copies import CopyWriter
 from beam_pipeline.sources.archives.kinds.fields import IndexOptions, Schema, key_in, value_in
-from beam_pipeline.sources.archives.members import CutOff, Damaged, Extent, Member, Region, plain_name
+from beam_pipeline.sources.archives.members import CutOff, Damaged, Extent, Member, NotRead, Region, plain_name
 from beam_pipeline.sources.tables.typed import plain_values
-from beam_pipeline.text import printable, some
+from beam_pipeline.text import printable, quoted, some
 
 _USUAL_IMAGES, _USUAL_LABELS = ("image", "img", "jpg"), ("label", "labels")
 _ROWS_TRIED = 64  # for an image, in a column of bytes
@@ -39,6 +39,8 @@ class ImageTable:
             self._types = {field.name: field.type for field in self._file.schema_arrow}
             self._features, self._size = _hub_features(self._file.schema_arrow.metadata), region.size
             images = list(filter(self._holds_images, self._types))
+        for name in () if images else filter(self._holds_lists_of_images, self._types):
+            raise NotRead(f"has lists of images in its column {quoted(name)}, where one image for each row is read")
         self.schema = Schema(options.roles)
         self.schema.note_names(self._types)
         self._image = self._image_column(images, options.image_column)
@@ -83,6 +85,10 @@ class ImageTable:
         values = (data for batch in self._batches(column, []) for data in _images(batch[column])[0] if data)
         tried = itertools.islice(values, _ROWS_TRIED)
         return any(is_declared or signatures.sniff(data[: signatures.SIGNATURE_BYTES]) for data in tried)
+
+    def _holds_lists_of_images(self, column: str) -> bool:
+        item = getattr(self._types[column], "value_type", None)
+        return item is not None and pa.types.is_struct(item) and item.get_field_index("bytes") >= 0
 
     def _image_column(self, images: list[str], wanted: str | None) -> str | None:
         usual = [name for name in images if name.lower() in _USUAL_IMAGES]
