@@ -1,13 +1,11 @@
 """What the job's bookkeeping costs at sizes that no small machine can build, on synthetic samples and shards."""
 
-import functools
 import gc
 import pickle
 import sys
 import time
 import tracemalloc
 from pathlib import Path
-from types import SimpleNamespace
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 
@@ -35,7 +33,7 @@ SENT = 400_000
 
 def shuffle_cost(samples, total, bundle):
     """Bytes and microseconds a sample, from the sender to the receiver, when the whole job has `total` samples."""
-    sender = Sender(Listed, functools.partial(_by_path, run=SimpleNamespace(settings=Settings())))
+    sender = Sender(Listed, _by_path)
     size, started = 0, time.process_time()
     for part in Listed.of(samples, bundle):
         sender.start_bundle()

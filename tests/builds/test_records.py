@@ -133,6 +133,8 @@ def test_splits_and_classes_of_shards_come_from_their_names_and_folders(tmp_path
         ("default/extra/0000.parquet default/train/0000.parquet", "extra train"),
         ("dev-00000-of-00001.parquet train_clean-00000-of-00001.parquet", "dev train_clean"),
         ("test/train-00000-of-00001.parquet train/train-00000-of-00001.parquet", "test train"),
+        ("bus_stop.tar test_tube.tar train_station.tar", "train train train"),
+        ("pets.tar pets_test.tar", "train test"),
         ("eval-00.tar pets-00.tar test-00.tar", "eval train test"),
         ("data-00000-of-00002.parquet data-00001-of-00002.parquet", "train train"),
     ],

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.format import index_files
-from beam_pipeline.format.samples import IMAGE_SUFFIXES, Sample, Source, suffix
+from beam_pipeline.format.reasons import IGNORED
+from beam_pipeline.format.samples import IMAGE_SUFFIXES, LeftOut, Sample, Source, suffix
 from beam_pipeline.format.upgrade import ignores_archives
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Listed
@@ -20,9 +21,10 @@ from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.sources.archives import index
 from beam_pipeline.sources.archives.arranging import arrange
 from beam_pipeline.sources.archives.findings import ArchiveFindings
-from beam_pipeline.sources.archives.label_names import is_input_archive, outside_archives
+from beam_pipeline.sources.archives.label_names import is_listed_archive, label_names, outside_archives
 from beam_pipeline.sources.archives.member_listing import MemberShare, samples_of
 from beam_pipeline.sources.archives.opening import OpenedArchive, open_archive
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_parquet
 from beam_pipeline.tally import Smallest, Tally
 
 _STAGE = "Reading archives"
@@ -39,9 +41,7 @@ def ListMembers(
     the archives as good as unpacked. Only one path leads through the stage, since Flink's time grows with their number.
     """
     jobs = (
-        listed
-        | "CountFiles" >> flow.Count(_ListedFiles, _ListedFiles.add, run)
-        | "FindArchives" >> flow.FlatMap(_jobs, run)
+        listed | "CountFiles" >> flow.Count(_ListedFiles, _ListedFiles.add) | "FindArchives" >> flow.FlatMap(_jobs, run)
     )
     opened = jobs | "SpreadArchives" >> flow.Spread() | "Index" >> flow.FlatMap(_index, run)
     everything = opened | "Gather" >> flow.Count(_AllIndexed, _AllIndexed.add)
@@ -60,11 +60,11 @@ class _ListedFiles(Tally):
     images: Smallest[str] = field(default_factory=lambda: Smallest(1))
     archives: set[Source] = field(default_factory=set)
 
-    def add(self, samples: Listed, run: Run) -> None:
+    def add(self, samples: Listed) -> None:
         self.counts.update(sample.source.kind for sample in samples)
         if paths := [it.path for it in samples if not it.left_out and suffix(it.path) in IMAGE_SUFFIXES]:
             self.images.add(None, min(paths))
-        self.archives.update(sample.source for sample in samples if is_input_archive(sample, run.settings))
+        self.archives.update(sample.source for sample in samples if is_listed_archive(sample))
 
 
 class _Loose(NamedTuple):
@@ -72,6 +72,7 @@ class _Loose(NamedTuple):
 
     counts: Counter[str]
     image: str | None  # the path of one
+    tables: tuple[Source, ...]  # Parquet that an option names, which is not opened for its images
 
 
 class _IndexJob(NamedTuple):
@@ -102,9 +103,11 @@ class _Listing(NamedTuple):
 
 
 def _jobs(files: _ListedFiles, run: Run) -> Iterator[_IndexJob]:
-    request, loose = run.request, _Loose(files.counts, min(files.images[None], default=None))
+    request, named = run.request, label_names(run.settings)
+    tables = {it for it in files.archives if it.path in named and it.path != THE_INPUT and is_parquet(it.path)}
+    loose = _Loose(files.counts, min(files.images[None], default=None), tuple(sorted(tables)))
     yield _IndexJob(None, loose)
-    if archives := [*sorted(files.archives), *outside_archives(run.settings, request.clients)]:
+    if archives := [*sorted(files.archives - tables), *outside_archives(run.settings, request.clients)]:
         known = index_files.kept(request.output)
         new = (it for it in archives if index.name_of(it, request.files.options) not in known)
         run.expect_work(files=sum(archive.bytes for archive in new) // _BYTES_PER_FILE)
@@ -131,7 +134,7 @@ def _index(job: _IndexJob, run: Run) -> Iterator[_Indexed]:
 
 
 def _arrange(found: _AllIndexed, run: Run) -> Iterator[_Listing | Partitions | ArchiveFindings | Run]:
-    request, (counts, image) = run.request, found.loose[None]
+    request, (counts, image, tables) = run.request, found.loose[None]
     with run.may_refuse():
         arranged = arrange(
             found.archives.values(), request.files, run.settings, run.previous, image, request.has_label_option
@@ -143,7 +146,8 @@ def _arrange(found: _AllIndexed, run: Run) -> Iterator[_Listing | Partitions | A
     yield arranged.findings
     mounts = arranged.mounts if run.settings.lists_images else ()
     yield dataclasses.replace(run, request=dataclasses.replace(request, settings=arranged.settings, mounts=mounts))
-    yield from (_Listing(None, tuple(rows)) for rows in Block.of(arranged.rows, request.sizes.samples))
+    own_rows = [*arranged.rows, *(Sample(table, left_out=LeftOut(IGNORED, "sidecar")) for table in tables)]
+    yield from (_Listing(None, tuple(rows)) for rows in Block.of(own_rows, request.sizes.samples))
     yield from map(_Listing, arranged.shares)
 
 

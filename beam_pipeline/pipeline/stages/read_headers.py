@@ -14,7 +14,7 @@ from beam_pipeline.pipeline.pixel_facts import with_pixel_facts
 from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning.changes import compare
-from beam_pipeline.sources.archives.label_names import is_input_archive
+from beam_pipeline.sources.archives.label_names import is_listed_archive
 from beam_pipeline.sources.archives.member_listing import without_namesakes
 from beam_pipeline.sources.inputs.companions import family, with_companions
 from beam_pipeline.sources.inputs.selection import Selection
@@ -28,13 +28,13 @@ def ReadHeaders(inputs: tuple[Many[Listed], ...], run: One[Run], partitions: One
     It decodes a new image only for the facts of a deep one, or of a TIFF with a fourth band.
     The shuffle that joins them also brings each image together with its backups and masks, which are left out.
     """
-    pairs = inputs | flow.Merge(Listed) | "ByPath" >> flow.Regroup(Listed, _by_path, partitions, run)
+    pairs = inputs | flow.Merge(Listed) | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
     return pairs | "OpenNewFiles" >> flow.Map(_inspect, run)
 
 
-def _by_path(samples: Listed, run: Run) -> Iterator[tuple[int, Sample]]:
+def _by_path(samples: Listed) -> Iterator[tuple[int, Sample]]:
     """An archive has got another sample, which says what became of it."""
-    return ((stable_hash(family(it.path)), it) for it in samples if not is_input_archive(it, run.settings))
+    return ((stable_hash(family(it.path)), it) for it in samples if not is_listed_archive(it))
 
 
 def _inspect(pairs: Listed, run: Run) -> Inspected:

@@ -22,12 +22,11 @@ def label_names(settings: Settings) -> list[str]:
     return [name for option in FILE_OPTIONS for name in getattr(settings, option) or ()]
 
 
-def is_input_archive(listed: Sample, settings: Settings) -> bool:
-    """Whether a listed file is to be opened as one. Parquet that an option names is a table."""
-    path = listed.path
+def is_listed_archive(listed: Sample) -> bool:
+    """Whether a sample is that of an archive, as the listing of the input gave it."""
     if listed.left_out or listed.change or listed.source.locator or listed.source.is_offline:
         return False
-    return path == THE_INPUT or (is_archive(path) and not (is_parquet(path) and path in label_names(settings)))
+    return listed.path == THE_INPUT or is_archive(listed.path)
 
 
 def outside_archives(settings: Settings, clients: Clients | None) -> list[Source]:

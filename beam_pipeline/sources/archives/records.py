@@ -85,7 +85,9 @@ def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: boo
         outer = posixpath.dirname(mount.name).split("/")
         if archive.series is None and mount.name != THE_INPUT and split in (None, "train", "val", "test"):
             outer.append(archive.stem)
-        folder = "/".join(name for name in outer if name and not split_name(name) and name.lower() != split)
+        folder = "/".join(
+            name for name in outer if name and not (split and (split_name(name) or name.lower() == split))
+        )
         wrapper = "".join(f"{it}/" for it in archive.contents.wrappers[: archive.own_wrappers] + archive.spare_wrappers)
         if is_parquet(archive.name):
             files.append(RecordFile(mount, archive.contents.schema, split, "", None))
@@ -104,6 +106,11 @@ def _splits(places: Sequence[tuple[list[str], str]]) -> list[str | None]:
         words = [""] * len(places)
     found = [_named_split(*place, word) for place, word in zip(places, words, strict=True)]
     names = [words_in("/".join([*folders, stem])) for folders, stem in places]
+    unnamed = [name for name, split in zip(names, found, strict=True) if not split]
+    for at, (folders, stem) in enumerate(places):  # beside bus_stop.tar, train_station.tar is a class
+        subject = named.subject if (named := split_name(stem)) and not any(map(str.isdigit, stem)) else frozenset()
+        if subject and any(subject.isdisjoint(name) for name in unnamed):
+            found[at] = _named_split(folders, "", "")
     usual = (GENERIC_WORDS - {"extra"}).union(*(name for name, split in zip(names, found, strict=True) if split))
     own = ["_".join(sorted(name - usual)) for name in names]
     # pets-0.tar beside pets-test-0.tar is train, and so are cat.tar and dog.tar.
