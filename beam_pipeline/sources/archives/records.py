@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from beam_pipeline.sources.archives.kinds.fields import IndexOptions, Schema
 from beam_pipeline.sources.archives.members import Member
 from beam_pipeline.sources.archives.mounts import Mount
 from beam_pipeline.sources.archives.placing import GENERIC_WORDS, Candidate, lone_wrapper
-from beam_pipeline.sources.inputs.file_names import THE_INPUT, is_parquet
+from beam_pipeline.sources.inputs.file_names import THE_INPUT, archive_stem, is_parquet
 from beam_pipeline.sources.labels.split_folders import UNCLEAR_SPLITS, exact_split, split_name
 from beam_pipeline.sources.names import words_in
 from beam_pipeline.sources.tables import checks, tags
@@ -78,7 +79,7 @@ class _FieldGrid(Grid):
 
 def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: bool) -> list[RecordFile]:
     """The folder of all shards, such as data/, is no class. But cat/0.tar beside dog/0.tar has one, as cat.tar has."""
-    splits = _splits([(posixpath.dirname(mount.name).split("/"), archive.stem) for mount, archive in found])
+    splits = _splits([(posixpath.dirname(mount.name).split("/"), archive.name) for mount, archive in found])
     files = []
     for (mount, archive), split in zip(found, splits, strict=True):
         assert archive.contents.schema
@@ -99,17 +100,18 @@ def record_files(found: Sequence[tuple[Mount, Candidate]], has_other_images: boo
     return [file._replace(folder="") for file in files]
 
 
-def _splits(places: Sequence[tuple[list[str], str]]) -> list[str | None]:
-    """Takes each file's folders and stem. Beside x-train-0.tar, x-dev-0.tar is the split `dev`, and never in train."""
+def _splits(files: Sequence[tuple[list[str], str]]) -> list[str | None]:
+    """Takes each file's folders and name. Beside x-train-0.tar, x-dev-0.tar is the split `dev`, and never in train."""
+    places = [(folders, archive_stem(file)) for folders, file in files]
     words = [match[1].lower() if (match := _OF_THE_HUB.fullmatch(stem)) else "" for _, stem in places]
     if not any(map(split_name, words)):  # the Hub names each file after its split, which may be any word
         words = [""] * len(places)
     found = [_named_split(*place, word) for place, word in zip(places, words, strict=True)]
     names = [words_in("/".join([*folders, stem])) for folders, stem in places]
-    unnamed = [name for name, split in zip(names, found, strict=True) if not split]
-    for at, (folders, stem) in enumerate(places):  # beside bus_stop.tar, train_station.tar is a class
-        subject = named.subject if (named := split_name(stem)) and not any(map(str.isdigit, stem)) else frozenset()
-        if subject and any(subject.isdisjoint(name) for name in unnamed):
+    uses, has_unnamed = Counter(word for name in names for word in name), None in found
+    for at, (folders, file) in enumerate(files):  # beside bus_stop.tar, train_station.tar is a class
+        named = None if is_parquet(file) or any(map(str.isdigit, file)) else split_name(archive_stem(file))
+        if has_unnamed and named and named.subject and all(uses[word] == 1 for word in named.subject):
             found[at] = _named_split(folders, "", "")
     usual = (GENERIC_WORDS - {"extra"}).union(*(name for name, split in zip(names, found, strict=True) if split))
     own = ["_".join(sorted(name - usual)) for name in names]

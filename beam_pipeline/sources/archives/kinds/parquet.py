@@ -150,6 +150,8 @@ class ImageTable:
 def _naming_damage() -> Iterator[None]:
     try:
         yield
+    except MemoryError:  # pyarrow's own is an ArrowException too, and says nothing of the file
+        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:  # a fault of the storage is none of these
         raise Damaged(f"cannot be read as Parquet ({printable(str(error)[:200].strip())})") from None
 
