@@ -212,7 +212,7 @@ def test_a_packed_folder_with_captions_is_no_webdataset(tmp_path):
     ("sidecar", "column", "cause"),
     [
         ({"1.txt": b"caf\xe9"}, None, r"'1\.txt' is not UTF-8.*--text-encoding"),
-        ({"1.json": b"{'a': 1}", "2.json": b'{"a": 1}'}, "label=a", r"'1\.json' is not JSON"),
+        ({"1.json": b"{'a': 1}"}, "label=a", r"'1\.json' is not JSON"),
         ({"1.json": b'{"a": "old"}'}, "values=a", "'old'"),
     ],
 )

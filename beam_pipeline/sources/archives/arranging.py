@@ -192,7 +192,7 @@ class _Arranger:
             )
             raise BuildError(
                 f"{first} {printable(refused[0].contents.cause)}. Unpack it where it lies, or leave it out with "
-                "--exclude, as in --exclude '*.rar'."
+                "--exclude."
             )
 
     def _add_row(self, archive: _Archive, images_of_its_like: list[int]) -> None:

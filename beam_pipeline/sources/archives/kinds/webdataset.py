@@ -120,6 +120,8 @@ class Sidecars:
                 yield member
             elif member.name == chosen[key]:
                 row, fault = self._row(sidecars.get(key, {}))
+                if fault:  # the fields may be in that sidecar, and its fault is what the user must hear of
+                    row = dict.fromkeys(self._wanted)
                 yield member._replace(fields=self._schema.cells(row), note=fault)
             else:
                 if _is_image(member):
