@@ -65,6 +65,19 @@ def test_flink_can_walk_every_path_of_the_largest_graph_in_half_a_minute(tmp_pat
     assert 1e6 < sum(paths_to[end] for end in ends) < 100e6
 
 
+def test_on_the_direct_runner_no_side_input_is_a_main_input_too(tmp_path):
+    """It would be empty in some runs. See `OnBeam._side_copy`."""
+    pipeline = beam.Pipeline("FnApiRunner")
+    _ = pipeline | BuildDataset(
+        tmp_path / "in", tmp_path / "out", **graph_shapes.make("everything", tmp_path / "in", 2)
+    )
+    transforms = pipeline.to_runner_api().components.transforms.items()
+    ours = [it for _, it in transforms if not it.subtransforms]
+    inputs = [(tag, name, it.unique_name) for it in ours for tag, name in it.inputs.items()]
+    sides = {name for tag, name, step in inputs if "side" in tag and "AnalyzePixels" not in step}  # TF Transform's own
+    assert len(sides) > 8 and not [step for tag, name, step in inputs if name in sides and "side" not in tag]
+
+
 def test_beam_refuses_stages_in_the_wrong_order(small):
     run = OnBeam(beam.Pipeline("FnApiRunner")).just("Run", Run(make_request(small.input, small.output, {}), ""))
     with pytest.raises(beam.typehints.TypeCheckError, match="Inspected"):

@@ -21,6 +21,9 @@ _PLAIN, _PACKED = b"o", b"s"
 class OnBeam(Engine):
     def __init__(self, pipeline: beam.Pipeline) -> None:
         self._pipeline = pipeline
+        runner = type(pipeline.runner).__name__
+        self._may_run_directly = any(word in runner for word in ("FnApi", "Direct", "Interactive"))
+        self._side_copies: dict[Any, Any] = {}
 
     def just(self, name: str, value: T) -> One[T]:
         give = beam.Map(lambda _: value).with_output_types(type(value))
@@ -31,7 +34,7 @@ class OnBeam(Engine):
             beam.coders.registry.register_coder(kind, _PackingCoder)
         main, *others = step.gives
         tags = {kind.__name__: kind for kind in others}
-        transform = _ParDo(step, map(_side_input, sides)).with_output_types(main, **tags)
+        transform = _ParDo(step, map(self._side_input, sides)).with_output_types(main, **tags)
         if not tags:
             return (Many(self, source.data | name >> transform),)
         outputs = source.data | name >> transform.with_outputs(*tags, main="main")
@@ -50,6 +53,26 @@ class OnBeam(Engine):
         outputs = _unwrapped(inputs) | _Composite(name, expand)
         return tuple(Many(self, each) for each in outputs) if isinstance(outputs, tuple) else Many(self, outputs)
 
+    def _side_input(self, side: Any) -> Any:
+        if isinstance(side, Many):
+            return AsSingleton(self._side_copy(side.data))
+        return AsList(self._side_copy(side.collection.data)) if isinstance(side, All) else side
+
+    def _side_copy(self, collection: Any) -> Any:
+        """One that is no step's main input.
+
+        The direct runner takes any stage that reads a collection for one that makes it. Depending on the order of a
+        set, it then fills the side input from the wrong stage, and a step finds it empty.
+        """
+        if self._may_run_directly and collection not in self._side_copies:
+            same = beam.Map(_same).with_output_types(collection.element_type)
+            self._side_copies[collection] = collection | f"Side{len(self._side_copies)}" >> same
+        return self._side_copies.get(collection, collection)
+
+
+def _same(element: Any) -> Any:
+    return element
+
 
 class _Composite(beam.PTransform):
     def __init__(self, name: str, expand: Callable[[], Any]) -> None:
@@ -62,12 +85,6 @@ class _Composite(beam.PTransform):
 
 def _unwrapped(collections: Any) -> Any:
     return tuple(each.data for each in collections) if isinstance(collections, tuple) else collections.data
-
-
-def _side_input(side: Any) -> Any:
-    if isinstance(side, Many):
-        return AsSingleton(side.data)
-    return AsList(side.collection.data) if isinstance(side, All) else side
 
 
 class _ParDo(beam.ParDo):
