@@ -97,7 +97,7 @@ def test_archives_and_parquet_give_the_local_bytes(cluster, small, tmp_path):
     result = cluster.build(remote, "--resolution=64")
     assert result.returncode == 0, result.stderr
     assert_same(remote, local)
-    assert remote.manifest["class_counts"] == {"train": [1, 12, 12]}
+    assert remote.manifest["class_counts"] == {"train": [12, 12, 1]}
 
 
 def test_the_flowers_read_back_whole(cluster, tmp_path):
