@@ -132,6 +132,7 @@ def test_read_headers(folder):
     previous = [same, stored("cat/001.jpg", "second", split="val"), stored("gone.jpg", "third")]
     inputs = (
         bench.given(Listed(files[:2]), Listed(files[2:])),
+        bench.given(),
         bench.given(Listed(s._replace(change=PREVIOUS) for s in previous)),
     )
     found = by_path(*bench.results(inputs | ReadHeaders(bench.run, THREE_KEYS)))

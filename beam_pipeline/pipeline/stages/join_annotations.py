@@ -33,7 +33,7 @@ def JoinAnnotations(
     """
     sources = unpacked | "Survey" >> flow.Map(_survey)
     nothing = run | "NoFiles" >> flow.Map(no_files)
-    folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, _count_folders, sources, unpacked)
+    folders = (samples, nothing) | "CountFolders" >> flow.Count(ImageFolders, ImageFolders.add, sources, settings)
     annotations = sources | "ListAnnotations" >> flow.FlatMap(_list, folders if settings.masks else None, run)
     by_name = flow.Regroup(SamplesAndAnnotations, (_files_by_name, _annotations_by_name), partitions)
     return (samples, annotations) | "ByName" >> by_name | "Match" >> flow.Map(_match, sources, folders, run), sources
@@ -42,11 +42,9 @@ def JoinAnnotations(
 def _survey(run: Run) -> AnnotationSources:
     run.advance(_STAGE)
     with run.may_refuse():
-        return AnnotationSources(Surveyed(source, source.survey()) for source in run.request.find_annotations())
-
-
-def _count_folders(folders: ImageFolders, samples: Inspected, sources: AnnotationSources, run: Run) -> None:
-    folders.add(samples, sources, run.settings)
+        sources = AnnotationSources(Surveyed(source, source.survey()) for source in run.request.find_annotations())
+    sources.names = (*(run.settings.annotations or ()), *(run.settings.masks or ()))
+    return sources
 
 
 def _list(sources: AnnotationSources, folders: ImageFolders | None, run: Run) -> Iterator[Annotations]:

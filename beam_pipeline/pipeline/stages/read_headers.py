@@ -22,13 +22,17 @@ from beam_pipeline.text import stable_hash
 
 
 @stage
-def ReadHeaders(inputs: tuple[Many[Listed], ...], run: One[Run], partitions: One[Partitions]) -> Many[Inspected]:
+def ReadHeaders(
+    inputs: tuple[Many[Listed], Many[Listed], Many[Listed]], run: One[Run], partitions: One[Partitions]
+) -> Many[Inspected]:
     """Takes the files, the members and the previous version's samples. Adds the change, and each new file's header.
 
     It decodes a new image only for the facts of a deep one, or of a TIFF with a fourth band.
     The shuffle that joins them also brings each image together with its backups and masks, which are left out.
     """
-    pairs = inputs | flow.Merge(Listed) | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
+    files, members, previous = inputs
+    # A merge leaves Flink fewer paths. With the members in it, Prism would not wait for the partitions.
+    pairs = ((files, previous) | flow.Merge(Listed), members) | "ByPath" >> flow.Regroup(Listed, _by_path, partitions)
     return pairs | "OpenNewFiles" >> flow.Map(_inspect, run)
 
 

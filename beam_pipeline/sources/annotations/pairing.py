@@ -13,7 +13,7 @@ from beam_pipeline.format.samples import Sample, suffix
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import SPLIT_SPELLINGS
 from beam_pipeline.sources.annotations.mask_names import Affix, ids_of, note_image
-from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, Surveyed
+from beam_pipeline.sources.annotations.source import Annotation, AnnotationSource, AnnotationSources
 from beam_pipeline.sources.inputs.companions import looks_like_a_mask
 from beam_pipeline.sources.inputs.file_names import is_outside
 from beam_pipeline.sources.labels.not_classes import holds_annotations, holds_only_annotations
@@ -34,7 +34,7 @@ class ImageFolders(Tally):
     around_sources: set[_Parts] = field(default_factory=set)  # the folders that hold both a source and images
     affixes: Smallest[Affix] = field(default_factory=lambda: Smallest(8))  # see mask_names.py
 
-    def add(self, samples: Iterable[Sample], surveyed: Sequence[Surveyed], settings: Settings) -> None:
+    def add(self, samples: Iterable[Sample], surveyed: AnnotationSources, settings: Settings) -> None:
         images = [
             it for it in samples if it.may_be_named and not (settings.masks and it.header and looks_like_a_mask(it))
         ]
@@ -42,7 +42,7 @@ class ImageFolders(Tally):
             for image in images:
                 if image.reason != "excluded":
                     note_image(self.affixes, bare_stem(comparable(image.path).rpartition("/")[2]), ids)
-        names = (*(settings.annotations or ()), *(settings.masks or ()))
+        names = surveyed.names
         around = {folder for name in names for folder in _folders_around(name)}
         for folder in {_parts(comparable(it.path))[:-1] for it in images}:
             self.splits |= _splits_of(folder)

@@ -103,6 +103,8 @@ class Surveyed(NamedTuple):
 class AnnotationSources(list[Surveyed]):
     """Those of a dataset."""
 
+    names: tuple[str, ...] = ()  # the values of --annotations and --masks, as if archives were unpacked
+
 
 def files_in(folder: Address) -> Iterator[Source]:
     """At any depth, without hidden files and those that a system leaves."""
