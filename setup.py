@@ -20,7 +20,7 @@ setup(
         "tensorflow>=2.21,<2.22",
         "tensorflow-transform>=1.21,<1.22",
         "numpy>=2,<3",
-        "pyarrow>=18",
+        "pyarrow>=19",
         "pandas>=2.2.2,<3",  # in a notebook Beam always loads its DataFrame API, which fails on pandas 3
         "pillow>=13,<14",
         "pillow-heif>=1.9,<2",

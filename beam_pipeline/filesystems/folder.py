@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import io
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,14 @@ class Folder(abc.ABC):
     def read(self, name: str, start: int = 0, length: int | None = None, expect: Stamp | None = None) -> bytes:
         """Raises Missing if the file is absent, or differs from `expect`."""
         return self._retrying("read", name, lambda: self._read(name, start, length, expect))
+
+    def read_published(self, name: str, start: int = 0, length: int | None = None, size: int | None = None) -> bytes:
+        """As `read`, for a file whose name stands for its content. Give its `size` with a range."""
+        return self.read(name, start, length)
+
+    def retrying_for(self, seconds: float) -> "Folder":
+        """The same folder, for a caller that would rather wait for a store to come back than fail."""
+        return self
 
     def open(self, name: str, size: int, buffer: int, expect: Stamp | None = None) -> BinaryIO:
         """A seekable view that fetches only the ranges that are read."""
@@ -189,16 +198,20 @@ class Folder(abc.ABC):
             self._delete(name)
 
     def _retrying(self, verb: str, name: str, action: Callable[[], T]) -> T:
-        waits = iter(RETRY_WAITS)
+        started, failures = time.monotonic(), itertools.count()
         while True:
             try:
                 return action()
             except self._faults() as error:
                 if self._means_missing(error):
                     raise self._missing(name) from error
-                if (wait := next(waits, None)) is None:
+                if (wait := self._wait_after(error, next(failures), time.monotonic() - started)) is None:
                     raise self._fault(verb, name, error) from error
                 time.sleep(wait)
+
+    def _wait_after(self, error: Exception, earlier_failures: int, seconds_spent: float) -> float | None:
+        """None to give up."""
+        return RETRY_WAITS[earlier_failures] if earlier_failures < len(RETRY_WAITS) else None
 
     def _missing(self, name: str) -> Missing:
         return Missing(f"{quoted(self.url(name))} is missing, or changed while it was read.")

@@ -30,20 +30,51 @@ def _client(clients: Clients) -> Any:
     return clients.gcs()
 
 
-def _stored(blob: Any, start: int = 0, length: int | None = None) -> bytes:
-    """The bytes as they lie in the bucket, compressed or not."""
-    end = start + length - 1 if length else None
-    return bytes(blob.download_as_bytes(start=start if start or length else None, end=end, raw_download=True))
+class _Object:
+    """Google's client takes its limits with each call."""
 
+    def __init__(self, blob: Any, limits: dict[str, Any]) -> None:
+        self.blob, self._limits = blob, limits
 
-def _is_compressed(blob: Any) -> bool:
-    """`gcloud storage cp -Z` compresses a file. Other tools can set the header and leave the bytes as they are."""
-    return blob.content_encoding == "gzip" and blob.size != 0 and _stored(blob, 0, 2) == _GZIP_MAGIC
+    def reload(self) -> None:
+        self.blob.reload(**self._limits)
 
+    def content_size(self) -> int:
+        """GCS knows only the stored size. A gzip stream ends with the size of its content."""
+        size = int(self.blob.size)
+        return int.from_bytes(self._stored(max(0, size - 4), 4), "little") if self._is_compressed() else size
 
-def _content_size(blob: Any) -> int:
-    """GCS knows only the stored size. A gzip stream ends with the size of its content."""
-    return int.from_bytes(_stored(blob, max(0, blob.size - 4), 4), "little") if _is_compressed(blob) else int(blob.size)
+    def whole(self, expect: Stamp | None) -> bytes:
+        data = self._stored()
+        if self.blob.content_encoding != "gzip" or not data.startswith(_GZIP_MAGIC):
+            return data
+        with gzip.open(io.BytesIO(data)) as content:
+            data = content.read(expect.size + 1 if expect else -1)
+        if expect and len(data) != expect.size:
+            raise gzip.BadGzipFile("Its gzip stream does not end with its size, as when several are joined")
+        return data
+
+    def part(self, start: int, length: int | None) -> bytes:
+        try:
+            data = self._stored(start, length)
+            if not self._is_compressed():
+                return data
+        except RequestRangeNotSatisfiable:  # the range may still be within the content
+            self.reload()
+            if not self._is_compressed():
+                raise
+        with gzip.open(self.blob.open("rb", chunk_size=_CHUNK_BYTES, raw_download=True, **self._limits)) as content:
+            content.seek(start)
+            return content.read(length or -1)
+
+    def _stored(self, start: int = 0, length: int | None = None) -> bytes:
+        """The bytes as they lie in the bucket, compressed or not."""
+        span = {"start": start if start or length else None, "end": start + length - 1 if length else None}
+        return bytes(self.blob.download_as_bytes(**span, raw_download=True, **self._limits))
+
+    def _is_compressed(self) -> bool:
+        """`gcloud storage cp -Z` compresses a file. Other tools can set the header and leave the bytes as they are."""
+        return self.blob.content_encoding == "gzip" and self.blob.size != 0 and self._stored(0, 2) == _GZIP_MAGIC
 
 
 def _stamp_of(blob: Any, size: int) -> Stamp:
@@ -51,40 +82,25 @@ def _stamp_of(blob: Any, size: int) -> Stamp:
     return Stamp(size, etag=str(blob.generation))
 
 
-def _whole(blob: Any, expect: Stamp | None) -> bytes:
-    data = _stored(blob)
-    if blob.content_encoding != "gzip" or not data.startswith(_GZIP_MAGIC):
-        return data
-    with gzip.open(io.BytesIO(data)) as content:
-        data = content.read(expect.size + 1 if expect else -1)
-    if expect and len(data) != expect.size:
-        raise gzip.BadGzipFile("Its gzip stream does not end with its size, as when several are joined")
-    return data
-
-
-def _part(blob: Any, start: int, length: int | None) -> bytes:
-    try:
-        data = _stored(blob, start, length)
-        if not _is_compressed(blob):
-            return data
-    except RequestRangeNotSatisfiable:  # the range may still be within the content
-        blob.reload()
-        if not _is_compressed(blob):
-            raise
-    with gzip.open(blob.open("rb", chunk_size=_CHUNK_BYTES, raw_download=True)) as content:
-        content.seek(start)
-        return content.read(length or -1)
-
-
 class GcsFolder(ObjectFolder):
     """An object with `Content-Encoding: gzip` has the size and the bytes of the file that was uploaded."""
+
+    @property
+    def _limits(self) -> dict[str, Any]:
+        return {"timeout": self.clients.stall_seconds, "retry": None} if self.clients.stall_seconds else {}
 
     def _blob(self, name: str, expect: Stamp | None = None) -> Any:
         return _client(self.clients).bucket(self.bucket).blob(self.key(name), generation=expect and int(expect.etag))
 
     def _page(self, prefix: str, after: str, token: str | None) -> Page:
         listing = _client(self.clients).list_blobs(
-            self.bucket, prefix=prefix, delimiter="/", page_token=token, start_offset=after or None, page_size=1000
+            self.bucket,
+            prefix=prefix,
+            delimiter="/",
+            page_token=token,
+            start_offset=after or None,
+            page_size=1000,
+            **self._limits,
         )
         page = next(listing.pages)
         blobs = list(page)
@@ -96,29 +112,32 @@ class GcsFolder(ObjectFolder):
 
     def _listed_size(self, blob: Any) -> int:
         try:
-            return self._retrying("read", blob.name.removeprefix(self.key("")), lambda: _content_size(blob))
+            return self._retrying(
+                "read", blob.name.removeprefix(self.key("")), _Object(blob, self._limits).content_size
+            )
         except Missing:  # gone since the listing, as whoever opens it will find
             return int(blob.size)
 
     def _read(self, name: str, start: int, length: int | None, expect: Stamp | None) -> bytes:
-        blob = self._blob(name, expect)
-        return _part(blob, start, length) if start or length else _whole(blob, expect)
+        stored = _Object(self._blob(name, expect), self._limits)
+        return stored.part(start, length) if start or length else stored.whole(expect)
 
     def _quick_store(self) -> Any:
         client = _client(self.clients)
+        opened = functools.partial(
+            open_store, "GCSStore", self.bucket, self.clients.stall_seconds, base_url=client.api_endpoint
+        )
         if isinstance(credentials := client._credentials, AnonymousCredentials):
-            return open_store("GCSStore", self.bucket, base_url=client.api_endpoint, skip_signature=True)
-        if not (credentials.valid and (token := credentials.token)):
-            return None
-        return open_store("GCSStore", self.bucket, base_url=client.api_endpoint, bearer_token=token)
+            return opened(skip_signature=True)
+        return opened(bearer_token=credentials.token) if credentials.valid and credentials.token else None
 
     def _unchanged(self, expect: Stamp) -> dict[str, str]:
         return {"version": expect.etag}
 
     def _stamp(self, name: str) -> Stamp:
-        blob = self._blob(name)
-        blob.reload()
-        return _stamp_of(blob, _content_size(blob))
+        stored = _Object(self._blob(name), self._limits)
+        stored.reload()
+        return _stamp_of(stored.blob, stored.content_size())
 
     def _upload(self, draft: BinaryIO, name: str, replace: bool) -> bool:
         size = draft.seek(0, os.SEEK_END)

@@ -9,12 +9,12 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple
 
 from beam_pipeline.credentials import without_passwords
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.filesystems.folder import Entry, Folder, Missing, Share, Stamp
+from beam_pipeline.filesystems.folder import READS_IN_FLIGHT, Entry, Folder, Missing, Share, Stamp
 from beam_pipeline.filesystems.quick_reads import QuickReads
 from beam_pipeline.text import printable, quoted
 
@@ -28,6 +28,7 @@ _HOW_TO_SIGN_IN = {
     "gs": "Run `gcloud auth application-default login`, or give the machine a service account",
 }
 _KEY_NAMES = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0  # seconds
 _CONNECTIONS = 10  # that each cloud's client pools
 _reading = threading.BoundedSemaphore(_CONNECTIONS)  # so a store that throttles gets no more requests than this at once
 _anonymous: set[tuple[str, str]] = set()  # the `Clients.key` and the scheme of each client that found no credentials
@@ -47,6 +48,8 @@ class Clients:
     """
 
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    # With this, a request fails after so long without a byte, and the client leaves retrying to its folder.
+    stall_seconds: float | None = field(default=None, kw_only=True)
 
     def s3(self) -> S3Access:
         return self._s3_client()
@@ -67,9 +70,15 @@ class Clients:
         from botocore.credentials import Credentials
 
         session, keys = boto3.Session(), list(map(keywords.get, _KEY_NAMES))
+        config: dict[str, Any] = {}
+        if self.stall_seconds:
+            config = dict.fromkeys(("connect_timeout", "read_timeout"), self.stall_seconds)
+            config |= {"retries": {"total_max_attempts": 1}, "max_pool_connections": READS_IN_FLIGHT}
         if not (credentials := Credentials(*keys) if any(keys[:2]) else session.get_credentials()):
             _anonymous.add((self.key, "s3"))
-            keywords["config"] = Config(signature_version=UNSIGNED)
+            config["signature_version"] = UNSIGNED
+        if config:
+            keywords["config"] = Config(**config)
         try:
             return S3Access(session.client("s3", **keywords), credentials)
         except ValueError as error:  # such as an endpoint that is no URL, which boto3 quotes with its password
@@ -98,6 +107,7 @@ class ObjectFolder(Folder):
     """
 
     clients: Clients
+    patience: float = 0  # the seconds of `retrying_for`
     parallel_requests = _CONNECTIONS
 
     @property
@@ -108,12 +118,16 @@ class ObjectFolder(Folder):
         return self.url(name).split("/", 3)[3]
 
     def read(self, name: str, start: int = 0, length: int | None = None, expect: Stamp | None = None) -> bytes:
-        if expect:
-            quick = _quick_reads(self.clients, self.bucket)
-            if data := quick.get(self._quick_store, self.key(name), start, length, expect, **self._unchanged(expect)):
-                return data
+        if expect and (data := self._read_quickly(name, start, length, expect.size, **self._unchanged(expect))):
+            return data
         with _reading:
             return super().read(name, start, length, expect)
+
+    def read_published(self, name: str, start: int = 0, length: int | None = None, size: int | None = None) -> bytes:
+        return self._read_quickly(name, start, length, size) or super().read(name, start, length)
+
+    def retrying_for(self, seconds: float) -> Folder:
+        return replace(self, patience=seconds)
 
     def divided(
         self, prefix: str, share: Share | None, may_divide: Callable[[], bool], size: int = 2000
@@ -146,6 +160,18 @@ class ObjectFolder(Folder):
             if count >= _SIZES_BEFORE_DIVIDING * size and is_plain and may_divide():
                 yield from _ranges(names, until)
                 return
+
+    def _read_quickly(
+        self, name: str, start: int, length: int | None, size: int | None, **condition: str
+    ) -> bytes | None:
+        quick = _quick_reads(self.clients, self.bucket)
+        return quick.get(self._quick_store, self.key(name), start, length, size, **condition)
+
+    def _wait_after(self, error: Exception, earlier_failures: int, seconds_spent: float) -> float | None:
+        if not self.patience or _is_denial(error):
+            return super()._wait_after(error, earlier_failures, seconds_spent)
+        is_worth_it = seconds_spent < self.patience or not earlier_failures
+        return min(_FIRST_WAIT * 2.0**earlier_failures, _LONGEST_WAIT) if is_worth_it else None
 
     def _draft(self) -> contextlib.AbstractContextManager[BinaryIO]:
         return tempfile.TemporaryFile()

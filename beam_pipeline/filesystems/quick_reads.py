@@ -1,16 +1,17 @@
-"""Reading listed objects with obstore, which takes a seventh of the processor time of the clouds' own clients.
+"""Reading objects with obstore, which takes a seventh of the processor time of the clouds' own clients.
 
 The cloud's client stays in charge. It gives the endpoint and the credentials, and a request that fails here is not
 repeated here but by that client, with its retries, its waits when it is throttled, and its messages.
 """
 
 import functools
+import importlib.util
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
-
-from beam_pipeline.filesystems.folder import Stamp
 
 _LARGEST = 64 << 20  # bytes. A longer read spends its time on the transfer, with any client
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds
@@ -24,37 +25,60 @@ class QuickReads:
         self._opening = threading.Lock()  # or each of the first requests would make a client, which takes long
 
     def get(
-        self, store: Callable[[], Any], key: str, start: int, length: int | None, expect: Stamp, **condition: str
+        self, store: Callable[[], Any], key: str, start: int, length: int | None, size: int | None, **condition: str
     ) -> bytes | None:
-        """None if the cloud's client must be asked. `store` gives a result of `open_store`, or None."""
-        end = min(expect.size, start + length if length else expect.size)
-        if not 0 < end - start <= _LARGEST or time.monotonic() < self._paused_until:
+        """None if the cloud's client must be asked. `store` gives a result of `open_store`, or None.
+
+        `size` is the object's. Without it, the whole object is read.
+        """
+        end = None if size is None else min(size, start + length if length else size)
+        if (end is not None and not 0 < end - start <= _LARGEST) or time.monotonic() < self._paused_until:
             return None
+        with self._opening:
+            if (opened := store()) is None:
+                return None
         from obstore.exceptions import BaseError
 
-        span = {"range": (start, end)} if end - start < expect.size else {}
+        span = {"range": (start, end)} if start or end != size else {}
         try:
-            with self._opening:
-                opened = store()
-            if opened is None:
-                return None
             response = opened.get(key, options=condition | span)
-            is_plain = response.meta["size"] == expect.size and "Content-Encoding" not in response.attributes
-            data = bytes(response.bytes()) if is_plain else b""
+            found = response.meta["size"]
+            is_plain = size in (None, found) and "Content-Encoding" not in response.attributes
+            if is_plain and len(data := bytes(response.bytes())) == (found if end is None else end) - start:
+                self._pause = _FIRST_PAUSE
+                return data
         except (BaseError, OSError, ValueError):
-            data = b""
-        if len(data) == end - start:
-            self._pause = _FIRST_PAUSE
-            return data
+            pass
         if time.monotonic() >= self._paused_until:  # requests that were under way together count as one
             self._paused_until, self._pause = time.monotonic() + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
         return None
 
 
 @functools.lru_cache(maxsize=16)
-def open_store(kind: str, bucket: str, **config: Any) -> Any:
-    """`kind` is a class of obstore's. `config` must give credentials or skip signing, or obstore would seek its own."""
-    from obstore import store
+def open_store(kind: str, bucket: str, stall_seconds: float | None, **config: Any) -> Any:
+    """`kind` is a class of obstore's. `config` must give credentials or skip signing, or obstore would seek its own.
+
+    None where obstore cannot be used. A machine that only trains need not have it.
+    """
+    if _is_inherited or not importlib.util.find_spec("obstore"):
+        return None
+    from obstore import exceptions, store
 
     options = {"allow_http": True, "timeout": "60s"}
-    return getattr(store, kind)(bucket, config=config, client_options=options, retry_config={"max_retries": 0})
+    if stall_seconds:
+        options |= dict.fromkeys(("connect_timeout", "read_timeout"), f"{round(stall_seconds * 1000)}ms")
+    try:
+        return getattr(store, kind)(bucket, config=config, client_options=options, retry_config={"max_retries": 0})
+    except (exceptions.BaseError, OSError, ValueError):
+        return None
+
+
+def _after_fork() -> None:
+    """obstore's threads are not in a fork, where a request would wait for them for ever."""
+    global _is_inherited
+    _is_inherited = "obstore" in sys.modules
+    open_store.cache_clear()
+
+
+_is_inherited = False
+os.register_at_fork(after_in_child=_after_fork)

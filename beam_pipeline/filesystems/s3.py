@@ -93,12 +93,11 @@ class S3Folder(ObjectFolder):
             place, keys = _place(client, self.bucket), credentials and credentials.get_frozen_credentials()
         except self._faults():
             return None
+        opened = functools.partial(open_store, "S3Store", self.bucket, self.clients.stall_seconds, **place)
         if not keys:
-            return open_store("S3Store", self.bucket, skip_signature=True, **place)
+            return opened(skip_signature=True)
         token = {"session_token": keys.token} if keys.token else {}
-        return open_store(
-            "S3Store", self.bucket, access_key_id=keys.access_key, secret_access_key=keys.secret_key, **token, **place
-        )
+        return opened(access_key_id=keys.access_key, secret_access_key=keys.secret_key, **token)
 
     def _unchanged(self, expect: Stamp) -> dict[str, str]:
         return {"if_match": expect.etag}

@@ -50,11 +50,11 @@ def digest_and_lengths(framed: Iterable[bytes]) -> tuple[str, list[int]]:
     return digest.hexdigest(), lengths
 
 
-def payload(record: bytes) -> bytes:
-    return record[HEAD:-TAIL]
+def payload(record: bytes | memoryview) -> bytes:
+    return bytes(record[HEAD:-TAIL])
 
 
-def intact_payload(record: bytes) -> bytes | None:
+def intact_payload(record: bytes | memoryview) -> bytes | None:
     """None if the record's length or a checksum is wrong."""
     length = struct.pack("<Q", len(found := payload(record)))
     return found if record[:HEAD] == length + _checksum(length) and record[-TAIL:] == _checksum(found) else None

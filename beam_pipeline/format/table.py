@@ -1,5 +1,6 @@
 """The files table: a row for each sample, as Parquet, in parts."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Sequence
@@ -10,11 +11,12 @@ import pyarrow.parquet as pq
 
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Folder, Missing
+from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names, upgrade
 from beam_pipeline.format.reasons import WRITTEN
 from beam_pipeline.format.samples import PARTS, Geometry, Header, LeftOut, Look, Sample, Stored
 from beam_pipeline.targets import KINDS, Targets
-from beam_pipeline.targets.kind import ColumnType
+from beam_pipeline.targets.kind import ColumnType, TargetKind
 from beam_pipeline.text import printable, quoted, stored_name
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -58,7 +60,8 @@ _COLUMNS: dict[str, tuple[Any, Any]] = {
     "mask_values": (pa.list_(_NUMBER), ()),
     "raw_path": (pa.binary(), None),  # Parquet text is UTF-8. A path that had to be escaped has its true bytes here
 }
-_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _COLUMNS.items()])
+SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _COLUMNS.items()])
+_HAS_CHECKSUMS = b"page_checksums"  # a key of a part's metadata
 
 _PARTS: dict[str, Any] = {name: kind for name, kind in PARTS.items() if name not in ("change", "raw")}
 
@@ -70,7 +73,8 @@ class Part(NamedTuple):
 
 def write_part(output: Folder, samples: Sequence[Sample], folder: str = names.TABLES) -> Part:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(_to_columns(samples), _SCHEMA), sink, compression="zstd")
+    rows = pa.table(_to_columns(samples), SCHEMA.with_metadata({_HAS_CHECKSUMS: b"crc32"}))
+    pq.write_table(rows, sink, compression="zstd", write_page_checksum=True)
     data = sink.getvalue().to_pybytes()
     sha256 = hashlib.sha256(data).hexdigest()
     output.write(path := names.table(sha256, folder), data)
@@ -82,31 +86,51 @@ def checked_bytes(output: Folder, path: str) -> bytes:
         data = output.read(path)
     except Missing:
         data = b""
+    return checked(data, output.root, path)
+
+
+def checked(data: bytes, root: str, path: str) -> bytes:
     if names.table(hashlib.sha256(data).hexdigest(), path[: path.find("/") + 1]) != path:
         raise DatasetError(
-            f"{quoted(output.url(path))}, a part of the files table, is missing or damaged. "
-            f"Restore it from a backup, or run `beam-pipeline build INPUT {printable(output.root)} --rebuild`."
+            f"{quoted(f'{root}/{path}')}, a part of the files table, is missing or damaged. "
+            f"Restore it from a backup, or run `beam-pipeline build INPUT {printable(root)} --rebuild`."
         )
     return data
 
 
-def class_ids(output: Folder, paths: Sequence[str], classes: Sequence[str]) -> Any:
-    """For each row of these parts, its label's position in `classes`, or -1: an int32 array of numpy's."""
-    import pyarrow.compute as pc
+def read_columns(output: LocalFolder, path: str, columns: Sequence[str]) -> Any:
+    """Of one part, as a pyarrow Table. Where its pages have checksums, no other column is read."""
+    with (
+        contextlib.suppress(OSError, pa.ArrowException, UnicodeError),
+        pa.OSFile(os.fsencode(output.url(path))) as file,
+    ):
+        part = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        if _HAS_CHECKSUMS in (part.metadata.metadata or ()):
+            found = part.read(columns, use_threads=False)
+            if found.column_names == list(columns):  # else the part is older than a column, or its footer is damaged
+                return _conformed(found, columns)
+    return columns_in(checked_bytes(output, path), columns)
 
-    known = pa.array(classes, _TEXT)
-    ids = [pc.index_in(_column(output, path, "label"), known) for path in paths]
-    return pa.chunked_array([chunk for part in ids for chunk in part.chunks]).fill_null(-1).to_numpy()
+
+def columns_in(part: bytes, columns: Sequence[str]) -> Any:
+    return _conformed(pq.ParquetFile(pa.BufferReader(part), pre_buffer=False).read(columns, use_threads=False), columns)
 
 
-def image_paths(output: Folder, paths: Sequence[str]) -> list[str]:
-    """For each row of these parts, its path as its record has it."""
-    return [name for path in paths for name in _column(output, path, "path").to_pylist()]
+def _conformed(found: Any, columns: Sequence[str]) -> Any:
+    """With today's types, and the default of each column that an older part lacks."""
+
+    def column(name: str) -> Any:
+        kind, default = _COLUMNS[name]
+        if name not in found.schema.names:
+            return pa.repeat(pa.scalar(default, kind), len(found))
+        return own if (own := found[name]).type == kind else own.cast(kind)
+
+    return pa.Table.from_arrays(list(map(column, columns)), list(columns))
 
 
-def _column(output: Folder, path: str, name: str) -> Any:
-    part = pq.ParquetFile(pa.BufferReader(checked_bytes(output, path)), pre_buffer=False)
-    return part.read([name], use_threads=False)[name]
+def target_values(kind: TargetKind, cells: list[Any]) -> list[Any]:
+    """From the cells of its column."""
+    return [cell and _from_struct(kind.value_class, cell) for cell in cells] if kind.value_class else cells
 
 
 def read_part(output: Folder, path: str) -> list[Sample]:
@@ -147,8 +171,7 @@ def _from_columns(columns: dict[str, list[Any]]) -> list[Sample]:
         if pa.types.is_list(kind):
             columns[name] = list(map(tuple, columns[name]))
     for target in KINDS:
-        if target.value_class:
-            columns[target.name] = [it and _from_struct(target.value_class, it) for it in columns[target.name]]
+        columns[target.name] = target_values(target, columns[target.name])
 
     def parts(kind: Any, present_if: str) -> list[Any]:
         rows = zip(*(columns[name] for name in kind._fields if name in columns), strict=True)

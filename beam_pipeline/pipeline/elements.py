@@ -8,10 +8,10 @@ from typing import Any, Generic, Self, TypeVar
 
 from beam_pipeline.format.manifest import ShardEntry
 from beam_pipeline.format.samples import PARTS, Geometry, Placement, RawLabels, Sample
+from beam_pipeline.imaging.looks.linking import Keys
 from beam_pipeline.pipeline.flow import Many
 from beam_pipeline.pipeline.flow.blocks import Block, Packable
 from beam_pipeline.planning.duplicates import Copy
-from beam_pipeline.planning.look_alikes.candidates import Keys
 from beam_pipeline.planning.shards import Edit, OldShard
 from beam_pipeline.sources.annotations.source import Annotation
 from beam_pipeline.sources.tables.table import Row

@@ -1,6 +1,7 @@
 """Checks of single arguments. Each returns the value as a plain Python one, or raises a UsageError."""
 
 import contextlib
+import numbers
 import operator
 from typing import Any
 
@@ -22,6 +23,12 @@ def whole_number(name: str, value: Any, low: int, high: float = float("inf")) ->
             return number
     span = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
     raise UsageError(f"{name} must be a whole number {span}; found {value!r}.")
+
+
+def positive_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < float("inf"):
+        raise UsageError(f"{name} must be a number above 0; found {value!r}.")
+    return float(value)
 
 
 def switch(name: str, value: Any) -> bool:

@@ -2,41 +2,52 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.reader.arguments import checked_size, switch, whole_number
+from beam_pipeline.reader.arguments import checked_size, positive_number, switch, whole_number
 from beam_pipeline.reader.augment_rules import Augment
-from beam_pipeline.reader.files import Files
-from beam_pipeline.reader.loader.balance import counts_of, read_quotas
+from beam_pipeline.reader.epochs.balance import counts_of, read_quotas
 from beam_pipeline.reader.request import BatchRequest, Keywords, shards_of
+from beam_pipeline.reader.storage.cache import CachedFiles
+from beam_pipeline.reader.storage.fetched import cache_folder
+from beam_pipeline.reader.storage.files import Files
+from beam_pipeline.reader.storage.range_cache import RangeCache
+from beam_pipeline.reader.storage.streamed import StreamedFiles
 from beam_pipeline.reader.supervision import Target
 from beam_pipeline.reader.to_source import to_source
 from beam_pipeline.reader.weights import ClassWeight
-from beam_pipeline.text import quoted
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow
+    import pyarrow.compute
     import tensorflow as tf
+    from numpy.typing import NDArray
 
     from beam_pipeline.reader.examples.sequence import Examples
     from beam_pipeline.reader.loader.loader import Latest, Loader
+    from beam_pipeline.reader.selection.rows import TableRows
 
 
 def open_dataset(
-    path: str | os.PathLike[str], version: int | None = None, *, cache: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    version: int | None = None,
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    cache_mb: float | None = None,
 ) -> ImageDataset:
     """Opens the current version of a dataset, or a given one. Later builds do not affect it.
 
-    With `cache`, a local folder, its shards are read through a checked copy there.
+    An object store is streamed. `cache` is a local folder for a whole copy, or with `cache_mb` for as much as fits.
     """
-    files = _files_at(_location("path", path), None if cache is None else _location("cache", cache))
-    return ImageDataset(files, files.manifest(None if version is None else whole_number("version", version, 1)))
+    files = _files_at(_location("path", path), None if cache is None else _location("cache", cache), cache_mb)
+    return ImageDataset(files, files.manifest(None if version is None else whole_number("version", version, 1)), {})
 
 
 def _location(name: str, value: object) -> str:
@@ -45,33 +56,23 @@ def _location(name: str, value: object) -> str:
     return os.fsdecode(value)
 
 
-def _files_at(root: str, cache: str | None) -> Files:
-    if cache is not None:
-        from beam_pipeline.reader.cache import CachedFiles
-
-        return CachedFiles(root, cache)
-    if "://" not in root:
-        return Files(os.path.abspath(os.path.expanduser(root)))
-    if root.startswith("s3://") or not importlib.util.find_spec("tensorflow"):
-        raise _needs_cache(root)
-    from beam_pipeline.reader.tfdata.remote import RemoteFiles
-
-    return RemoteFiles(root.rstrip("/"))
-
-
-def _needs_cache(url: str) -> UsageError:
-    return UsageError(
-        f"{quoted(url)} cannot be read in place: only tf.data can do that, and not on S3. "
-        "Mount the bucket, or give open_dataset(url, cache=FOLDER) to read it through a local copy."
-    )
+def _files_at(root: str, cache: str | None, cache_mb: float | None) -> Files:
+    if cache is None:
+        if cache_mb is not None:
+            raise UsageError("cache_mb bounds the folder that cache= names. Give both, or neither to keep nothing.")
+        return StreamedFiles(root, None) if "://" in root else Files(os.path.abspath(os.path.expanduser(root)))
+    if cache_mb is None:
+        return CachedFiles(root, cache_folder(cache))
+    return StreamedFiles(root, RangeCache(cache_folder(cache), round(positive_number("cache_mb", cache_mb) * 1e6)))
 
 
 class ImageDataset:
-    """Made by `open_dataset`. docs/training.md describes every member."""
+    """Made by `open_dataset`, `select` and `folds`. docs/training.md describes every member."""
 
-    def __init__(self, files: Files, manifest: Manifest) -> None:
-        self._files, self._manifest = files, manifest
-        self._latest: Latest = {}
+    def __init__(self, files: Files, manifest: Manifest, latest: Latest) -> None:
+        """A selection shares `latest` with its dataset, so that one which is made anew for each pass is reshuffled."""
+        self._files, self._manifest, self._latest = files, manifest, latest
+        self._units: dict[str, NDArray[np.intp]] = {}  # of `folds`, by split
         self.version: int = manifest.version
         self.splits: list[str] = manifest.splits
         self.classes: list[str] = list(manifest.classes)
@@ -102,6 +103,27 @@ class ImageDataset:
         shards_of(self._manifest, split)
         return list(self._manifest.category_ids.get(split, ()))
 
+    def table(self, split: str | None = None, *, columns: Sequence[str] | None = None) -> pyarrow.Table:
+        """The files table's row for each image. docs/format.md has the columns."""
+        shards = self._manifest.shards if split is None else shards_of(self._manifest, split)
+        return self._rows().table(shards, columns)
+
+    def select(self, rows: pyarrow.compute.Expression | Iterable[str | bytes | os.PathLike[str]]) -> ImageDataset:
+        """A dataset of the rows of `table()` that fit an expression, or of these paths, as often as each is listed."""
+        from beam_pipeline.reader.selection.choosing import select
+
+        return ImageDataset(self._files, select(self._rows(), rows), self._latest)
+
+    def folds(self, k: int, split: str = "train", seed: int = 0) -> list[ImageDataset]:
+        """`k` datasets, each with another part of the split as `val` and the rest as `train`."""
+        from beam_pipeline.reader.selection.folds import folds, units_of
+
+        k, seed = whole_number("k", k, 2, self.count(split)), whole_number("seed", seed, -(2**64), 2**64)
+        if split not in self._units:
+            self._units[split] = units_of(self._rows(), split)
+        manifests = folds(self._rows(), k, split, seed, self._units[split])
+        return [ImageDataset(self._files, manifest, self._latest) for manifest in manifests]
+
     def steps(
         self,
         split: str,
@@ -119,10 +141,8 @@ class ImageDataset:
         """The number of batches in one epoch, which is the same for every worker."""
         given = Keywords.among(locals())
         groups = given.groups(self._manifest)
-        if switch("balance", balance):
-            self._check_is_local()
-        counts = counts_of(groups, read_quotas(self._files, self._manifest, groups) if balance else None)
-        return given.schedule(groups, counts).epoch_steps
+        quotas = read_quotas(self._files, self._manifest, groups) if switch("balance", balance) else None
+        return given.schedule(groups, counts_of(groups, quotas)).epoch_steps
 
     def batches(
         self,
@@ -190,7 +210,6 @@ class ImageDataset:
 
         given = Keywords.among(locals())
         options = Options(switch("balance", balance), processes, device, switch("decode_on_device", decode_on_device))
-        self._check_is_local()
         if framework == "numpy":
             return Loader(self._files, self._manifest, given, options, self._latest)
         if framework != "torch":
@@ -203,7 +222,6 @@ class ImageDataset:
         """The split's images one by one, for any DataLoader, sampler or trainer. docs/examples.md has the rest."""
         from beam_pipeline.reader.examples.sequence import Examples
 
-        self._check_is_local()
         if "torch" in sys.modules:  # it is not loaded for this alone, since TensorFlow may be in the process
             from beam_pipeline.reader.examples.pytorch import TorchExamples
 
@@ -260,6 +278,7 @@ class ImageDataset:
         groups = given.groups(self._manifest)
         return batches(self._files, BatchRequest(self._manifest, given, groups, groups.counts, replicas), device)
 
-    def _check_is_local(self) -> None:
-        if "://" in self._files.root:
-            raise _needs_cache(self._files.root)
+    def _rows(self) -> TableRows:
+        from beam_pipeline.reader.selection.rows import TableRows  # it needs pyarrow
+
+        return TableRows(self._files, self._manifest)

@@ -24,7 +24,7 @@ def accuracies(printed):
 
 def test_there_is_neither_tensorflow_nor_beam():
     assert not any(map(importlib.util.find_spec, ("tensorflow", "apache_beam", "tensorflow_transform", "keras")))
-    with pytest.raises(UsageError, match="cache=FOLDER"):
+    with pytest.raises(UsageError, match="pip install google-cloud-storage"):
         open_dataset("gs://bucket/dataset")
 
 

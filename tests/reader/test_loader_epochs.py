@@ -5,13 +5,14 @@ import json
 from collections import Counter
 
 import numpy as np
+import planned_epochs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import UsageError
-from beam_pipeline.reader.loader.balance import quotas_of
-from beam_pipeline.reader.loader.epoch import Epoch
+from beam_pipeline.reader.epochs.balance import quotas_of
+from beam_pipeline.reader.epochs.epoch import Epoch
 from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
 from beam_pipeline.reader.schedule import Schedule
 
@@ -32,14 +33,15 @@ def order(batches, most=None):
     st.sampled_from(["short", "pad", "drop"]),
     st.booleans(),
     st.integers(1, 3),
+    st.sampled_from([0, 1, 3]),
 )
 @settings(max_examples=400)
-def test_workers_take_equal_steps_with_few_repeats(counts, size, workers, remainder, pools, replicas):
+def test_workers_take_equal_steps_with_few_repeats(counts, size, workers, remainder, pools, replicas, window):
     replicas = 1 if pools else replicas
     sizes = tuple((size + group) * replicas for group in range(len(counts)))
     counts[0] += sizes[0] * workers * (remainder == "drop")
     schedule = Schedule(tuple(counts), sizes, workers, remainder, pools, replicas)
-    epoch = Epoch(schedule, None if pools else "key", None)
+    epoch = Epoch(schedule, list(map(np.arange, counts)), None if pools else "key", window)
     steps = [[epoch.step(number, worker) for worker in range(workers)] for number in range(schedule.epoch_steps)]
     for number, step in enumerate(steps):
         (rows,) = {len(batch.draws) for batch in step}
@@ -57,11 +59,16 @@ def test_workers_take_equal_steps_with_few_repeats(counts, size, workers, remain
         repeats.append(sum(len(batch.draws) - batch.real for batch in batches))
     assert remainder == "pad" or (sum if pools else max)(repeats) < workers * replicas
     assert schedule.weight_scale == pytest.approx(1 + sum(repeats) / sum(counts))
+    for done in {0, len(steps) // 2, len(steps) - 1, len(steps)}:
+        for group, unseen in enumerate(epoch.unseen(done)):
+            seen = [draw for step in steps[:done] for it in step if it.group == group for draw in it.draws[: it.real]]
+            assert sorted([*seen, *unseen]) == list(range(counts[group]))
 
 
 def test_the_shuffle_reaches_across_a_whole_bucket_and_buckets_are_spread_evenly():
-    epoch = Epoch(Schedule((100_000, 10_000), 100, 1, "short"), "key", None)
-    steps = [epoch.step(number, 0) for number in range(1100)]
+    steps = planned_epochs.steps_of(
+        [[planned_epochs.shard(100_000)], [planned_epochs.shard(10_000, shape=(8, 9))]], 100
+    )
     line = np.concatenate([step.draws for step in steps if step.group == 0])
     assert abs(np.corrcoef(line, np.arange(len(line)))[0, 1]) < 0.02
     assert np.histogram(line[:1000], 10, (0, 100_000))[0].min() > 60
@@ -200,7 +207,7 @@ def test_a_state_survives_a_break_set_epoch_and_a_look_at_a_batch(demo, data):
     [
         ({"batch_size": 8}, "batch size"),
         ({"seed": 1}, "seed is 0"),
-        ({"num_workers": 2, "worker_index": 0}, "num_workers is 1"),
+        ({"num_workers": 2, "worker_index": 0}, "global batch size: 32 images where num_workers is 1"),
     ],
 )
 def test_the_state_of_another_order_is_refused(data, options, words):

@@ -13,8 +13,8 @@ import tensorflow as tf
 from in_memory import build
 
 from beam_pipeline.format.manifest import Shard
-from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.schedule import Schedule
+from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.reader.tfdata import streams
 from beam_pipeline.reader.tfdata.order import Seeds
 from beam_pipeline.reader.tfdata.shards import ShardReader
@@ -54,20 +54,13 @@ def test_at_most_128_files_are_open_and_none_after_the_epoch(many):
     assert sorted(paths) == sorted(many.rows)
 
 
-def test_the_buffers_of_gcs_stay_within_two_gibibytes(monkeypatch):
-    monkeypatch.delenv("GCS_READ_CACHE_BLOCK_SIZE_MB", raising=False)
-    assert streams.open_file_limit("gs://bucket/dataset") == 32
-    monkeypatch.setenv("GCS_READ_CACHE_BLOCK_SIZE_MB", "4")
-    assert streams.open_file_limit("gs://bucket/dataset") == 128
-
-
-def test_with_fewer_files_than_buckets_each_byte_is_read_once(many):
-    """TensorFlow's GCS client cannot be pointed at a local server, so this reads a disk under a low limit."""
+def test_with_fewer_files_than_buckets_each_byte_is_read_once(many, monkeypatch):
+    monkeypatch.setattr(streams, "_OPEN_FILES", 16)
     shards = list(map(Shard.from_json, many.manifest["shards"]))
     groups = [[shard for shard in shards if shard.shape == shape] for shape in SHAPES]
     schedule = Schedule((40,) * len(SHAPES), 7, 1, "pad")
     reader = ShardReader(Files(str(many.output)), 1)
-    steps = streams.Streams(reader, groups, schedule, 0, 1, 16).epoch(Seeds("", tf.constant(0, tf.int64)))
+    steps = streams.Streams(reader, groups, schedule, 0, 1).epoch(Seeds("", tf.constant(0, tf.int64)))
     before = open_shards()
     assert max(open_shards() for _ in steps) - before in range(8, 17)
     reading, start = iter(steps), bytes_read()

@@ -394,17 +394,8 @@ def test_what_cannot_be_opened_says_why(small):
     ):
         with pytest.raises(DatasetError, match=words):
             open_dataset(path, version)
-    with pytest.raises(UsageError, match=r"Mount the bucket.*cache=FOLDER"):
-        open_dataset("s3://bucket/dataset")
-
-
-def test_a_url_that_tensorflow_knows_is_read_in_place(small):
-    url = f"file://{small.output}"
-    assert len(list(open_dataset(url).batches("val", 1))) == open_dataset(url, 1).count("val") == 6
-    with pytest.raises(DatasetError, match=r"no version 7\. It keeps 1"):
-        open_dataset(url, 7)
-    with pytest.raises(DatasetError, match="no dataset"):
-        open_dataset(f"file://{small.input}")
+    with pytest.raises(UsageError, match="A folder is a path, gs://"):
+        open_dataset(f"hdfs://{small.output}")
 
 
 def test_a_class_that_arrives_later_is_spread_through_the_epoch(tmp_path):

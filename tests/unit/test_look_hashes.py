@@ -16,9 +16,9 @@ from PIL import Image, ImageOps
 from beam_pipeline.format.decisions import UNDECIDED
 from beam_pipeline.imaging.decoding import headers
 from beam_pipeline.imaging.decoding.glances import glance
-from beam_pipeline.imaging.looks import hashes
+from beam_pipeline.imaging.looks import graphs, hashes, linking, nearest, twins
 from beam_pipeline.options.settings import Settings
-from beam_pipeline.planning.look_alikes import candidates, graphs, nearest, twins
+from beam_pipeline.planning.look_alikes import candidates
 
 SETTINGS = Settings()
 
@@ -30,7 +30,7 @@ def hashed(files):
 
 def clusters_of(keys, nodes):
     links = candidates.Links()
-    links.add(list(candidates.routed(keys, nodes)))
+    links.add(list(linking.routed(keys, nodes)))
     found = links.clusters()
     return dict(zip(found.nodes.tolist(), found.roots.tolist(), strict=True))
 
@@ -214,7 +214,7 @@ def test_near_keys_are_linked_among_many_whatever_the_blocks():
     assert len(roots) > 9950 and all(root == node % 5000 and node < 10_000 for node, root in roots.items())
 
     parts = [candidates.Links() for _ in range(7)]
-    sent = [it for rows in np.array_split(rng.permutation(len(keys)), 3) for it in candidates.routed(keys[rows], rows)]
+    sent = [it for rows in np.array_split(rng.permutation(len(keys)), 3) for it in linking.routed(keys[rows], rows)]
     for at, part in enumerate(parts):
         part.add([it for it in sent if it.place % len(parts) == at])
     whole = functools.reduce(candidates.Links.update, parts).clusters()
@@ -223,10 +223,7 @@ def test_near_keys_are_linked_among_many_whatever_the_blocks():
 
 def test_equal_keys_cost_one_link_each_and_weak_links_make_no_huge_cluster():
     rng = np.random.default_rng(0)
-    assert (
-        len(candidates.links_among(list(candidates.routed(np.ones((20_000, 2), np.uint64), np.arange(20_000)))))
-        == 19_999
-    )
+    assert len(linking.links_among(list(linking.routed(np.ones((20_000, 2), np.uint64), np.arange(20_000))))) == 19_999
     steps = np.argsort(rng.random((400, 128)), axis=1) < 18
     walk = np.packbits(np.logical_xor.accumulate(steps), axis=1).view(np.uint64)
     sizes = Counter(clusters_of(np.repeat(walk, 2, 0), np.arange(800)).values())

@@ -1,1 +1,1 @@
-"""What an image looks like, as a hash, and whether two hashes are of one picture."""
+"""What an image looks like, as a hash, and which hashes are of one picture."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.looks.linking import Keys
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.pipeline import flow
 from beam_pipeline.pipeline.elements import Hashed, KeyBlock, Labelled
@@ -12,7 +13,7 @@ from beam_pipeline.pipeline.run import Run
 from beam_pipeline.pipeline.sizes import Partitions
 from beam_pipeline.planning import duplicates
 from beam_pipeline.planning.groups import united
-from beam_pipeline.planning.look_alikes.candidates import Clusters, Keys, Links, company, keys_of
+from beam_pipeline.planning.look_alikes.candidates import Clusters, Links, company, keys_of
 from beam_pipeline.planning.look_alikes.overwritten import with_splits_of_content
 from beam_pipeline.planning.look_alikes.settling import named, settled
 from beam_pipeline.sources.labels.folders import Layout

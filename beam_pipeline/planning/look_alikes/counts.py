@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_pipeline.format.samples import Sample, Stored
+from beam_pipeline.imaging.looks import twins
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.duplicates import grouped
-from beam_pipeline.planning.look_alikes import twins
 from beam_pipeline.tally import Smallest, Tally
 
 _GROUPS_SHOWN, _MEMBERS_SHOWN = 12, 6

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from beam_pipeline.format.samples import Sample
+from beam_pipeline.imaging.looks import graphs, twins
 from beam_pipeline.options.split_names import split_order
-from beam_pipeline.planning.look_alikes import graphs, twins
 from beam_pipeline.planning.look_alikes.candidates import cluster_of, hashes_and_clusters
 
 

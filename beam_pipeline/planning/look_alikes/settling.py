@@ -5,14 +5,13 @@ from collections.abc import Collection, Iterable
 
 from beam_pipeline.format.reasons import IGNORED
 from beam_pipeline.format.samples import Look, Sample
-from beam_pipeline.imaging.looks import comparing
+from beam_pipeline.imaging.looks import comparing, graphs, twins
 from beam_pipeline.imaging.looks.hashes import opened
+from beam_pipeline.imaging.looks.twins import Group, Pair
 from beam_pipeline.options.settings import Settings
 from beam_pipeline.options.split_names import split_order
 from beam_pipeline.planning.groups import Together, together
-from beam_pipeline.planning.look_alikes import graphs, twins
 from beam_pipeline.planning.look_alikes.candidates import hashes_and_clusters
-from beam_pipeline.planning.look_alikes.twins import Group, Pair
 from beam_pipeline.planning.splits import is_undecided
 from beam_pipeline.text import stored_name
 

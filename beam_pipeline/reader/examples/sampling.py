@@ -8,11 +8,10 @@ import numpy as np
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader.epochs.balance import ClassQuotas, counts_of
+from beam_pipeline.reader.epochs.planner import PassPlanner, Position
 from beam_pipeline.reader.examples.items import Repeat
 from beam_pipeline.reader.loader import trainers
-from beam_pipeline.reader.loader.balance import ClassQuotas, counts_of
-from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
-from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.pytorch import distributed_rank
 from beam_pipeline.reader.request import BatchRequest, Keywords
 
@@ -81,7 +80,7 @@ class BatchSampler:
     def _batches(self, request: BatchRequest, workers: Sequence[int]) -> Iterator[list[int]]:
         trainer = request.reshuffles_each_pass and trainers.calling_lightning()
         start = trainers.lightning_position(trainer, self, request.steps, 1) if trainer else self._start(request)
-        epoch = Epoch.of(request, self._quotas, epoch_key(request.seed, start.series, start.epoch))
+        epoch = PassPlanner(request, self._quotas, is_streamed=False).epoch(start.key(request.seed))
         counts = self._groups.counts
         firsts = np.cumsum([0, *counts])
         for number in range(start.step, request.steps):

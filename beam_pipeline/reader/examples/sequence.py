@@ -14,20 +14,21 @@ import numpy as np
 from PIL import Image
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.reader.arguments import switch
 from beam_pipeline.reader.augment_rules import AugmentCall
+from beam_pipeline.reader.epochs.balance import read_quotas
 from beam_pipeline.reader.examples.items import Item, Repeat, size_of
-from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.loader import spatial
 from beam_pipeline.reader.loader.augmenting import naming_the_image, seed_pair
-from beam_pipeline.reader.loader.balance import read_quotas
-from beam_pipeline.reader.loader.index import Index
 from beam_pipeline.reader.loader.reading import Batch, EncodedImage, RecordReader
 from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Keywords
+from beam_pipeline.reader.storage.files import Files
+from beam_pipeline.reader.storage.index import Index
+from beam_pipeline.reader.storage.payloads import PayloadReader
+from beam_pipeline.reader.storage.read_ahead import Order, records_of
 from beam_pipeline.targets.label import Label
 from beam_pipeline.text import quoted
 
@@ -46,7 +47,7 @@ class Examples(Sequence[Any]):
         with files.noticing_pruning(manifest.version):
             files.provide_shards(self._groups.all_shards)
         self._index = Index(files, self._groups.all_shards)
-        self._reader = RecordReader(files.root, files.damage_advice, manifest.overview(), self._keys)
+        self._reader = RecordReader(PayloadReader(files.root, files.damage_advice), manifest.overview(), self._keys)
         self._buckets = {shard.path: shard.shape for shard in self._groups.all_shards}
         self._positions: dict[str, int] = {}
         self._samplers: WeakSet[BatchSampler] = WeakSet()
@@ -74,7 +75,8 @@ class Examples(Sequence[Any]):
         """A DataLoader asks for a whole batch in this way, which opens each shard once."""
         numbers = np.array([self._checked(position) for position in positions], np.int64)
         with self._files.noticing_pruning(self._manifest.version):
-            columns, images = self._reader.read(self._index.places(numbers))
+            (records,) = records_of(self._files, [Order(self._index, self._index.addresses(numbers))])
+            columns, images = self._reader.read(records)
         columns["weight"] = np.array([not isinstance(position, Repeat) for position in positions], np.float32)
         columns[Label.name] = columns[Label.name].tolist()  # Hugging Face's collators take only `int` for a class
         return [self._item(image, columns, row) for row, image in enumerate(images)]
@@ -87,15 +89,13 @@ class Examples(Sequence[Any]):
         vars(self).update(state, _samplers=WeakSet())
 
     def index(self, path: str | os.PathLike[str]) -> int:  # type: ignore[override]
-        """The position of the item with that `path`."""
+        """The position of the first item with that `path`."""
         if not self._positions:
-            from beam_pipeline.format.table import image_paths  # it needs pyarrow
+            from beam_pipeline.reader.selection.rows import TableRows  # it needs pyarrow
 
-            shards = self._groups.all_shards
-            with self._files.noticing_pruning(self._manifest.version):
-                self._files.provide_tables(shards)
-                found = image_paths(LocalFolder(self._files.root), [shard.table for shard in shards])
-            self._positions = {name: position for position, name in enumerate(found)}
+            found = TableRows(self._files, self._manifest).table(self._groups.all_shards, ["path"])["path"].to_pylist()
+            for position, name in enumerate(found):
+                self._positions.setdefault(name, position)
         if (name := str(path)) not in self._positions:
             raise UsageError(
                 f"The split {self._split!r} has no image {quoted(name)}. "

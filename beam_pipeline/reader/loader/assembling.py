@@ -1,4 +1,4 @@
-"""From the places of some records to a batch of numpy arrays."""
+"""From some records to a batch of numpy arrays."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -13,13 +13,13 @@ from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.options.limits import Shape
 from beam_pipeline.reader import darkening
 from beam_pipeline.reader.augment_rules import AugmentCall
-from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.loader import padding, spatial
 from beam_pipeline.reader.loader.augmenting import Augmenter
-from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.loader.reading import Batch, EncodedImage, RecordReader
 from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import BatchRequest
+from beam_pipeline.reader.storage.files import Files
+from beam_pipeline.reader.storage.payloads import BatchRecords, PayloadReader
 from beam_pipeline.text import stable_hash
 
 
@@ -27,8 +27,8 @@ class BatchTask(NamedTuple):
     """One batch to make."""
 
     shape: Shape | None  # None for a ragged one
-    places: list[Place]
-    repeats: list[int]  # for each row, how often its image has been drawn before in a balanced epoch
+    records: BatchRecords
+    repeats: list[int]  # for each row, as `FoundStep` has them
     real: int  # the rows after these are filler
     key: str  # what the images' seeds follow from, besides their paths
     is_watched: bool  # whether the batch is to have the points of darkening.py
@@ -60,7 +60,7 @@ class Assembler:
         augmenter = None
         if request.augment is not None:
             augmenter = kind(AugmentCall(request.augment, request.keys), len(dataset.mean), size, is_ragged)
-        reader = RecordReader(files.root, files.damage_advice, dataset, request.keys)
+        reader = RecordReader(PayloadReader(files.root, files.damage_advice), dataset, request.keys)
         return cls(reader, size, augmenter, request.normalize, request.max_boxes)
 
     @property
@@ -78,12 +78,12 @@ class Assembler:
         working_on: Callable[[str], None] = lambda path: None,
     ) -> Batch:
         """`allocate` gives the array for a dense `image`. `working_on` is told each path, in case of a crash."""
-        rows, decoded = len(task.places), self.reader.decoded
-        batch, images = self.reader.read(task.places)  # all before any is decoded, while that code is in the cache
+        rows, decoded = len(task.repeats), self.reader.decoded
+        batch, images = self.reader.read(task.records)  # all before any is decoded, while that code is in the cache
         batch["weight"] = (np.arange(rows) < task.real).astype(np.float32)
         if self.leaves_jpegs:
             pairs = [(it, None) if it.format == "jpeg" else (it._replace(data=b""), decoded(it)) for it in images]
-            return {"image": Undecoded(task, pairs), **batch}
+            return {"image": Undecoded(task._replace(records=BatchRecords(task.records.places)), pairs), **batch}
         if task.is_watched:
             batch[darkening.POINTS] = [0] * rows
         dense = allocate(self.image_shape(rows, task.shape), self.dtype) if task.shape else None

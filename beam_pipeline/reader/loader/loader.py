@@ -8,15 +8,16 @@ import numpy as np
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.reader.arguments import whole_number
-from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.epochs.balance import counts_of, read_quotas
+from beam_pipeline.reader.epochs.planner import PassPlanner, Position
 from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
-from beam_pipeline.reader.loader.balance import counts_of, read_quotas
-from beam_pipeline.reader.loader.passes import CELLS, Passes, Position
+from beam_pipeline.reader.loader.passes import CELLS, Passes
 from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.loader.source import BatchSource
+from beam_pipeline.reader.loader.states import States
 from beam_pipeline.reader.request import BatchRequest, Keywords
+from beam_pipeline.reader.storage.files import Files
 
 # Of a dataset's shuffled loaders with no epoch given, the latest for each split, number of workers and worker.
 Latest = dict[tuple[str, int, int], Passes]
@@ -42,7 +43,9 @@ class Loader:
         self._request = request = BatchRequest(manifest, given, groups, counts_of(groups, quotas))
         if request.start_step:
             request.check_epoch_is_known()
-        self._source = BatchSource(files, request, quotas, self._assembler(files, options), options.processes)
+        self._planner = planner = PassPlanner(request, quotas, files.is_streamed)
+        self._states = States(planner, options.balance, given.batch_pixels)
+        self._source = BatchSource(files, planner, self._assembler(files, options), options.processes)
         with files.noticing_pruning(manifest.version):
             files.provide_shards(groups.all_shards)
 
@@ -55,17 +58,6 @@ class Loader:
         if request.reshuffles_each_pass:
             latest[key] = self._passes
         self._reached: Position | None = None  # by the latest pass
-        self._order = {  # all else that the steps of an epoch follow from
-            "version": manifest.version,
-            "split": request.split,
-            "seed": request.seed,
-            "shuffle": request.shuffle,
-            "balance": options.balance,
-            "num_workers": request.schedule.num_workers,
-            "remainder": request.schedule.remainder,
-            "images of each bucket": list(request.schedule.counts),
-            "batch size of each bucket": list(request.schedule.sizes),
-        }
 
     def __len__(self) -> int:
         return self._request.pass_steps - self._start(self._passes.upcoming._replace(step=0)).step
@@ -74,13 +66,13 @@ class Loader:
         """A pass begins as its first batch is asked for, so a `set_epoch` may come after `iter`."""
         self._follow_trainer()
         request, start = self._request, self._start(self._passes.upcoming)
-        self._reached = start
+        self._reached, end = start, self._planner.pass_steps(self._passes.handover_at(start))
         # A look at the first batch must not use up a resumed position, nor set one worker an epoch ahead of the rest.
         if is_counted := not start.step and request.schedule.num_workers == 1:
             self._passes.count_one()
         with contextlib.closing(self._batches(start)) as batches:
             for done, batch in enumerate(map(self._finished, batches), 1):
-                if not is_counted and (done > 1 or start.step + done == request.pass_steps):
+                if not is_counted and (done > 1 or start.step + done == end):
                     self._passes.count_one()
                     is_counted = True
                 self._reached = start._replace(step=start.step + done)
@@ -96,20 +88,14 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was given out, in plain values. It is the same on every worker."""
-        return (self._reached or self._start(self._passes.upcoming))._asdict() | {"order": dict(self._order)}
+        position = self._reached or self._start(self._passes.upcoming)
+        return self._states.saved(position, self._passes.handover_at(position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass starts at that position."""
-        if not isinstance(state, Mapping) or not {*Position._fields, "order"} <= state.keys():
-            raise UsageError(f"load_state_dict() takes what state_dict() returned; found {state!r:.200}.")
-        for name, value in self._order.items():
-            if (saved := state["order"].get(name)) != value:
-                raise UsageError(
-                    f"The state is of another order: its {name} is {saved!r}, and this loader's is {value!r}. Open the "
-                    "same version and keep every keyword, or start the epoch anew with set_epoch()."
-                )
-        step = whole_number("The state's step", state["step"], 0, self._request.pass_steps)
-        self._passes.go_to(Position(self._request.checked_epoch(state["epoch"]), step, state["series"]))
+        """The next pass starts at that position, and has the images that no rank has had."""
+        position, handover = self._states.loaded(state)
+        self._passes.hand_over(handover)
+        self._passes.go_to(position)
         self._reached = None
 
     def _start(self, position: Position) -> Position:
@@ -139,7 +125,7 @@ class Loader:
         return np.zeros(CELLS, np.int64)
 
     def _batches(self, start: Position) -> Generator[Batch, None, None]:
-        return self._source.batches(start)
+        return self._source.batches(start, self._passes.handover_at(start))
 
     def _converted(self, batch: Batch) -> Batch:
         if self._request.mask:

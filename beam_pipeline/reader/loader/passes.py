@@ -5,20 +5,19 @@ in one array of integers, which may lie in shared memory. No lock guards it: the
 and in a pass each copy writes only its own cell and those that no copy has.
 """
 
-from typing import Any, NamedTuple
+import json
+from typing import Any
 
 import numpy as np
 
+from beam_pipeline.errors import UsageError
+from beam_pipeline.reader.epochs.planner import Handover, Position
+
 MOST_COPIES = 1024
 _EPOCH, _STEP, _SERIES, _IS_FIXED, _SINCE, _CLAIMS = range(6)  # a claim is a count of passes, and the latest's token
-CELLS = _CLAIMS + MOST_COPIES
+_HANDOVER = _CLAIMS + MOST_COPIES  # the cells from here on hold its JSON
+CELLS = _HANDOVER + 8192
 _TOKENS = 2**32
-
-
-class Position(NamedTuple):
-    epoch: int
-    step: int
-    series: int  # sets apart the orders of loaders that were made one after another, with no epoch given
 
 
 class Passes:
@@ -53,6 +52,15 @@ class Passes:
     def go_to(self, position: Position) -> None:
         self._cells[[_EPOCH, _STEP, _SERIES, _SINCE]] = *position, self.count
 
+    def hand_over(self, handover: Handover | None) -> None:
+        if len(text := json.dumps(handover.to_json()) if handover else "") > self._text.itemsize:
+            raise UsageError("This epoch has been resumed too often. Start it anew with set_epoch().")
+        self._text[0] = text
+
+    def handover_at(self, position: Position) -> Handover | None:
+        handover = Handover.from_json(json.loads(text)) if (text := self._text[0]) else None
+        return handover if handover and handover.holds_at(position) else None
+
     def fix(self, epoch: int) -> None:
         """A position in that epoch, which no pass has yet resumed from, stays."""
         upcoming = self.upcoming
@@ -74,7 +82,11 @@ class Passes:
 
     @property
     def _cells(self) -> Any:
-        return np.asarray(self._shared)
+        return np.asarray(self._shared)[:_HANDOVER]
+
+    @property
+    def _text(self) -> Any:
+        return np.asarray(self._shared)[_HANDOVER:].view(f"S{8 * (CELLS - _HANDOVER)}")
 
     def _position(self, number: int) -> Position:
         epoch, step, series, is_fixed, since = self._cells[:_CLAIMS].tolist()

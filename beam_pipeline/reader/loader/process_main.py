@@ -31,7 +31,10 @@ def serve(parent: int, pipe: Connection, memory: mmap.mmap, assembler: Assembler
     threading.Thread(target=_receive, args=(parent, pipe, inbox), daemon=True).start()
     pickled = b"" if assembler else inbox.get()
     while True:
-        task, offset, room = pickle.loads(inbox.get())
+        task, offset, room, lengths = pickle.loads(inbox.get())
+        if lengths:  # of the records that are in the slot
+            memory.seek(offset)
+            task = task._replace(records=task.records._replace(payloads=list(map(memory.read, lengths))))
         try:
             assembler = assembler or pickle.loads(pickled)
             reply = _reply(assembler, task, memory, offset, room)

@@ -54,10 +54,12 @@ def in_processes(
         for process in processes if pickled else ():
             process.send(pickled)
         waiting: collections.deque[_Process] = collections.deque()
-        for process, task in zip(itertools.cycle(processes), tasks):
+        for number, (process, task) in enumerate(zip(itertools.cycle(processes), tasks)):
             done = [waiting.popleft().result()] if len(waiting) == _AHEAD * count else []
             process.submit(task)
             waiting.append(process)
+            if not number and task.records.payloads:  # a stream's first batch does not wait for the next ones' bytes
+                done = [waiting.popleft().result()]
             yield from done
         while waiting:
             yield waiting.popleft().result()
@@ -89,8 +91,16 @@ class _Process:
             self._pipe.send_bytes(message)
 
     def submit(self, task: BatchTask) -> None:
-        self._submitted.append((task, self._slots.free.pop()))
-        self.send(pickle.dumps((*self._submitted[-1], self._slots.slot_bytes)))
+        """A stream's records go into the slot, if they fit. The process takes them out before it writes any pixel."""
+        offset, room, payloads = self._slots.free.pop(), self._slots.slot_bytes, task.records.payloads or []
+        lengths = list(map(len, payloads)) if sum(map(len, payloads)) <= room else []
+        if lengths:
+            task = task._replace(records=task.records._replace(payloads=None))
+            self._slots.memory.seek(offset)
+            for payload in payloads:
+                self._slots.memory.write(payload)
+        self._submitted.append((task, offset))
+        self.send(pickle.dumps((task, offset, room, lengths)))
 
     def result(self) -> Batch:
         try:
@@ -103,7 +113,9 @@ class _Process:
         slots, assembler = self._slots, self._assembler
         if reply["image"] is None and task.shape:
             take = slots.lent if len(slots.free) + len(self._submitted) >= _AHEAD else slots.copied
-            return dict(reply, image=take(offset, assembler.image_shape(len(task.places), task.shape), assembler.dtype))
+            return dict(
+                reply, image=take(offset, assembler.image_shape(len(task.repeats), task.shape), assembler.dtype)
+            )
         if isinstance(reply["image"], int):
             reply["image"] = pickle.loads(memoryview(slots.memory)[offset : offset + reply["image"]])
         slots.free.append(offset)

@@ -14,16 +14,17 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.epochs.planner import Position
 from beam_pipeline.reader.loader import trainers
 from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.device import DeviceCopier
 from beam_pipeline.reader.loader.loader import Latest, Loader, Options
-from beam_pipeline.reader.loader.passes import CELLS, Position
+from beam_pipeline.reader.loader.passes import CELLS
 from beam_pipeline.reader.loader.reading import Batch
 from beam_pipeline.reader.moving import SpatialTargets
 from beam_pipeline.reader.request import Keywords
+from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.text import stable_hash
 
 _USE_EXAMPLES = (
@@ -116,7 +117,8 @@ class TorchLoader(Loader, IterableDataset):
         if self._passes.count > 1:  # the copies of the first pass have done that
             self._source.stop_watching()
         # The DataLoader asks its workers in turn, so the batches keep their order.
-        batches = self._source.batches(start._replace(step=start.step + worker.id), worker.num_workers, here=True)
+        first = start._replace(step=start.step + worker.id)
+        batches = self._source.batches(first, self._passes.handover_at(start), worker.num_workers, here=True)
         return map(self._finished, batches)
 
     def state_dict(self) -> dict[str, Any]:
@@ -168,7 +170,8 @@ class TorchLoader(Loader, IterableDataset):
         return self._shared
 
     def _batches(self, start: Position) -> Generator[Batch, None, None]:
-        return self._source.batches(start, after_fork=functools.partial(torch.set_num_threads, 1))
+        after_fork = functools.partial(torch.set_num_threads, 1)
+        return self._source.batches(start, self._passes.handover_at(start), after_fork=after_fork)
 
     def _converted(self, batch: Batch) -> Batch:
         return self._copier.sent(batch)

@@ -1,13 +1,9 @@
-"""From the places of some records to their targets and their images, checked."""
+"""From some records to their targets and their images."""
 
-import contextlib
-import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.format import records, upgrade
@@ -17,11 +13,11 @@ from beam_pipeline.imaging.decoding import stored
 from beam_pipeline.imaging.decoding.formats import BadImage
 from beam_pipeline.imaging.decoding.stored import Pixels
 from beam_pipeline.options.limits import Shape
-from beam_pipeline.reader.files import DAMAGED, UNDECODABLE, missing, read_parts
 from beam_pipeline.reader.keys import SOURCE_SIZE, WINDOW, BatchKeys
 from beam_pipeline.reader.loader import spatial
-from beam_pipeline.reader.loader.index import Place
 from beam_pipeline.reader.moving import SpatialTargets
+from beam_pipeline.reader.storage.files import UNDECODABLE
+from beam_pipeline.reader.storage.payloads import BatchRecords, PayloadReader
 from beam_pipeline.targets.batch_keys import Fixed, MultiHot, Scalar, Vector
 from beam_pipeline.text import quoted
 
@@ -41,22 +37,20 @@ class EncodedImage(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordReader:
-    root: str
-    damage_advice: str
+    payloads: PayloadReader
     dataset: Overview
     keys: BatchKeys
 
-    def read(self, places: Sequence[Place]) -> tuple[Batch, list[EncodedImage]]:
+    def read(self, batch: BatchRecords) -> tuple[Batch, list[EncodedImage]]:
         """The keys of a batch that do not depend on its pixels, and its images. `size` is the stored one."""
-        framed, columns = self._records(places), self._columns(len(places))
-        examples = (self._example(framed[place], place) for place in places)
-        return columns, [self._row(example, row, places[row][0], columns) for row, example in enumerate(examples)]
+        examples, columns = map(Example, self.payloads.read(batch)), self._columns(len(batch.places))
+        return columns, [self._row(it, row, batch.places[row][0], columns) for row, it in enumerate(examples)]
 
     def decoded(self, image: EncodedImage) -> Pixels:
         try:
             return stored.decode(image.data, image.format, image.size, self.dataset.mean, self.dataset.std)
         except BadImage as error:
-            shard = f"{self.root}/{image.shard}"
+            shard = f"{self.payloads.root}/{image.shard}"
             raise DatasetError(f"The image {quoted(image.path)} in the shard {quoted(shard)} {UNDECODABLE}") from error
 
     def _columns(self, rows: int) -> Batch:
@@ -79,24 +73,6 @@ class RecordReader:
         targets = spatial.read(self.keys, example, size) | {WINDOW.name: np.array(window, np.float32)}
         data, format_name = example.value(records.ENCODED), example.value(records.FORMAT).decode()
         return EncodedImage(data, format_name, size, path, shard, targets)
-
-    def _records(self, places: Sequence[Place]) -> dict[Place, bytes]:
-        """Opens each shard once, and reads it forwards."""
-        found: dict[Place, bytes] = {}
-        for shard, group in itertools.groupby(sorted(set(places)), lambda place: place[0]):
-            path, own = f"{self.root}/{shard}", list(group)
-            if (parts := read_parts(path, [place[1:] for place in own])) is None:
-                raise missing(path)
-            found.update(zip(own, parts, strict=True))
-        return found
-
-    def _example(self, record: bytes, place: Place) -> Example:
-        if payload := records.intact_payload(record):
-            return Example(payload)
-        path, where = f"{self.root}/{place[0]}", f"at byte {place[1]:,}"
-        with contextlib.suppress(DecodeError, IndexError, UnicodeDecodeError):  # the damage may have hit the name
-            where += f", the record of {quoted(Example(records.payload(record)).value(records.FILENAME).decode())}"
-        raise DatasetError(f"The shard {quoted(path)} {DAMAGED}{self.damage_advice} A checksum fails {where}.")
 
 
 def _empty_column(key: Fixed, rows: int) -> Any:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator
 
 import numpy as np
 
@@ -12,15 +12,12 @@ from beam_pipeline import machine
 from beam_pipeline.errors import UsageError
 from beam_pipeline.reader import darkening
 from beam_pipeline.reader.arguments import whole_number
-from beam_pipeline.reader.files import Files
+from beam_pipeline.reader.epochs.planner import Handover, PassPlanner, Position
+from beam_pipeline.reader.epochs.records import FoundStep, RecordFinder
 from beam_pipeline.reader.loader.assembling import Assembler, BatchTask
-from beam_pipeline.reader.loader.balance import ClassQuotas
-from beam_pipeline.reader.loader.epoch import Epoch, epoch_key
-from beam_pipeline.reader.loader.index import Index
-from beam_pipeline.reader.loader.passes import Position
 from beam_pipeline.reader.loader.processes import SLOTS, in_processes
 from beam_pipeline.reader.loader.reading import Batch
-from beam_pipeline.reader.request import BatchRequest
+from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.text import some
 
 _MOST_BY_DEFAULT = 32
@@ -29,18 +26,11 @@ _RECORD_AS_PIXELS = 10_000  # reading and parsing one takes as long as decoding 
 
 
 class BatchSource:
-    def __init__(
-        self,
-        files: Files,
-        request: BatchRequest,
-        quotas: Sequence[ClassQuotas] | None,
-        assembler: Assembler,
-        processes: int | None,
-    ) -> None:
-        self._files, self._request, self._quotas, self._assembler = files, request, quotas, assembler
+    def __init__(self, files: Files, planner: PassPlanner, assembler: Assembler, processes: int | None) -> None:
+        self._files, self._planner, self._request, self._assembler = files, planner, planner.request, assembler
         self._unwatched = darkening.WATCHED_IMAGES if assembler.augmenter else 0  # images that are still to be judged
         self._darkened: dict[str, int] = {}  # points by path
-        self._indexes = [Index(files, shards) for shards in request.groups.shards]
+        self._finder = RecordFinder(files, planner.request.groups)
         self._processes = (
             self._default_processes() if processes is None else whole_number("processes", processes, 0, 256)
         )
@@ -48,18 +38,24 @@ class BatchSource:
             raise UsageError("The loader's processes need Linux. Leave processes= out.")
 
     def batches(
-        self, start: Position, stride: int = 1, here: bool = False, after_fork: Callable[[], None] | None = None
+        self,
+        start: Position,
+        handover: Handover | None,
+        stride: int = 1,
+        here: bool = False,
+        after_fork: Callable[[], None] | None = None,
     ) -> Generator[Batch, None, None]:
         """Every `stride`th step from `start` to the end of the pass. With `here`, no process is started."""
-        numbers = range(start.step, self._request.pass_steps, stride)
-        tasks = self._tasks(start, numbers)
-        count = 0 if here else min(self._processes, len(numbers))
+        found = self._finder.found(self._planner.steps(start, handover, stride))
+        tasks = map(self._task, found)
+        count = 0 if here else min(self._processes, max(0, self._planner.pass_steps(handover) - start.step))
         batches = (
             in_processes(self._assembler, tasks, count, self._batch_bytes, after_fork)
             if count
             else (self._assembler.batch(task) for task in tasks)
         )
-        with contextlib.closing(batches), self._files.noticing_pruning(self._request.manifest.version):
+        version = self._request.manifest.version
+        with contextlib.closing(found), contextlib.closing(batches), self._files.noticing_pruning(version):
             yield from map(self._watched, batches)
 
     def stop_watching(self) -> None:
@@ -74,19 +70,10 @@ class BatchSource:
             raise UsageError(f"{darkening.MESSAGE} It did that to {some(list(self._darkened))}.")
         return batch
 
-    def _tasks(self, start: Position, numbers: range) -> Iterator[BatchTask]:
-        request, planned = self._request, None
-        for number in numbers:
-            later, step = divmod(number, request.steps)
-            key = epoch_key(request.seed, start.series, start.epoch + later)
-            if key != planned:
-                epoch, planned = Epoch.of(request, self._quotas, key), key
-            group, draws, real = epoch.step(step, request.worker)
-            repeats, positions = np.divmod(draws, self._indexes[group].count)
-            shape = request.groups.shapes[group] if request.groups.shapes else None
-            yield BatchTask(
-                shape, self._indexes[group].places(positions), repeats.tolist(), real, key, self._unwatched > 0
-            )
+    def _task(self, found: FoundStep) -> BatchTask:
+        shapes, step = self._request.groups.shapes, found.planned.step
+        shape = shapes[step.group] if shapes else None
+        return BatchTask(shape, found.records, found.repeats, step.real, found.planned.key, self._unwatched > 0)
 
     @property
     def _batch_bytes(self) -> int:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from beam_pipeline.reader.loader.passes import Position
+from beam_pipeline.reader.epochs.planner import Position
 
 _LIGHTNING_MODULE = re.compile(r"(?:lightning\.pytorch|pytorch_lightning)\.(.*)")
 

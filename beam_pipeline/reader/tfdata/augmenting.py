@@ -38,9 +38,10 @@ def _unrounded_centre(image: tf.Tensor, size: Shape) -> tf.Tensor:
     return tf.ensure_shape(tf.image.resize(kept, size, antialias=True), [*size, image.shape[2]])
 
 
-def image_seeds(seed: int, epoch: tf.Tensor, paths: tf.Tensor) -> tf.Tensor:
+def image_seeds(seed: int, epoch: tf.Tensor, paths: tf.Tensor, repeats: tf.Tensor) -> tf.Tensor:
     """int32 [images, 2]. Nothing of an image's batch, step or worker enters its seed."""
-    hashes = tf.strings.to_hash_bucket_fast(tf.strings.join([str(seed), tf.as_string(epoch), paths], "/"), 2**62)
+    names = tf.where(repeats > 0, tf.strings.join([paths, tf.as_string(repeats)], "//"), paths)
+    hashes = tf.strings.to_hash_bucket_fast(tf.strings.join([str(seed), tf.as_string(epoch), names], "/"), 2**62)
     return tf.cast(tf.stack([hashes // 2**31, hashes % 2**31], 1), tf.int32)
 
 

@@ -8,14 +8,16 @@ import tensorflow as tf
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.reader.augment_rules import AugmentCall
-from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.request import BatchRequest
 from beam_pipeline.reader.schedule import MOST_EPOCHS
+from beam_pipeline.reader.selection.chosen import ChosenShard
+from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.reader.tfdata.augmenting import GraphAugmenter, centre, centred_targets
 from beam_pipeline.reader.tfdata.decoding import Change, Decoder
 from beam_pipeline.reader.tfdata.order import Seeds
+from beam_pipeline.reader.tfdata.planned import PlannedSteps
 from beam_pipeline.reader.tfdata.shards import ShardReader
-from beam_pipeline.reader.tfdata.streams import Streams, open_file_limit
+from beam_pipeline.reader.tfdata.streams import Streams
 
 
 def batches(files: Files, request: BatchRequest, device: str | None) -> tf.data.Dataset:
@@ -24,7 +26,6 @@ def batches(files: Files, request: BatchRequest, device: str | None) -> tf.data.
         request.check_epoch_is_known()
     if not isinstance(device, str | None):
         raise UsageError(f"device must name one of TensorFlow's, such as '/gpu:0'; found {device!r}.")
-    buffers = request.shuffle_bytes if request.shuffle else 0
     decoder = Decoder(
         manifest,
         request.keys,
@@ -40,18 +41,28 @@ def batches(files: Files, request: BatchRequest, device: str | None) -> tf.data.
     )
     with files.noticing_pruning(manifest.version):
         files.provide_shards(groups.all_shards)
-    reader = ShardReader(files, manifest.version)
-    streams = Streams(reader, groups.shards, schedule, request.worker, buffers, open_file_limit(files.root))
+    if not files.is_streamed and not isinstance(groups.all_shards[0], ChosenShard):
+        return _delivered(decoder.decoded(_steps_of_whole_shards(files, request), _finisher(request)), request, device)
+    planned = PlannedSteps(files, request)
+    dataset = decoder.decoded(planned.numbered(_epoch_numbers(request)), _finisher(request))
+    return planned.raising_own_errors(_delivered(dataset, request, device))
+
+
+def _steps_of_whole_shards(files: Files, request: BatchRequest) -> tf.data.Dataset:
+    """Each with the number of its epoch. No Python takes part in reading them."""
+    version, buffers = request.manifest.version, request.shuffle_bytes if request.shuffle else 0
+    streams = Streams(ShardReader(files, version), request.groups.shards, request.schedule, request.worker, buffers)
 
     @tf.autograph.experimental.do_not_convert
     def numbered_steps(number: tf.Tensor) -> tf.data.Dataset:
-        key = f"{manifest.version}/{request.seed}"
-        seeds = Seeds(key, number) if request.shuffle else Seeds("", tf.zeros_like(number))
+        seeds = Seeds(f"{version}/{request.seed}", number) if request.shuffle else Seeds("", tf.zeros_like(number))
         return tf.data.Dataset.zip(streams.epoch(seeds), tf.data.Dataset.from_tensors(number).repeat())
 
-    dataset = _epoch_numbers(request).flat_map(numbered_steps)
-    dataset = dataset.skip(request.start_step)  # before decoding, so that skipped images are only read
-    dataset = decoder.decoded(dataset, _finisher(request))
+    # Before decoding, so that skipped images are only read.
+    return _epoch_numbers(request).flat_map(numbered_steps).skip(request.start_step)
+
+
+def _delivered(dataset: tf.data.Dataset, request: BatchRequest, device: str | None) -> tf.data.Dataset:
     length = request.pass_steps - request.start_step
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(_options())
     if device is None:

@@ -9,9 +9,9 @@ import tensorflow as tf
 from beam_pipeline import machine
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.imaging.graph import pixels
-from beam_pipeline.reader.files import UNDECODABLE
 from beam_pipeline.reader.keys import BatchKeys
 from beam_pipeline.reader.moving import SpatialTargets
+from beam_pipeline.reader.storage.files import UNDECODABLE
 from beam_pipeline.reader.tfdata import spatial
 from beam_pipeline.reader.tfdata.augmenting import darkening_points, image_seeds, watched
 from beam_pipeline.reader.tfdata.parsing import parse
@@ -83,13 +83,12 @@ class Decoder:
         encoded, real, group = step.records, tf.cast(step.real, tf.int32), step.group
         rows = tf.range(_only(self.batch_sizes or ()) or tf.cast(step.rows, tf.int32))
         columns = parse(encoded, self.keys, self.manifest.settings)
+        columns["seed"] = image_seeds(self.seed, epoch, columns["path"], step.repeats)
         if self.fills or self.batch_sizes:
             # Filler rows repeat real ones, so that batch normalization sees nothing unnatural.
             columns = tf.nest.map_structure(lambda column: tf.gather(column, rows % tf.size(encoded)), columns)
         targets = {name: columns.pop(name) for name in self.keys.moving_names}
-        stored = _StoredImage(
-            columns.pop("data"), columns["size"], image_seeds(self.seed, epoch, columns["path"]), targets
-        )
+        stored = _StoredImage(columns.pop("data"), columns["size"], columns.pop("seed"), targets)
         decoded = self._ragged(stored) if self.shapes is None else self._padded(stored, self.shapes, group)
         image, size, targets, points = decoded
         batch = {"image": image, **columns, "size": size, "weight": tf.cast(rows < real, tf.float32)}

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from beam_pipeline.format import names
-from beam_pipeline.reader.files import DAMAGED, Files, pruned_message
+from beam_pipeline.reader.storage.files import DAMAGED, Files, pruned_message
 from beam_pipeline.reader.tfdata.shares import ShardShare
 
 _READ_BUFFER = 64 << 10

@@ -5,7 +5,6 @@ a group, lanes are read side by side, and the shards of one lane in turn. So at 
 The graph has one track and one lane, which loops repeat: a copy for each would take seconds to trace and optimize.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +18,6 @@ from beam_pipeline.reader.tfdata.shares import share_of
 
 _OPEN_FILES = 128  # half of macOS's usual limit
 _MOST_LANES = 32
-_GCS_BUFFERS_MIB = 2048  # enough for a file from each of the 32 buckets that a default plan may have
 
 
 class StepRecords(NamedTuple):
@@ -28,14 +26,13 @@ class StepRecords(NamedTuple):
     real: tf.Tensor  # how many are not filler
     rows: tf.Tensor  # of the batch, which repeats records to have that many
     group: tf.Tensor
+    repeats: tf.Tensor  # for each record, 0 unless a selection has it several times
 
-
-def open_file_limit(root: str) -> int:
-    """TensorFlow gives each open gs:// file a buffer, whose size it takes from this variable when it is imported."""
-    if not root.startswith("gs://"):
-        return _OPEN_FILES
-    block = os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB", "")
-    return max(1, min(_OPEN_FILES, _GCS_BUFFERS_MIB // max(1, int(block) if block.isdecimal() else 64)))
+    @classmethod
+    def of(
+        cls, records: tf.Tensor, shards: tf.Tensor, real: tf.Tensor, rows: tf.Tensor, group: tf.Tensor
+    ) -> "StepRecords":
+        return cls(records, shards, real, rows, group, tf.zeros_like(records, tf.int64))
 
 
 class Streams:
@@ -46,12 +43,11 @@ class Streams:
         schedule: Schedule,
         worker: int,
         shuffle_bytes: int,
-        open_files: int,
     ) -> None:
         """With `shuffle_bytes` of 0, there are no shuffle buffers."""
         self._reader, self._schedule, self._worker = reader, schedule, worker
-        self._tracks = tracks_of(schedule.steps, open_files)
-        lanes = [lanes_of(shards, min(_MOST_LANES, open_files // len(self._tracks))) for shards in groups]
+        self._tracks = tracks_of(schedule.steps, _OPEN_FILES)
+        lanes = [lanes_of(shards, min(_MOST_LANES, _OPEN_FILES // len(self._tracks))) for shards in groups]
         self._lane_count = max(map(max, lanes)) + 1
         self._stretches = [schedule.share(group, worker) for group in range(len(groups))]
         self._buffers = _buffer_records(groups, self._stretches, shuffle_bytes) if shuffle_bytes else None
@@ -73,7 +69,7 @@ class Streams:
 
         def leftover(group: tf.Tensor, position: tf.Tensor, real: tf.Tensor) -> tf.data.Dataset:
             record = self._records(group, tf.stack([position, position + 1]), seeds).batch(1)
-            return record.map(lambda records, shards: StepRecords(records, shards, real, _ints(1), group))
+            return record.map(lambda records, shards: StepRecords.of(records, shards, real, _ints(1), group))
 
         mixed = _side_by_side(track, steps, len(self._tracks), seeds.of("steps"))
         if not (leftovers := self._schedule.leftovers(self._worker)):
@@ -99,7 +95,7 @@ class Streams:
             return tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices((reals, rows)), repeated)
 
         batches = records.batch(size).enumerate().flat_map(with_filler).take(steps)
-        return batches.map(lambda counts, batch: StepRecords(batch[0], batch[1], counts[0], counts[1], batch[2]))
+        return batches.map(lambda counts, batch: StepRecords.of(batch[0], batch[1], counts[0], counts[1], batch[2]))
 
     def _records(self, group: tf.Tensor, stretch: tf.Tensor, seeds: Seeds) -> tf.data.Dataset:
         own = tf.where(tf.equal(self._group_of, group))[:, 0]

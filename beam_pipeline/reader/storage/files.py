@@ -2,13 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from beam_pipeline.errors import DatasetError, StorageError
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format import names, versions
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.text import quoted
+
+T = TypeVar("T")
 
 # Each follows the name of a shard.
 DAMAGED = "is damaged, or could not be read to its end. Run `beam-pipeline verify`, then `build` to restore it."
@@ -62,6 +65,7 @@ class Files:
     """A dataset in a local or mounted folder. Subclasses have other places."""
 
     damage_advice = ""  # follows DAMAGED
+    is_streamed = False  # whether reading a record by itself costs a request
 
     def __init__(self, root: str) -> None:
         self.location = root
@@ -90,5 +94,12 @@ class Files:
             path = f"{self.root}/{shard.path}"
             check_size(path, os.path.getsize(path) if os.path.exists(path) else None, shard)
 
-    def provide_tables(self, shards: Sequence[Shard]) -> None:
-        """The same for their parts of the files table, which whoever reads one checks."""
+    def read_whole(self, name: str, parse: Callable[[bytes], T]) -> T:
+        """`parse` gets no bytes if the file is missing, and raises DatasetError if they are wrong."""
+        return parse(read_file(f"{self.root}/{name}") or b"")
+
+    def read_columns(self, name: str, columns: Sequence[str]) -> Any:
+        """Of a part of the files table, checked, as a pyarrow Table."""
+        from beam_pipeline.format import table  # it needs pyarrow
+
+        return table.read_columns(LocalFolder(self.root), name, columns)

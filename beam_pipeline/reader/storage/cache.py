@@ -1,4 +1,4 @@
-"""A checked local copy of the files that a reader needs.
+"""A checked local copy of the whole files that a reader needs.
 
 Shards and tables are named by their content, so one folder can serve several versions, datasets and processes.
 """
@@ -6,22 +6,22 @@ Shards and tables are named by their content, so one folder can serve several ve
 import contextlib
 import fcntl
 import hashlib
-import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from beam_pipeline.errors import DatasetError, StorageError, UsageError
-from beam_pipeline.filesystems import open_folder
+from beam_pipeline.errors import DatasetError, StorageError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.filesystems.local import LocalFolder
-from beam_pipeline.format import names, records, versions
-from beam_pipeline.format.manifest import Manifest, Shard
-from beam_pipeline.reader.files import DAMAGED, Files, check_size, read_file
+from beam_pipeline.format import names, records
+from beam_pipeline.format.manifest import Shard
+from beam_pipeline.reader.selection.chosen import stored
+from beam_pipeline.reader.storage.fetched import FetchedFiles
+from beam_pipeline.reader.storage.files import DAMAGED, check_size, read_file
 from beam_pipeline.text import quoted
 
 _THREADS = 8
@@ -34,28 +34,21 @@ class _Wanted(NamedTuple):
     fetch: Callable[[], None]
 
 
-class CachedFiles(Files):
+class CachedFiles(FetchedFiles):
     damage_advice = " If only this copy is damaged, delete it, and it is fetched again."
 
     def __init__(self, location: str, cache: str) -> None:
-        if not cache or "://" in cache:
-            raise UsageError(f"cache= takes a local folder; found {quoted(cache)}.")
-        super().__init__(os.path.abspath(os.path.expanduser(cache)))
-        self._source, self._cache = open_folder(location), LocalFolder(self.root)
-        self.location = self._source.root
-
-    def manifest(self, version: int | None) -> Manifest:
-        return versions.load(self._source, version)
-
-    def holds(self, name: str) -> bool:
-        return self._source.size(name) is not None
+        super().__init__(location)
+        self.root, self._cache = cache, LocalFolder(cache)
 
     def provide_shards(self, shards: Sequence[Shard]) -> None:
-        self._provide([_Wanted(s.path, partial(self._has_shard, s), partial(self._fetch_shard, s)) for s in shards])
+        self._provide(
+            [_Wanted(s.path, partial(self._has_shard, s), partial(self._fetch_shard, s)) for s in map(stored, shards)]
+        )
 
-    def provide_tables(self, shards: Sequence[Shard]) -> None:
-        parts = [shard.table for shard in shards]
-        self._provide([_Wanted(p, partial(self._has_table, p), partial(self._fetch_table, p)) for p in parts])
+    def read_columns(self, name: str, columns: Sequence[str]) -> Any:
+        self._provide([_Wanted(name, partial(self._has_table, name), partial(self._fetch_table, name))])
+        return super().read_columns(name, columns)
 
     def _provide(self, wanted: list[_Wanted]) -> None:
         """Processes that share the folder first take the files that no other is fetching, then wait for the rest."""
@@ -96,9 +89,9 @@ class CachedFiles(Files):
         self._cache.write(names.index(shard.path), records.index(lengths or self._download(shard)))
 
     def _download(self, shard: Shard) -> list[int]:
-        url = self._source.url(shard.path)
-        check_size(url, self._source.size(shard.path), shard)
-        with self._source.open(shard.path, shard.bytes, _REQUEST_BYTES) as stream, self._draft(shard) as draft:
+        url = self.source.url(shard.path)
+        check_size(url, self.source.size(shard.path), shard)
+        with self.source.open(shard.path, shard.bytes, _REQUEST_BYTES) as stream, self._draft(shard) as draft:
             if not (lengths := _checked_lengths(_copying(records.split(stream, shard.bytes), draft), shard)):
                 raise DatasetError(f"The shard {quoted(url)} does not match its SHA-256: it {DAMAGED}")
             self._cache.publish(draft, shard.path)
@@ -123,7 +116,7 @@ class CachedFiles(Files):
     def _fetch_table(self, name: str) -> None:
         from beam_pipeline.format import table  # it needs pyarrow
 
-        self._cache.write(name, table.checked_bytes(self._source, name))
+        self._cache.write(name, table.checked_bytes(self.source, name))
 
 
 def _copying(framed: Iterator[bytes], draft: BinaryIO) -> Iterator[bytes]:

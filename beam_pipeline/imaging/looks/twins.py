@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.imaging.looks import comparing, hashes
-from beam_pipeline.planning.look_alikes import graphs, nearest
+from beam_pipeline.imaging.looks import comparing, graphs, hashes, nearest
 
 Pair = tuple[int, int]
 FEW = 6  # pictures, of which all pairs are compared

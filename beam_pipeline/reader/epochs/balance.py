@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.reader.files import Files
 from beam_pipeline.reader.request import Groups
+from beam_pipeline.reader.storage.files import Files
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,9 @@ def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[ClassQuotas]:
 
 
 def read_quotas(files: Files, manifest: Manifest, groups: Groups) -> list[ClassQuotas]:
-    """The files table has the labels in the order of the records, so no shard is read."""
-    from beam_pipeline.format.table import class_ids  # it needs pyarrow
+    from beam_pipeline.reader.selection.rows import TableRows  # it needs pyarrow
 
-    shards, folder = groups.all_shards, LocalFolder(files.root)
-    with files.noticing_pruning(manifest.version):
-        files.provide_tables(shards)
-        ids = class_ids(folder, [shard.table for shard in shards], manifest.classes)
+    ids = TableRows(files, manifest).labels(shards := groups.all_shards)
     if ids.max() < 0:
         raise UsageError(f"balance=True draws classes equally often, but the split {shards[0].split!r} has no labels.")
     return quotas_of(np.split(ids + 1, np.cumsum(groups.counts)[:-1]))
