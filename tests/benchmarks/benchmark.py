@@ -160,12 +160,48 @@ class Suite:
         }
         in_turn(f"Read {FLOWERS:,} uint8 images", plain, self._rounds)
 
-    def loader(self):
-        dataset = self._work / "flowers-out"
+    @cached_property
+    def _served(self):
+        """A folder with the built flowers, and the same JPEGs packed for the loader's peers."""
+        dataset = self._work / "served/flowers"
         build(self._flowers, dataset, "--resolution", RESOLUTION, fresh=False)
+        inputs.made(dataset.with_name("peers"), partial(self._with_pytorch, "peer_loaders.py", dataset))
+        return dataset.parent
+
+    @cached_property
+    def _ten_million(self):
+        return inputs.made(
+            self._served / "ten-million", partial(inputs.repeated, self._served / "flowers", count=10**7)
+        )
+
+    def _with_pytorch(self, script, *arguments):
         subprocess.run([ROOT / "tests/frameworks/setup.sh"], check=True)
-        words = [ROOT / ".venv-frameworks/bin/python", Path(__file__).with_name("loaders.py"), self._flowers, dataset]
-        subprocess.run([*words, str(self._rounds)], check=True)
+        python, here = ROOT / ".venv-frameworks/bin/python", Path(__file__).parent
+        install = [python, "-m", "pip", "install", "--quiet", "--no-deps", "-c", ROOT / "requirements.txt"]
+        install += ["-r", here / "loader-requirements.txt", "--target"]
+        libraries = inputs.made(self._work / "libraries", lambda folder: subprocess.run([*install, folder], check=True))
+        variables = os.environ | QUIET | {"PYTHONPATH": str(libraries)}
+        subprocess.run([python, here / script, *map(str, arguments)], env=variables, check=True)
+
+    def loader(self):
+        self._with_pytorch("loaders.py", self._flowers, self._served / "flowers", self._served / "peers", self._rounds)
+
+    def streaming(self):
+        with slow_store(self._ten_million.parent):
+            self._with_pytorch("streams.py", "streaming", self._served, self._rounds)
+
+    def mixing(self):
+        def class_by_class(dataset):
+            source = self._fresh("arriving")
+            for folder in sorted(self._flowers.iterdir()):
+                shutil.copytree(folder, source / folder.name, copy_function=os.link)
+                build(source, dataset, "--resolution", RESOLUTION, fresh=False)
+
+        with slow_store(inputs.made(self._served / "by-class", class_by_class).parent):
+            self._with_pytorch("streams.py", "mixing", self._served, 1)
+
+    def selecting(self):
+        self._with_pytorch("streams.py", "selecting", self._ten_million.parent, self._rounds)
 
     def first_batch(self):
         shapes = [(height, 2400 // height) for height in range(20, 84)]

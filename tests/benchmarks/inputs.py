@@ -11,6 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 from PIL import Image, ImageChops, ImageFilter, JpegImagePlugin
 
+from beam_pipeline.filesystems import open_folder
+from beam_pipeline.format.table import read_part, write_part
+
 
 def copies(sources, folder, count, first=0, classes=None):
     """`sources` is a list of (class, JPEG bytes)."""
@@ -152,3 +155,26 @@ def made(folder, make):
         make(folder)
         done.touch()
     return folder
+
+
+def repeated(dataset, folder, count):
+    """A dataset that has each shard again and again, under new names and with new paths in its table.
+
+    The shards are links, so their records keep the old paths. The file `paths` has a random tenth of the new ones.
+    """
+    manifest, rng = json.loads((dataset / "manifest.json").read_text()), random.Random(0)
+    shards, paths, laps = [], [], -(-count // manifest["counts"]["written"])
+    for name in ("shards", "files"):
+        (folder / name).mkdir(parents=True)
+    for shard in manifest["shards"]:
+        samples = read_part(open_folder(dataset), shard["table"])
+        for lap in range(laps):
+            renamed = [it._replace(source=it.source._replace(path=f"{lap:04d}/{it.path}")) for it in samples]
+            path = shard["path"].replace(".", f"-{lap}.")
+            for end in ("", ".idx"):
+                os.link(dataset / (shard["path"] + end), folder / (path + end))
+            shards.append(shard | {"path": path, "table": write_part(open_folder(folder), renamed).path})
+            paths += [it.path for it in renamed if rng.random() < 0.1]
+    rng.shuffle(paths)
+    (folder / "paths").write_text("\n".join(paths))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"shards": shards}, indent=1))

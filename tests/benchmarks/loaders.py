@@ -1,4 +1,4 @@
-"""The loader against its peers, where PyTorch is installed: `loaders.py IMAGES DATASET ROUNDS`.
+"""The loader against its peers, where PyTorch is installed: `loaders.py IMAGES DATASET PEERS ROUNDS`.
 
 A pass is timed from making its loader to its last batch, so that starting processes counts and imports do not.
 """
@@ -12,9 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import peer_loaders
 import simplejpeg
 import torch
 from contenders import RESOLUTION
@@ -113,7 +115,7 @@ def first_of_many(dataset):
             subprocess.run([sys.executable, "-c", FIRST_BATCH.format(folder=folder, balance=balance)], check=True)
 
 
-def main(images, dataset, rounds):
+def main(images, dataset, peers, rounds):
     data, rounds, device = open_dataset(dataset), int(rounds), "cuda" if torch.cuda.is_available() else "cpu"
     on_device, cropped = {"framework": "torch", "device": device}, {"output_size": (224, 224)}
     normalized = {"loader": lambda: ours(data, **on_device)}
@@ -144,6 +146,7 @@ def main(images, dataset, rounds):
         "loader, numpy": lambda: ours(data, normalize=False),
         "loader, numpy, processes=1": lambda: ours(data, normalize=False, processes=1),
         "loader, torch": lambda: ours(data, normalize=False, framework="torch"),
+        **{name: partial(peer_loaders.count, batches) for name, batches in peer_loaders.contenders(peers).items()},
         "decoding JPEGs that are in memory": lambda: on_all_cores(decode_files),
         "decoding the records": lambda: on_all_cores(decode_records),
     }

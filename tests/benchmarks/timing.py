@@ -13,6 +13,7 @@ from typing import NamedTuple
 QUIET = {
     "NO_GCE_CHECK": "true",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "LITDATA_DISABLE_VERSION_CHECK": "1",
     "NO_ALBUMENTATIONS_UPDATE": "1",
     "WANDB_MODE": "disabled",
 }

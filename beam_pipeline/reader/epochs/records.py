@@ -37,8 +37,8 @@ class RecordFinder:
                 index = self._indexes[planned.step.group]
                 laps, positions = np.divmod(planned.step.draws, index.count)
                 addresses = index.addresses(positions)
-                pairs = zip(laps.tolist(), addresses, strict=True)
-                ordered.append((planned, [lap + address.repeat * _BALANCED_REPEATS for lap, address in pairs]))
+                pairs = zip(laps.tolist(), addresses.repeats, strict=True)
+                ordered.append((planned, [lap + repeat * _BALANCED_REPEATS for lap, repeat in pairs]))
                 yield Order(index, addresses, (planned.lap, planned.window))
 
         with contextlib.closing(records_of(self._files, orders())) as batches:

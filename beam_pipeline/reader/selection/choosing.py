@@ -111,7 +111,7 @@ class _ByPaths:
     def __init__(self, rows: Any) -> None:
         counts = pc.value_counts(_paths(rows))
         self._paths, self._left = counts.field("values"), np.append(counts.field("counts").to_numpy(), 0)
-        self.block_rows, self._example = max(BLOCK_ROWS, len(self._paths)), ""  # each block hashes the paths anew
+        self.block_rows, self._example = max(BLOCK_ROWS, 3 * len(self._paths)), ""  # each block hashes the paths anew
 
     def times(self, rows: Any) -> NDArray[Any]:
         """Where the rows have a path several times, its number goes to one of them."""
@@ -146,5 +146,5 @@ def _paths(rows: Any) -> Any:
     for path in rows:
         if not isinstance(path, str | bytes | os.PathLike):
             raise UsageError(f"{_FORMS}; found {path!r:.200} in the list. For a mask, give table().filter(mask).")
-        paths.append(valid_utf8(os.fsdecode(path)))
+        paths.append(valid_utf8(path if isinstance(path, str) else os.fsdecode(path)))
     return pa.array(paths, pa.string())

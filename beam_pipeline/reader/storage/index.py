@@ -19,10 +19,12 @@ from beam_pipeline.text import quoted
 Place = tuple[str, int, int]  # a shard's path in the dataset, and a record's offset and length
 
 
-class RecordAddress(NamedTuple):
-    shard: int  # its position among the shards of an `Index`
-    record: int  # its position in the file
-    repeat: int  # how often a selection has the same record before
+class Addresses(NamedTuple):
+    """Each list has an entry for each of some images."""
+
+    shards: list[int]  # positions among those of an `Index`
+    records: list[int]  # positions in the files
+    repeats: list[int]  # how often a selection has the same record before
 
 
 class Index:
@@ -34,16 +36,18 @@ class Index:
         self.count = int(self._firsts[-1])
         self._offsets: dict[int, NDArray[np.int64]] = {}
 
-    def addresses(self, positions: NDArray[np.int64]) -> list[RecordAddress]:
+    def addresses(self, positions: NDArray[np.int64]) -> Addresses:
         """Reads nothing."""
         numbers = np.searchsorted(self._firsts, positions, "right") - 1
-        return list(map(self._address, numbers.tolist(), (positions - self._firsts[numbers]).tolist()))
+        found = Addresses(numbers.tolist(), (positions - self._firsts[numbers]).tolist(), [0] * len(positions))
+        for row, (number, position) in enumerate(zip(found.shards, found.records, strict=True)):
+            if isinstance(shard := self.shards[number], ChosenShard):
+                found.records[row], found.repeats[row] = shard.records.item(position), shard.repeat_at(position)
+        return found
 
-    def places(self, addresses: Sequence[RecordAddress]) -> list[Place]:
-        ends = (self.offsets(shard)[record : record + 2].tolist() for shard, record, _ in addresses)
-        return [
-            (self.shards[it.shard].path, start, end - start) for it, (start, end) in zip(addresses, ends, strict=True)
-        ]
+    def place(self, number: int, record: int) -> Place:
+        start, end = self.offsets(number)[record : record + 2].tolist()
+        return self.shards[number].path, start, end - start
 
     def offsets(self, number: int) -> NDArray[np.int64]:
         """Those of a shard's records, and then its size."""
@@ -53,11 +57,6 @@ class Index:
                 names.index(shard.path), functools.partial(self._parse, shard)
             )
         return self._offsets[number]
-
-    def _address(self, number: int, position: int) -> RecordAddress:
-        if not isinstance(shard := self.shards[number], ChosenShard):
-            return RecordAddress(number, position, 0)
-        return RecordAddress(number, shard.records.item(position), shard.repeat_at(position))
 
     def _parse(self, shard: Shard, data: bytes) -> NDArray[np.int64]:
         """Records that lie end to end and fill the shard, each with its right checksum, are all of its records."""

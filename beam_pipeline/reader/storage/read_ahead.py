@@ -8,6 +8,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import READS_IN_FLIGHT
 from beam_pipeline.reader.selection.chosen import record_bytes
 from beam_pipeline.reader.storage.files import Files
-from beam_pipeline.reader.storage.index import Index, Place, RecordAddress
+from beam_pipeline.reader.storage.index import Addresses, Index, Place
 from beam_pipeline.reader.storage.payloads import BatchRecords, PayloadReader
 from beam_pipeline.reader.storage.streamed import StreamedFiles
 from beam_pipeline.text import quoted
@@ -28,25 +29,25 @@ class Order(NamedTuple):
     """The records of one batch."""
 
     shards: Index
-    addresses: list[RecordAddress]
+    addresses: Addresses
     round: object = None
 
 
-class _Run(NamedTuple):
+@dataclass(eq=False)
+class _Run:
     """Records that lie end to end."""
 
-    shards: Index
     shard: int
     records: range
+    fetch: Future[tuple[list[Place], list[bytes]]] | None = None
 
 
-_Fetch = Future[list[tuple[Place, bytes]]]  # of a run
-_Row = tuple[_Fetch, int]  # with a position in it
+_Batch = tuple[list[_Run], list[int]]  # each row's run, and its record
 
 
 def records_of(files: Files, orders: Iterable[Order]) -> Generator[BatchRecords, None, None]:
     if not isinstance(files, StreamedFiles):
-        yield from (BatchRecords(order.shards.places(order.addresses)) for order in orders)
+        yield from (BatchRecords(list(map(it.shards.place, *it.addresses[:2]))) for it in orders)
         return
     stream = _Stream(files)
     try:
@@ -79,49 +80,51 @@ class _Stream:
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _start(self, orders: Sequence[Order]) -> list[list[_Row]]:
+    def _start(self, orders: Sequence[Order]) -> list[_Batch]:
         """Requests go out in the order in which the batches need them."""
-        runs, futures = _runs(orders), dict[_Run, _Fetch]()
-
-        def fetch(shards: Index, address: RecordAddress) -> _Row:
-            if (run := runs[shards, address.shard][address.record]) not in futures:
+        runs, batches = _runs(orders), []
+        for shards, (numbers, records, _), _ in orders:
+            own = [runs[shards, number][record] for number, record in zip(numbers, records, strict=True)]
+            for run in (run for run in own if not run.fetch):
                 if (shards, run.shard) not in self._indexed:
                     self._indexed[shards, run.shard] = self._pool.submit(shards.offsets, run.shard)
-                futures[run] = self._pool.submit(self._fetch, run)
-            return futures[run], address.record - run.records.start
+                run.fetch = self._pool.submit(self._fetch, shards, run.shard, run.records)
+            batches.append((own, records))
+        return batches
 
-        return [[fetch(order.shards, address) for address in order.addresses] for order in orders]
+    def _fetch(self, shards: Index, number: int, records: range) -> tuple[list[Place], list[bytes]]:
+        self._indexed[shards, number].result()  # it was submitted earlier, so a thread has it
+        places, shard = [shards.place(number, record) for record in records], shards.shards[number]
+        span = places[0][1], places[-1][1] + places[-1][2]
+        return places, self._files.read_range(shard.path, span, shard.bytes, partial(self._reader.split, places))
 
-    def _fetch(self, run: _Run) -> list[tuple[Place, bytes]]:
-        self._indexed[run.shards, run.shard].result()  # it was submitted earlier, so a thread has it
-        places = run.shards.places([RecordAddress(run.shard, record, 0) for record in run.records])
-        span, shard = (places[0][1], places[-1][1] + places[-1][2]), run.shards.shards[run.shard]
-        payloads = self._files.read_range(shard.path, span, shard.bytes, partial(self._reader.split, places))
-        return list(zip(places, payloads, strict=True))
-
-    def _arrived(self, rows: Sequence[_Row]) -> BatchRecords:
+    def _arrived(self, batch: _Batch) -> BatchRecords:
         try:
-            found = [future.result(LONGEST_WAIT)[position] for future, position in rows]
+            fetched = {run: run.fetch.result(LONGEST_WAIT) for run in dict.fromkeys(batch[0]) if run.fetch}
         except TimeoutError:
             raise StorageError(
                 f"Could not read {quoted(self._files.location)}: one request has taken over {LONGEST_WAIT:g} seconds. "
                 "Check the connection to the store, and run again."
             ) from None
-        return BatchRecords([place for place, _ in found], [payload for _, payload in found])
+        places, payloads = [], []
+        for run, record in zip(*batch, strict=True):
+            places.append(fetched[run][0][record - run.records.start])
+            payloads.append(fetched[run][1][record - run.records.start])
+        return BatchRecords(places, payloads)
 
 
 def _runs(orders: Sequence[Order]) -> dict[tuple[Index, int], dict[int, _Run]]:
     """By shard and record."""
     wanted = defaultdict[tuple[Index, int], set[int]](set)
-    for order in orders:
-        for shard, record, _ in order.addresses:
-            wanted[order.shards, shard].add(record)
+    for shards, (numbers, records, _), _ in orders:
+        for number, record in zip(numbers, records, strict=True):
+            wanted[shards, number].add(record)
     found: dict[tuple[Index, int], dict[int, _Run]] = {}
-    for (shards, number), records in wanted.items():
+    for (shards, number), chosen in wanted.items():
         own = found[shards, number] = {}
         most = max(1, int(2 * RANGE_BYTES / record_bytes(shards.shards[number])))
-        for first in sorted(records):
+        for first in sorted(chosen):
             if first not in own:
-                end = next((it for it in range(first, first + most) if it not in records), first + most)
-                own |= dict.fromkeys(range(first, end), _Run(shards, number, range(first, end)))
+                end = next((it for it in range(first, first + most) if it not in chosen), first + most)
+                own |= dict.fromkeys(range(first, end), _Run(number, range(first, end)))
     return found
