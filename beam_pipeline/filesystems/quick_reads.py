@@ -32,10 +32,13 @@ class QuickReads:
         `size` is the object's. Without it, the whole object is read.
         """
         end = None if size is None else min(size, start + length if length else size)
-        if (end is not None and not 0 < end - start <= _LARGEST) or time.monotonic() < self._paused_until:
+        if end is not None and not 0 < end - start <= _LARGEST:
             return None
         with self._opening:
+            if time.monotonic() < self._paused_until:
+                return None
             if (opened := store()) is None:
+                self._begin_pause()  # or each thread in turn might wait here for a store that is away
                 return None
         from obstore.exceptions import BaseError
 
@@ -49,9 +52,12 @@ class QuickReads:
                 return data
         except (BaseError, OSError, ValueError):
             pass
+        self._begin_pause()
+        return None
+
+    def _begin_pause(self) -> None:
         if time.monotonic() >= self._paused_until:  # requests that were under way together count as one
             self._paused_until, self._pause = time.monotonic() + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
-        return None
 
 
 @functools.lru_cache(maxsize=16)

@@ -184,7 +184,10 @@ class Suite:
         subprocess.run([python, here / script, *map(str, arguments)], env=variables, check=True)
 
     def loader(self):
-        self._with_pytorch("loaders.py", self._flowers, self._served / "flowers", self._served / "peers", self._rounds)
+        self._with_pytorch("loaders.py", "tensors", self._flowers, self._served / "flowers", self._rounds)
+
+    def loader_uint8(self):
+        self._with_pytorch("loaders.py", "uint8", self._served / "peers", self._served / "flowers", self._rounds)
 
     def streaming(self):
         with slow_store(self._ten_million.parent):

@@ -1,4 +1,6 @@
-"""The loader against its peers, where PyTorch is installed: `loaders.py IMAGES DATASET PEERS ROUNDS`.
+"""The loader against its peers, where PyTorch is installed: `loaders.py tensors|uint8 FOLDER DATASET ROUNDS`.
+
+FOLDER has the images for `tensors`, and for `uint8` what peer_loaders.py has packed.
 
 A pass is timed from making its loader to its last batch, so that starting processes counts and imports do not.
 """
@@ -115,7 +117,7 @@ def first_of_many(dataset):
             subprocess.run([sys.executable, "-c", FIRST_BATCH.format(folder=folder, balance=balance)], check=True)
 
 
-def main(images, dataset, peers, rounds):
+def tensors(images, dataset, rounds):
     data, rounds, device = open_dataset(dataset), int(rounds), "cuda" if torch.cuda.is_available() else "cpu"
     on_device, cropped = {"framework": "torch", "device": device}, {"output_size": (224, 224)}
     normalized = {"loader": lambda: ours(data, **on_device)}
@@ -137,6 +139,9 @@ def main(images, dataset, peers, rounds):
     in_turn("The same with a random crop and flip", augmented, rounds)
     first_of_many(dataset)
 
+
+def uint8(peers, dataset, rounds):
+    data = open_dataset(dataset)
     for shard in Path(dataset).glob("shards/*.tfrecord"):
         with shard.open("rb") as stream:
             for place in np.loadtxt(f"{shard}.idx", int, ndmin=2).tolist():
@@ -150,8 +155,8 @@ def main(images, dataset, peers, rounds):
         "decoding JPEGs that are in memory": lambda: on_all_cores(decode_files),
         "decoding the records": lambda: on_all_cores(decode_records),
     }
-    in_turn("uint8", plain, rounds)
+    in_turn("uint8", plain, int(rounds))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    globals()[sys.argv[1]](*sys.argv[2:])

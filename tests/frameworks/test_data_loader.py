@@ -45,6 +45,23 @@ def test_epochs_advance_and_can_be_set_and_resumed(demo, wrapping):
         assert seen(outer) == seen(outer) == epochs[epoch]
 
 
+@pytest.mark.parametrize("wrapping", WRAPPINGS[1:], ids=str)
+def test_its_workers_go_on_with_a_streamed_selection_from_two_ranks(demo, data, tmp_path, wrapping):
+    def streamed(size, **rank):
+        return (
+            open_dataset(demo, cache=tmp_path, cache_mb=5)
+            .select(chosen)
+            .loader("train", size, framework="torch", **rank)
+        )
+
+    chosen = data.table("train")["path"].to_pylist()[::2]
+    ranks = [streamed(4, num_workers=2, worker_index=index) for index in (0, 1)]
+    begun = [batch for rank in ranks for batch in itertools.islice(rank, 3)]
+    next(iter(outer := DataLoader(inner := streamed(8), batch_size=None, **wrapping)))  # it starts persistent workers
+    inner.load_state_dict(ranks[0].state_dict())
+    assert sorted(path for it in (*begun, *outer) for path in it["path"][: int(it["weight"].sum())]) == sorted(chosen)
+
+
 def test_epochs_advance_whatever_the_seed_and_the_number_of_workers(demo):
     alone, inner = made(demo), made(demo)
     for workers in (3, 3, 1, 3, 0, 2):

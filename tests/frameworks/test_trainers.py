@@ -102,6 +102,25 @@ def test_lightning_resumes_from_any_checkpoint_with_no_hook(demo, tmp_path, make
         assert run(name or f"step={done}") == whole[done:], (name, done)
 
 
+@pytest.mark.parametrize("estimates", [False, True])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_lightning_resumes_two_ranks_run_on_one(demo, data, tmp_path, is_streamed, estimates):
+    def made(split, ranks, rank):
+        opened = open_dataset(demo, **{"cache": tmp_path / "cache", "cache_mb": 5} if is_streamed else {})
+        return opened.loader(split, BATCH // ranks, framework="torch", num_workers=ranks, worker_index=rank)
+
+    def run(ranks, resume=None):
+        module = trained.Module(lambda split: made(split, ranks, 0), estimates)
+        return trained.fitted(module, tmp_path, resume, limit_val_batches=1)[0].seen
+
+    steps, second = data.steps("train", BATCH), made("train", 2, 1)
+    second.set_epoch(1)
+    seen = run(2)[steps:][:MIDDLE] + [batch["path"] for batch in itertools.islice(second, MIDDLE)]
+    rest = run(1, f"step={steps + MIDDLE}")
+    assert len(rest) == 2 * steps - MIDDLE and not {*itertools.chain(*seen)} & {*itertools.chain(*rest[:-steps])}
+    assert len({*itertools.chain(*seen, *rest[:-steps])}) == data.count("train")
+
+
 def test_lightning_stopped_within_an_epoch_goes_on_with_whole_epochs(demo, tmp_path):
     def module():
         return trained.Module(lambda split: as_examples(open_dataset(demo), split))

@@ -13,6 +13,7 @@ import torch
 from conftest import COMMAND
 from PIL import Image
 from running import ROOT, example, examples_of, on_two_ranks
+from torch import nn
 
 from beam_pipeline import UsageError
 from beam_pipeline.reader import open_dataset
@@ -93,6 +94,37 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     for text in (text for text in examples_of(page) if "loader" in text and "captioned" not in text):
         exec(text if torch.cuda.is_available() else text.replace('"cuda"', '"cpu"'), names)
     assert names["batch"]["image"].ndim == 4
+
+
+def test_the_recipes_of_selecting_cross_validate_and_find_the_mislabelled(demo, tmp_path, monkeypatch):
+    def trained(data):
+        torch.manual_seed(0)
+        layers = [nn.Conv2d(3, 16, 3, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.AdaptiveMaxPool2d(1)]
+        model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32, len(data.classes)))
+        optimizer = torch.optim.Adam(model.parameters(), 0.005)
+        for batch in data.loader("train", 16, framework="torch", epoch=0, epochs=5, processes=0):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(batch["image"]), batch["label"]).backward()
+            optimizer.step()
+        return model
+
+    monkeypatch.chdir(tmp_path)
+    first, second, *_ = sorted(
+        path for path in shutil.copytree(demo.with_name("images"), tmp_path / "in").iterdir() if path.is_dir()
+    )
+    for path in sorted(first.glob("*.jpg"))[:4]:
+        path.rename(second / f"wrong-{path.name}")
+    subprocess.run([COMMAND, "build", "in", "out", "--resolution=96", "--split=train=0.8,val=0.2"], check=True)
+    names = {"trained": trained}
+    for text in examples_of("docs/selecting.md"):
+        exec(text, names)
+    data, wrong = names["data"], {path for path in names["losses"] if "wrong-" in path}
+    assert len(names["accuracies"]) == 5 and np.mean(names["accuracies"]) > 0.8
+    assert wrong and wrong <= set(names["worst"]) and len(names["losses"]) == data.count("train")
+    assert names["cleaned"].count("train") == data.count("train") - len(names["worst"])
+    assert names["quick"].count("train") == data.count("train") // 10
+    assert names["weighted"].class_counts() == [3 * data.class_counts()[0], *data.class_counts()[1:]]
+    assert {names[name].count("val") for name in ("cleaned", "quick", "weighted")} == {data.count("val")}
 
 
 def test_the_recipe_for_diffusion(tmp_path, monkeypatch):

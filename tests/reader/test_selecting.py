@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from in_memory import build
 from PIL import Image, ImageOps
 
 from beam_pipeline import DatasetError, UsageError
+from beam_pipeline.reader import open_dataset
 from beam_pipeline.reader.selection.folds import deal
 
 READERS = ["loader", "batches"]
@@ -53,6 +55,19 @@ def test_an_older_table_gets_the_columns_that_it_lacks(small):
     data = small.open()
     assert data.table().schema == expected.schema and data.table()["group"].null_count == 24
     assert data.select(pc.field("group").is_null()).count("train") == 18 and len(data.folds(2)) == 2
+
+
+@pytest.mark.parametrize(
+    "manifest", sorted(kit.ROOT.glob("tests/fixtures/**/manifest.json")), ids=lambda it: it.parts[-3]
+)
+def test_the_datasets_of_earlier_releases_can_be_selected_from_folded_and_streamed(manifest, tmp_path):
+    data = open_dataset(manifest.parent, cache=tmp_path, cache_mb=10)
+    split, local = data.splits[0], open_dataset(manifest.parent)
+    assert data.table().equals(local.table()) and drawn(data.loader(split)) == Counter(paths := paths_of(local, split))
+    assert local.select(paths).class_counts(split) == local.class_counts(split)
+    assert drawn(local.select(paths[::2]).loader(split)) == Counter(paths[::2])
+    with warnings.catch_warnings(action="ignore"):  # they are tiny, and may not divide evenly
+        assert sorted(path for fold in local.folds(2, split) for path in paths_of(fold, "val")) == sorted(paths)
 
 
 def test_damage_anywhere_in_a_table_is_refused_or_changes_nothing(small):

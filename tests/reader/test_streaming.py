@@ -1,10 +1,12 @@
 """Reading from a store, with no cache or a bounded one. test_object_stores.py does so from real servers."""
 
+import contextlib
 import fcntl
 import functools
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -17,6 +19,7 @@ import numpy as np
 import planned_epochs
 import pytest
 import read_only_store
+import tensorflow as tf
 from in_memory import build
 
 from beam_pipeline import DatasetError, StorageError, UsageError
@@ -123,6 +126,9 @@ def test_keras_fits_on_a_stream(store):
     data = open_dataset("s3://bucket/out")
     model.fit(data.batches("train", 64, as_supervised=True), epochs=2, verbose=0, shuffle=False)
     assert int(model.optimizer.iterations) == 2 * data.steps("train", 64)
+    replicated = data.distribute(strategy := tf.distribute.MirroredStrategy(["/cpu:0"]), "train", 64)
+    assert sum(len(strategy.gather(batch["label"], 0)) for batch in replicated) == 600
+    assert sum(len(batch["image"]) for batch in data.batches("train", 64, device="/cpu:0")) == 600
 
 
 def test_classes_from_separate_builds_are_mixed_through_the_epoch_and_each_epoch_differs():
@@ -319,3 +325,27 @@ def test_a_state_of_another_selection_or_of_an_earlier_releases_ranks_is_refused
         loader.load_state_dict(old | {"step": 3 * (ranks == 1)})
     with pytest.raises(UsageError, match="earlier release"):
         loader.load_state_dict(old | {"step": 3})
+
+
+def test_the_recipe_for_a_small_disk_survives_losing_a_rank(built, store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (recipe,) = re.findall(r"```python\n(.*?)```", kit.page("docs/streaming.md"), re.DOTALL)
+    for written, ours in {"/dataset": "/out", "/scratch/": "", "20_000": "1", "% 100": "% 4"}.items():
+        recipe = recipe.replace(written, ours)
+    seen = []
+
+    def run(rank, ranks, most):
+        def train_step(batch):
+            if len(own) == most:
+                raise KeyboardInterrupt
+            own.append(batch)
+
+        own = []
+        with contextlib.suppress(KeyboardInterrupt):
+            exec(recipe, {"rank": rank, "ranks": ranks, "train_step": train_step})
+        seen.extend(paths(own))
+
+    for rank in (1, 0):  # the one that saves goes last, as the ranks run in turn here
+        run(rank, 2, built.open().steps("train", 64) + 4)
+    run(0, 1, None)
+    assert Counter(seen) == dict.fromkeys(built.rows, 3) and 0 < disk_use("cache") <= 1_000_000

@@ -14,6 +14,7 @@ from beam_pipeline import StorageError, UsageError
 from beam_pipeline.filesystems import folder, open_folder
 from beam_pipeline.filesystems.objects import Clients
 from beam_pipeline.pipeline.beam_options import BeamClients
+from beam_pipeline.reader import open_dataset
 
 
 @pytest.fixture(params=[Clients, lambda: BeamClients.of(PipelineOptions([]))], ids=["the SDK's", "Beam's"])
@@ -69,6 +70,13 @@ def test_a_private_bucket_says_that_no_credentials_were_found(bucket, clients):
     for action in (lambda: private.read("a"), lambda: list(private.entries()), lambda: private.write("a", b"a")):
         with pytest.raises(StorageError, match=r"no credentials were found.* give the machine a"):
             action()
+
+
+@pytest.mark.parametrize("bucket", ["s3://denied", "gs://denied", "gs://denied-401"])
+def test_the_reader_says_so_too_and_does_not_wait_for_the_store(bucket, signatures):
+    with pytest.raises(StorageError, match=r"manifest\.json.*no credentials were found"):
+        open_dataset(f"{bucket}/dataset")
+    assert len(signatures) <= 3
 
 
 def test_another_fault_is_not_blamed_on_credentials(clients):

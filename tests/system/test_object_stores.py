@@ -166,6 +166,32 @@ assert "tensorflow" not in sys.modules
         open_dataset(remote.root, 2, cache=cache)
 
 
+def test_both_readers_stream_and_a_fork_does_too(store, demo, tmp_path):
+    remote = open_folder(f"{store.url}/for streaming [1]")
+    for name, content in kit.snapshot(demo.output).items():
+        if content:
+            remote.write(name, content)
+    train = sorted(path for path, row in demo.rows.items() if row["split"] == "train")
+    store.requests.clear()
+    store.faults[demo.rows[train[0]]["shard"]] = 6
+    batches = open_dataset(remote.root).batches().as_numpy_iterator()
+    assert sorted(path.decode() for batch in batches for path in batch["path"]) == train
+    downloaded = sum(size for _, path, size in store.requests if ".tfrecord" in path and ".idx" not in path)
+    assert downloaded == sum(shard["bytes"] for shard in demo.manifest["shards"] if shard["split"] == "train")
+    program = f"""
+import os, sys
+from beam_pipeline.reader import open_dataset
+
+loader = open_dataset({remote.root!r}).loader(epoch=0)
+before = [batch["path"] for batch in loader]
+if child := os.fork():
+    os.waitpid(child, 0)
+print(before == [batch["path"] for batch in loader], sum(map(len, before)), "tensorflow" in sys.modules)
+"""
+    with servers.running(sys.executable, "-c", program, stdout=subprocess.PIPE) as process:
+        assert process.communicate(timeout=60)[0] == f"True {len(train)} False\n" * 2
+
+
 def test_annotations_and_masks_are_read_from_the_store(store, tmp_path):
     """YOLO's paths lead up and down in the bucket, and the masks lie outside the input."""
     local, drawn, top = kit.Built(tmp_path / "pets/in", tmp_path / "out"), annotated.scenes(4), f"{store.url}/pets"

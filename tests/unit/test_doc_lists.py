@@ -20,12 +20,14 @@ def test_every_public_name_is_documented(small):
     flags = {name for parser in arguments._parsers()[1].values() for name in parser.flags()}
     flags -= {"-h", "--help", "--no-drop-duplicates", "--no-convert-icc", "--no-captions"}
     members = ImageDataset.export, ImageDataset.preprocess
+    choosing = ImageDataset.table, ImageDataset.select, ImageDataset.folds
     of_batches = inspect.signature(ImageDataset.batches).parameters
     expected = {
         "docs/building.md": flags,
         "docs/inputs.md": {*REASONS, *REPAIRS},
         "docs/training.md": {*of_batches, *inspect.signature(open_dataset).parameters} - {"self"},
         "docs/loader.md": {*inspect.signature(ImageDataset.loader).parameters} - {*of_batches},
+        "docs/selecting.md": {name for it in choosing for name in inspect.signature(it).parameters} - {"self"},
         "docs/serving.md": {name for member in members for name in inspect.signature(member).parameters} - {"self"},
         "docs/format.md": {*small.manifest, *small.rows["cat/001.jpg"], *small.records["cat/001.jpg"]},
     }

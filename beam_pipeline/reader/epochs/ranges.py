@@ -39,16 +39,18 @@ def lined_up(
     an image's repeats, which are in ranges of their own.
     """
     firsts = np.cumsum([0, *(shard.count for shard in shards)])
-    count = int(firsts[-1])
-    total, laps = (count, 1) if draws is None else (len(draws), int(draws.max(initial=0)) // count + 1)
     cuts = np.concatenate([first + turn_starts(shard) for first, shard in zip(firsts, shards, strict=False)])
-    cuts = (np.arange(laps)[:, None] * count + cuts).ravel()
-    bounds = np.append(cuts if draws is None else np.searchsorted(draws, cuts), total)
+    if draws is None:
+        bounds = np.append(cuts, total := firsts[-1])
+    else:  # the same cuts, in each lap that the draws make through the group
+        laps, positions = np.divmod(draws, firsts[-1])
+        starts = np.flatnonzero(np.diff(laps * len(cuts) + np.searchsorted(cuts, positions, "right"), prepend=0))
+        bounds, cuts = np.append(starts, total := len(draws)), positions[starts]
 
     part, number = turns(-(-np.diff(bounds) // length))
     starts = bounds[part] + number * length
     lengths = np.minimum(bounds[part + 1] - starts, length)
-    since = np.array([shard.since for shard in shards])[np.searchsorted(firsts, cuts % count, "right") - 1]
+    since = np.array([shard.since for shard in shards])[np.searchsorted(firsts, cuts, "right") - 1]
     order = _spread_by(since[part], random)
     starts, lengths = starts[order], lengths[order]
 

@@ -157,6 +157,9 @@ class TorchLoader(Loader, IterableDataset):
         if trainer and (not self._has_met_lightning or trainers.counts_batches_of(trainer, self)):
             self._has_met_lightning = True
             if not self._passes.is_fixed:
+                for state in trainers.lightning_states(trainer):  # only that tells how other ranks dealt the images
+                    with contextlib.suppress(UsageError):  # it is another loader's
+                        self._passes.hand_over(self._states.loaded(state)[1])
                 self._passes.go_to(trainers.lightning_position(trainer, self, request.pass_steps, request.epochs))
 
     def _assembler(self, files: Files, options: Options) -> Assembler:

@@ -86,6 +86,12 @@ def lightning_position(trainer: Any, source: object, steps: int, epochs: int) ->
     return Position(started * epochs, 0, 0)
 
 
+def lightning_states(trainer: Any) -> list[Any]:
+    """The `state_dict` of each loader in the checkpoint that is being restored."""
+    loops = trainer._checkpoint_connector._loaded_checkpoint.get("loops")
+    return list(loops["fit_loop"]["state_dict"].get("combined_loader", ())) if loops else []
+
+
 def _callers() -> Iterator[tuple[str, FrameType]]:
     """Each call in progress with the name of its module, innermost first. A fork has those of its parent too."""
     frame = inspect.currentframe()

@@ -39,6 +39,7 @@ class SelectionBuilder:
     def __init__(self, source: TableRows) -> None:
         self._source, self.shards = source, list[Shard]()
         self._class_counts: dict[str, NDArray[np.int64]] = {}
+        self._origins: dict[str, str] = {}  # the split that each one's images come from
 
     def add(self, shards: Sequence[Shard], times: NDArray[Any], labels: NDArray[np.int32], split: str = "") -> None:
         """Takes a number and a label for each of the shards' rows. With `split`, the images move to that one."""
@@ -46,6 +47,7 @@ class SelectionBuilder:
         for shard, own, own_labels in zip(shards, by_shard(shards, times), by_shard(shards, labels), strict=True):
             if own.any():
                 self.shards.append(chosen := ChosenShard.of(shard, own, split or shard.split))
+                self._origins[chosen.split] = shard.split
                 counts = self._class_counts.setdefault(chosen.split, np.zeros(width, np.int64))
                 counts += np.bincount(own_labels + 1, own, width).astype(np.int64)
 
@@ -53,11 +55,9 @@ class SelectionBuilder:
         """Only the keys that a reader uses are made true of the selection. `most_boxes` stays as an upper bound."""
         whole = self._source.manifest
         by_split = {split: [it for it in self.shards if it.split == split] for split in self._class_counts}
-        former = {shard.path: shard.split for shard in whole.shards}
-        origins = {split: former[shards[0].path] for split, shards in by_split.items()}
 
         def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {split: values[origin] for split, origin in origins.items() if origin in values}
+            return {split: values[origin] for split, origin in self._origins.items() if origin in values}
 
         def having(kind: TargetKind) -> dict[str, int]:
             """Also an upper bound, but 0 if no image has one."""
@@ -111,7 +111,7 @@ class _ByPaths:
     def __init__(self, rows: Any) -> None:
         counts = pc.value_counts(_paths(rows))
         self._paths, self._left = counts.field("values"), np.append(counts.field("counts").to_numpy(), 0)
-        self.block_rows, self._example = max(BLOCK_ROWS, 3 * len(self._paths)), ""  # each block hashes the paths anew
+        self.block_rows, self._example = max(BLOCK_ROWS, 2 * len(self._paths)), ""  # each block hashes the paths anew
 
     def times(self, rows: Any) -> NDArray[Any]:
         """Where the rows have a path several times, its number goes to one of them."""
@@ -142,9 +142,13 @@ def _paths(rows: Any) -> Any:
         rows = rows.to_pylist()
     if isinstance(rows, str | bytes | Mapping | pa.Table) or not isinstance(rows, Iterable):
         raise UsageError(f"{_FORMS}; found {rows!r:.200}.")
-    paths = []
-    for path in rows:
-        if not isinstance(path, str | bytes | os.PathLike):
-            raise UsageError(f"{_FORMS}; found {path!r:.200} in the list. For a mask, give table().filter(mask).")
-        paths.append(valid_utf8(path if isinstance(path, str) else os.fsdecode(path)))
-    return pa.array(paths, pa.string())
+    paths = list(rows)
+    if set(map(type, paths)) != {str}:
+        paths = list(map(_as_text, paths))
+    return pa.array(map(valid_utf8, paths), pa.string(), size=len(paths))
+
+
+def _as_text(path: object) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise UsageError(f"{_FORMS}; found {path!r:.200} in the list. For a mask, give table().filter(mask).")
+    return os.fsdecode(path)

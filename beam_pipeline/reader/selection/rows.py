@@ -1,5 +1,6 @@
 """The files table's rows for the images of some shards. They are in the order of the records, so no shard is read."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -32,13 +33,16 @@ class TableRows:
     def blocks(
         self, shards: Sequence[Shard], columns: Sequence[str], least: int = BLOCK_ROWS
     ) -> Iterator[tuple[list[Shard], Any]]:
-        """Some shards at a time, with a pyarrow Table of their rows. That bounds the memory."""
-        threads = (
-            machine.cores() if self.files.root == self.files.location and not self.files.is_streamed else _DOWNLOADS
-        )
+        """Some shards at a time, with a pyarrow Table of their rows. The next are read while those are in use."""
+        threads = _DOWNLOADS if self.files.is_fetched else machine.cores()
         with self.files.noticing_pruning(self.manifest.version), ThreadPoolExecutor(threads) as pool:
-            for block in _blocks(shards, least):
-                yield block, pa.concat_tables(pool.map(lambda shard: self._of_shard(shard, columns), block))
+            read = functools.partial(self._of_shard, columns=columns)
+            started = ((block, pool.map(read, block)) for block in _blocks(shards, least))
+            upcoming = next(started, None)
+            while upcoming:
+                block, rows = upcoming[0], pa.concat_tables(upcoming[1])
+                upcoming = next(started, None)
+                yield block, rows
 
     def labels(self, shards: Sequence[Shard]) -> NDArray[np.int32]:
         return np.concatenate([self.labels_in(rows) for _, rows in self.blocks(shards, ["label"])])

@@ -19,6 +19,8 @@ _CLIENTS = {"s3": "boto3", "gs": "google-cloud-storage"}
 
 
 class FetchedFiles(Files):
+    is_fetched = True
+
     def __init__(self, location: str) -> None:
         self._key = uuid.uuid4().hex
         try:

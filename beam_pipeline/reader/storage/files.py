@@ -65,6 +65,7 @@ class Files:
     """A dataset in a local or mounted folder. Subclasses have other places."""
 
     damage_advice = ""  # follows DAMAGED
+    is_fetched = False  # whether files come from elsewhere than `root`, or over a network
     is_streamed = False  # whether reading a record by itself costs a request
 
     def __init__(self, root: str) -> None:
