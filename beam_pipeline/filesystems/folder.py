@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, ClassVar, Literal, NamedTuple, TypeVar
 
 from beam_pipeline.errors import StorageError
+from beam_pipeline.filesystems.stopping import waited
 from beam_pipeline.text import printable, quoted
 
 T = TypeVar("T")
@@ -205,9 +206,9 @@ class Folder(abc.ABC):
             except self._faults() as error:
                 if self._means_missing(error):
                     raise self._missing(name) from error
-                if (wait := self._wait_after(error, next(failures), time.monotonic() - started)) is None:
+                wait = self._wait_after(error, next(failures), time.monotonic() - started)
+                if wait is None or not waited(wait):
                     raise self._fault(verb, name, error) from error
-                time.sleep(wait)
 
     def _wait_after(self, error: Exception, earlier_failures: int, seconds_spent: float) -> float | None:
         """None to give up."""

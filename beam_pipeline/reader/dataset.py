@@ -118,7 +118,7 @@ class ImageDataset:
         """`k` datasets, each with another part of the split as `val` and the rest as `train`."""
         from beam_pipeline.reader.selection.folds import folds, units_of
 
-        k, seed = whole_number("k", k, 2, self.count(split)), whole_number("seed", seed, -(2**64), 2**64)
+        k, seed = whole_number("k", k, 2), whole_number("seed", seed, -(2**64), 2**64)
         if split not in self._units:
             self._units[split] = units_of(self._rows(), split)
         manifests = folds(self._rows(), k, split, seed, self._units[split])

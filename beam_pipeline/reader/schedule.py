@@ -55,12 +55,13 @@ class Schedule:
     remainder: str
     may_pool: bool = False
     replicas: int = 1  # among which a worker divides each of its batches
+    is_rest: bool = False  # of an epoch that has begun, which may be too little for a step
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_workers", whole_number("num_workers", self.num_workers, 1))
         if self.remainder not in ("short", "pad", "drop"):
             raise UsageError(f"remainder must be 'short', 'pad' or 'drop'; found {self.remainder!r}.")
-        if not self.epoch_steps:
+        if not self.epoch_steps and not self.is_rest:
             count, size = max(zip(self.counts, self.sizes, strict=True))
             raise UsageError(
                 f"remainder='drop' would leave no batch: a step takes {size * self.num_workers} images, "

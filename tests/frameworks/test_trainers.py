@@ -121,6 +121,25 @@ def test_lightning_resumes_two_ranks_run_on_one(demo, data, tmp_path, is_streame
     assert len({*itertools.chain(*seen, *rest[:-steps])}) == data.count("train")
 
 
+def test_lightning_is_refused_an_epoch_that_other_ranks_would_make_shorter(demo, tmp_path):
+    def made(split, ranks):
+        pixels = 7 * max(height * width for height, width in open_dataset(demo).buckets) // ranks
+        return open_dataset(demo).loader(
+            split, batch_pixels=pixels, framework="torch", num_workers=ranks, worker_index=0
+        )
+
+    def run(ranks, resume=None):
+        module = trained.Module(lambda split: made(split, ranks))
+        return trained.fitted(module, tmp_path, resume, limit_val_batches=1, max_steps=last)[0].seen
+
+    last = len(made("train", 4)) + 2
+    run(4)
+    for step in (20, last - 3):
+        with pytest.raises(UsageError, match="from the end of an epoch"):
+            run(1, f"step={step}")
+    assert len(run(1, "epoch=0")) == 2
+
+
 def test_lightning_stopped_within_an_epoch_goes_on_with_whole_epochs(demo, tmp_path):
     def module():
         return trained.Module(lambda split: as_examples(open_dataset(demo), split))

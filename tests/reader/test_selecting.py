@@ -153,7 +153,15 @@ def test_paths_may_come_as_any_reader_or_table_gives_them(small):
     data, paths = small.open(), ["cat/000.png", "dog/001.jpg"]
     table = data.table().filter(pc.field("path").isin(paths))
     forms = (set(paths), np.array(paths), list(map(Path, paths)), np.array(list(map(str.encode, paths)), object))
-    for rows in (*forms, table, table["path"], table.to_pandas()["path"], table.to_pandas()):
+    for rows in (
+        *forms,
+        tf.constant(paths),
+        table,
+        table["path"],
+        list(table["path"]),
+        table.to_pandas()["path"],
+        table.to_pandas(),
+    ):
         assert sorted(paths_of(data.select(rows))) == paths
 
 

@@ -1,6 +1,7 @@
 """Reading from a store, with no cache or a bounded one. test_object_stores.py does so from real servers."""
 
 import contextlib
+import errno
 import fcntl
 import functools
 import itertools
@@ -177,6 +178,24 @@ def test_a_store_that_stays_away_is_a_storage_error(store, scheme, reader, monke
         open_dataset(f"{scheme}://bucket/out")
 
 
+@pytest.mark.parametrize("ending", ["del batches", "raise KeyboardInterrupt"])
+def test_a_program_can_end_while_the_store_is_away(store, ending):
+    program = f"""
+import time
+from beam_pipeline.reader import open_dataset
+
+loader = open_dataset("s3://bucket/out").loader("train", 1)
+next(batches := iter(loader))
+time.sleep(0.5)
+{ending}
+"""
+    store.fault = lambda key: (503, {}, b"") if store.shard_bytes() else None
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=40
+    )  # it retries for 60
+    assert done.stderr.splitlines()[-1:] == ["KeyboardInterrupt"] * ("raise" in ending) and store.shard_bytes() < 10_000
+
+
 def test_a_request_that_never_ends_is_a_storage_error(store, monkeypatch):
     monkeypatch.setattr(read_ahead, "LONGEST_WAIT", 0.2)
     loader, store.fault = read(open_dataset("s3://bucket/out")), lambda key: time.sleep(1)
@@ -252,6 +271,16 @@ for batch in data.loader("train", 8, epoch=0, epochs=2, num_workers=3, worker_in
     assert 100_000 < disk_use(cache) <= 300_000
 
 
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.ENOENT, errno.EEXIST])
+@pytest.mark.parametrize("call", ["mkdir", "write_bytes"])
+def test_a_cache_that_is_full_or_being_deleted_does_not_stop_training(small, tmp_path, monkeypatch, call, number):
+    def failing(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(f"pathlib.Path.{call}", failing)
+    assert len(paths(read(small.open(cache=tmp_path / "cache", cache_mb=5)))) == 18
+
+
 def test_a_cache_that_cannot_be_bounded_says_why(small, tmp_path):
     for options, words in (
         ({"cache_mb": 5}, "Give both"),
@@ -306,6 +335,30 @@ def test_resuming_downloads_nothing_that_was_used(built, store, ranks):
     assert store.shard_bytes() == pytest.approx(
         store.total - sum(built.rows[path]["length"] for path in seen), rel=0.02
     )
+
+
+@pytest.mark.parametrize("options", [{"shuffle": False}, {"epoch": 0}, {"epoch": 0, "start_step": 4}])
+def test_a_pass_after_a_resumed_one_has_states_of_its_own(built, store, options):
+    def made(ranks):
+        return read(open_dataset("s3://bucket/out"), size=24 // ranks, num_workers=ranks, worker_index=0, **options)
+
+    list(itertools.islice(first := made(2), 3))
+    (second := made(1)).load_state_dict(first.state_dict())
+    list(second)
+    seen = paths(itertools.islice(second, 6))
+    (third := made(1)).load_state_dict(second.state_dict())
+    assert seen + paths(third) == paths(made(1))
+
+
+def test_with_drop_the_rest_of_an_epoch_may_be_too_little_for_a_step(built, store):
+    def opened():
+        return open_dataset("s3://bucket/out").select(names)
+
+    names = [path for path, row in built.rows.items() if row["bucket"] == 0][:21]
+    area, options = np.prod(built.open().buckets[0]), {"remainder": "drop"}
+    seen, state = run_ranks(opened, 4, None, 4, pixels=int(7 * area), **options)  # 4 images a step, and then 7
+    rest, state = run_ranks(opened, 1, state, None, pixels=int(7 * area), **options)
+    assert (len(seen), rest, state["epoch"]) == (16, [], 1)
 
 
 def test_from_a_disk_a_step_has_the_same_images_on_any_ranks(built):

@@ -110,9 +110,8 @@ class PassPlanner:
         ]
 
     def _schedule(self, dealing: Dealing, left: Sequence[NDArray[np.int64]] | None = None) -> Schedule:
-        own = self.request.schedule
-        counts = own.counts if left is None else tuple(map(len, left))
-        return dataclasses.replace(own, counts=counts, batch_size=dealing.sizes, num_workers=dealing.workers)
+        whole = dataclasses.replace(self.request.schedule, batch_size=dealing.sizes, num_workers=dealing.workers)
+        return whole if left is None else dataclasses.replace(whole, counts=tuple(map(len, left)), is_rest=True)
 
     def _dealt(self, key: str, dealing: Dealing, left: Sequence[NDArray[np.int64]] | None) -> Epoch:
         request, schedule, lines = self.request, self._schedule(dealing, left), []

@@ -20,12 +20,12 @@ _LEAST_RANGES = 8  # of each bucket in a window. More would mix separate builds 
 
 def window_steps(groups: Sequence[Sequence[Shard]], schedule: Schedule, shuffle_bytes: int) -> int:
     epoch_bytes = sum(_mean_bytes(shards) * count for shards, count in zip(groups, schedule.counts, strict=True))
-    return max(1, int(shuffle_bytes * schedule.num_workers * schedule.epoch_steps / epoch_bytes))
+    return max(1, int(shuffle_bytes * schedule.num_workers * schedule.epoch_steps / max(1, epoch_bytes)))
 
 
 def range_length(shards: Sequence[Shard], schedule: Schedule, group: int, window: int) -> int:
     """In records."""
-    steps = max(1, schedule.steps[group] * min(1, window / schedule.epoch_steps))
+    steps = max(1, schedule.steps[group] * min(1, window / max(1, schedule.epoch_steps)))
     in_window = min(steps * schedule.sizes[group], schedule.counts[group] / schedule.num_workers)
     return max(1, int(min(RANGE_BYTES / _mean_bytes(shards), in_window / _LEAST_RANGES)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
 from beam_pipeline.reader.epochs.balance import counts_of, read_quotas
-from beam_pipeline.reader.epochs.planner import PassPlanner, Position
+from beam_pipeline.reader.epochs.planner import Handover, PassPlanner, Position
 from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
 from beam_pipeline.reader.loader.passes import CELLS, Passes
@@ -57,7 +57,7 @@ class Loader:
         self._passes = Passes(self._cells(), Position(request.epoch or 0, 0, series), is_fixed, request.epochs)
         if request.reshuffles_each_pass:
             latest[key] = self._passes
-        self._reached: Position | None = None  # by the latest pass
+        self._reached: tuple[Position, Handover | None] | None = None  # by the latest pass
 
     def __len__(self) -> int:
         return self._request.pass_steps - self._start(self._passes.upcoming._replace(step=0)).step
@@ -65,21 +65,21 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         """A pass begins as its first batch is asked for, so a `set_epoch` may come after `iter`."""
         self._follow_trainer()
-        request, start = self._request, self._start(self._passes.upcoming)
-        self._reached, end = start, self._planner.pass_steps(self._passes.handover_at(start))
+        self._reached = start, handover = self._begun(self._passes.upcoming)
+        request, end = self._request, self._planner.pass_steps(handover)
         # A look at the first batch must not use up a resumed position, nor set one worker an epoch ahead of the rest.
         if is_counted := not start.step and request.schedule.num_workers == 1:
             self._passes.count_one()
-        with contextlib.closing(self._batches(start)) as batches:
+        with contextlib.closing(self._batches(start, handover)) as batches:
             for done, batch in enumerate(map(self._finished, batches), 1):
                 if not is_counted and (done > 1 or start.step + done == end):
                     self._passes.count_one()
                     is_counted = True
-                self._reached = start._replace(step=start.step + done)
+                self._reached = start._replace(step=start.step + done), handover
                 yield batch
         if not is_counted:  # it was resumed at its very end
             self._passes.count_one()
-        self._reached = self._passes.upcoming._replace(epoch=start.epoch + request.epochs, step=0)
+        self._reached = self._passes.upcoming._replace(epoch=start.epoch + request.epochs, step=0), None
 
     def set_epoch(self, epoch: int) -> None:
         """Every pass from now on reads that epoch. One that `load_state_dict` has put within it goes on from there."""
@@ -88,8 +88,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was given out, in plain values. It is the same on every worker."""
-        position = self._reached or self._start(self._passes.upcoming)
-        return self._states.saved(position, self._passes.handover_at(position))
+        return self._states.saved(*(self._reached or self._begun(self._passes.upcoming)))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass starts at that position, and has the images that no rank has had."""
@@ -97,6 +96,10 @@ class Loader:
         self._passes.hand_over(handover)
         self._passes.go_to(position)
         self._reached = None
+
+    def _begun(self, position: Position) -> tuple[Position, Handover | None]:
+        """Of a pass from that position. A handover holds for the resumed pass alone."""
+        return self._start(position), self._passes.handover_at(position)
 
     def _start(self, position: Position) -> Position:
         """`start_step` holds for the epoch that it was given with."""
@@ -124,8 +127,8 @@ class Loader:
     def _cells(self) -> Any:
         return np.zeros(CELLS, np.int64)
 
-    def _batches(self, start: Position) -> Generator[Batch, None, None]:
-        return self._source.batches(start, self._passes.handover_at(start))
+    def _batches(self, start: Position, handover: Handover | None) -> Generator[Batch, None, None]:
+        return self._source.batches(start, handover)
 
     def _converted(self, batch: Batch) -> Batch:
         if self._request.mask:

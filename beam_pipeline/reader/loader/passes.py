@@ -57,9 +57,14 @@ class Passes:
             raise UsageError("This epoch has been resumed too often. Start it anew with set_epoch().")
         self._text[0] = text
 
-    def handover_at(self, position: Position) -> Handover | None:
-        handover = Handover.from_json(json.loads(text)) if (text := self._text[0]) else None
-        return handover if handover and handover.holds_at(position) else None
+    @property
+    def handover(self) -> Handover | None:
+        """Of the latest state that was loaded."""
+        return Handover.from_json(json.loads(text)) if (text := self._text[0]) else None
+
+    def handover_at(self, start: Position) -> Handover | None:
+        """Takes a result of `upcoming` or `join`. Only a pass that was resumed starts within an epoch there."""
+        return handover if (handover := self.handover) and handover.holds_at(start) else None
 
     def fix(self, epoch: int) -> None:
         """A position in that epoch, which no pass has yet resumed from, stays."""

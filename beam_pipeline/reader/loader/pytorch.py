@@ -14,7 +14,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
-from beam_pipeline.reader.epochs.planner import Position
+from beam_pipeline.reader.epochs.planner import Handover, Position
 from beam_pipeline.reader.loader import trainers
 from beam_pipeline.reader.loader.assembling import Assembler
 from beam_pipeline.reader.loader.augmenting import Augmenter
@@ -113,12 +113,12 @@ class TorchLoader(Loader, IterableDataset):
             raise UsageError("A DataLoader's workers cannot use a GPU. Use the loader by itself, or leave device= out.")
         self._passes_as_copy += 1
         token = stable_hash(f"{worker.seed - worker.id}/{worker.num_workers}/{self._passes_as_copy}")
-        start = self._start(self._passes.join(worker.id, worker.num_workers, token))
+        start, handover = self._begun(self._passes.join(worker.id, worker.num_workers, token))
         if self._passes.count > 1:  # the copies of the first pass have done that
             self._source.stop_watching()
         # The DataLoader asks its workers in turn, so the batches keep their order.
         first = start._replace(step=start.step + worker.id)
-        batches = self._source.batches(first, self._passes.handover_at(start), worker.num_workers, here=True)
+        batches = self._source.batches(first, handover, worker.num_workers, here=True)
         return map(self._finished, batches)
 
     def state_dict(self) -> dict[str, Any]:
@@ -161,6 +161,18 @@ class TorchLoader(Loader, IterableDataset):
                     with contextlib.suppress(UsageError):  # it is another loader's
                         self._passes.hand_over(self._states.loaded(state)[1])
                 self._passes.go_to(trainers.lightning_position(trainer, self, request.pass_steps, request.epochs))
+            self._check_length_is_kept()
+
+    def _check_length_is_kept(self) -> None:
+        """Lightning goes on counting the steps of the old ranks, and ends the epoch at `len` of this loader."""
+        handover, upcoming, steps = self._passes.handover, self._passes.upcoming, self._request.pass_steps
+        if not (handover and handover.steps and handover.position.epoch == upcoming.epoch):
+            return
+        if (upcoming.step or upcoming.series) and (needed := self._planner.pass_steps(handover)) != steps:
+            raise UsageError(
+                f"On these ranks the resumed epoch would have {needed:,} steps, and Lightning counts {steps:,}, so "
+                "images would be lost or repeated. Resume on as many ranks as before, or from the end of an epoch."
+            )
 
     def _assembler(self, files: Files, options: Options) -> Assembler:
         assembler = Assembler.of(files, self._request, TorchAugmenter)
@@ -172,9 +184,9 @@ class TorchLoader(Loader, IterableDataset):
     def _cells(self) -> Any:
         return self._shared
 
-    def _batches(self, start: Position) -> Generator[Batch, None, None]:
+    def _batches(self, start: Position, handover: Handover | None) -> Generator[Batch, None, None]:
         after_fork = functools.partial(torch.set_num_threads, 1)
-        return self._source.batches(start, self._passes.handover_at(start), after_fork=after_fork)
+        return self._source.batches(start, handover, after_fork=after_fork)
 
     def _converted(self, batch: Batch) -> Batch:
         return self._copier.sent(batch)

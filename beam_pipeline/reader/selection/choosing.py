@@ -140,6 +140,7 @@ def _paths(rows: Any) -> Any:
         if rows.type == pa.string() and not rows.null_count:
             return rows
         rows = rows.to_pylist()
+    rows = rows.numpy() if hasattr(rows, "numpy") else rows  # a tensor
     if isinstance(rows, str | bytes | Mapping | pa.Table) or not isinstance(rows, Iterable):
         raise UsageError(f"{_FORMS}; found {rows!r:.200}.")
     paths = list(rows)
@@ -148,7 +149,8 @@ def _paths(rows: Any) -> Any:
     return pa.array(map(valid_utf8, paths), pa.string(), size=len(paths))
 
 
-def _as_text(path: object) -> str:
+def _as_text(path: Any) -> str:
+    path = path.as_py() if isinstance(path, pa.Scalar) else path
     if not isinstance(path, str | bytes | os.PathLike):
         raise UsageError(f"{_FORMS}; found {path!r:.200} in the list. For a mask, give table().filter(mask).")
     return os.fsdecode(path)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline import machine
 from beam_pipeline.errors import UsageError
+from beam_pipeline.filesystems.stopping import StoppablePool
 from beam_pipeline.format.manifest import Manifest, Shard
 from beam_pipeline.format.table import SCHEMA
 from beam_pipeline.reader.selection.chosen import ChosenShard
@@ -35,7 +35,7 @@ class TableRows:
     ) -> Iterator[tuple[list[Shard], Any]]:
         """Some shards at a time, with a pyarrow Table of their rows. The next are read while those are in use."""
         threads = _DOWNLOADS if self.files.is_fetched else machine.cores()
-        with self.files.noticing_pruning(self.manifest.version), ThreadPoolExecutor(threads) as pool:
+        with self.files.noticing_pruning(self.manifest.version), StoppablePool(threads) as pool:
             read = functools.partial(self._of_shard, columns=columns)
             started = ((block, pool.map(read, block)) for block in _blocks(shards, least))
             upcoming = next(started, None)

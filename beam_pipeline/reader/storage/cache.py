@@ -9,7 +9,6 @@ import hashlib
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -17,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 from beam_pipeline.errors import DatasetError, StorageError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.filesystems.local import LocalFolder
+from beam_pipeline.filesystems.stopping import StoppablePool
 from beam_pipeline.format import names, records
 from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader.selection.chosen import stored
@@ -53,7 +53,7 @@ class CachedFiles(FetchedFiles):
     def _provide(self, wanted: list[_Wanted]) -> None:
         """Processes that share the folder first take the files that no other is fetching, then wait for the rest."""
         try:
-            with ThreadPoolExecutor(_THREADS) as pool:
+            with StoppablePool(_THREADS) as pool:
                 for wait in (False, True):
                     wanted = [file for file in wanted if not file.is_there()]
                     list(pool.map(partial(self._fetch_once, wait=wait), wanted))

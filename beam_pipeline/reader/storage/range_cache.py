@@ -59,9 +59,9 @@ class RangeCache:
         return [*found, ((start, end), None)]
 
     def keep(self, name: str, pieces: Mapping[ByteRange | None, bytes]) -> None:
-        """As far as there is room. A disk that fills up first is no reason to stop training."""
+        """As far as there is room."""
         for span, data in pieces.items():
-            with self._counting() as count:
+            with self._writing(), self._counting() as count:
                 path, used = self._path(name, span), _used(count)
                 if path.exists():
                     continue
@@ -77,14 +77,14 @@ class RangeCache:
 
     def drop(self, name: str, span: ByteRange | None) -> None:
         """For bytes that have failed their check."""
-        with self._counting() as count:
+        with self._writing(), self._counting() as count:
             for part in self._overlapping(name, span) if span else [None]:
                 self._path(name, part).unlink(missing_ok=True)
                 os.ftruncate(count, 0)  # so it is counted anew
 
     def trim(self) -> None:
         """The folder may have been filled under a higher limit."""
-        with self._counting() as count:
+        with self._writing(), self._counting() as count:
             if (used := _used(count)) is None or used > self._limit:
                 self._evict(count, self._limit)
 
@@ -123,26 +123,27 @@ class RangeCache:
         return used
 
     @contextlib.contextmanager
-    def _counting(self) -> Iterator[int]:
-        """Holds the lock, and gives the descriptor of the count."""
-        count = None
+    def _writing(self) -> Iterator[None]:
+        """A full disk, or a folder that is deleted meanwhile, is no reason to stop training."""
         try:
-            self._root.mkdir(parents=True, exist_ok=True)
-            count = os.open(self._root / _COUNT, os.O_RDWR | os.O_CREAT, 0o666)
-            fcntl.flock(count, fcntl.LOCK_EX)
-            try:
-                yield count
-            finally:
-                fcntl.flock(count, fcntl.LOCK_UN)  # closing would not free it if a fork had the descriptor too
+            yield
         except OSError as error:
-            if count is None or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.ENOENT):
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.ENOENT, errno.EEXIST):
                 raise StorageError(
                     f"Could not write in the cache {quoted(str(self._root.parent))}: {error.strerror}. "
                     "Fix that, and run again."
                 ) from error
-        finally:
-            if count is not None:
-                os.close(count)
+
+    @contextlib.contextmanager
+    def _counting(self) -> Iterator[int]:
+        """Holds the lock, and gives the descriptor of the count."""
+        self._root.mkdir(parents=True, exist_ok=True)
+        with open(os.open(self._root / _COUNT, os.O_RDWR | os.O_CREAT, 0o666), "rb", buffering=0) as count:
+            fcntl.flock(count, fcntl.LOCK_EX)
+            try:
+                yield count.fileno()
+            finally:
+                fcntl.flock(count, fcntl.LOCK_UN)  # closing would not free it if a fork had the descriptor too
 
 
 def _cost(size: int) -> int:

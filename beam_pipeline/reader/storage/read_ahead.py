@@ -7,13 +7,14 @@ two records is. The next round is fetched while one is in use.
 import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import READS_IN_FLIGHT
+from beam_pipeline.filesystems.stopping import StoppablePool, is_abandoned
 from beam_pipeline.reader.selection.chosen import record_bytes
 from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.reader.storage.index import Addresses, Index, Place
@@ -65,7 +66,7 @@ def _rounds(orders: Iterator[Order]) -> Iterator[list[Order]]:
 class _Stream:
     def __init__(self, files: StreamedFiles) -> None:
         self._files, self._reader = files, PayloadReader(files.root, files.damage_advice)
-        self._pool = ThreadPoolExecutor(READS_IN_FLIGHT, thread_name_prefix="stream")
+        self._pool = StoppablePool(READS_IN_FLIGHT)
         self._indexed: dict[tuple[Index, int], Future[object]] = {}
 
     def batches(self, rounds: Iterator[list[Order]]) -> Iterator[BatchRecords]:
@@ -78,7 +79,7 @@ class _Stream:
                 yield self._arrived(current.pop())
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool.shutdown(wait=False)
 
     def _start(self, orders: Sequence[Order]) -> list[_Batch]:
         """Requests go out in the order in which the batches need them."""
@@ -93,6 +94,8 @@ class _Stream:
         return batches
 
     def _fetch(self, shards: Index, number: int, records: range) -> tuple[list[Place], list[bytes]]:
+        if is_abandoned():
+            raise CancelledError
         self._indexed[shards, number].result()  # it was submitted earlier, so a thread has it
         places, shard = [shards.place(number, record) for record in records], shards.shards[number]
         span = places[0][1], places[-1][1] + places[-1][2]
