@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -128,6 +128,10 @@ class TorchLoader(Loader, IterableDataset):
                 "Use it without a DataLoader, or count them and resume with epoch= and start_step=."
             )
         return super().state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._follow_trainer()  # Lightning may take the epoch for finished, and never ask for a batch
 
     def _check_ranks(self) -> None:
         """Refuses whatever would give the ranks other shares than this loader reckons with."""

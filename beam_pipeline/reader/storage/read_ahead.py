@@ -7,14 +7,14 @@ two records is. The next round is fetched while one is in use.
 import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from beam_pipeline.errors import StorageError
 from beam_pipeline.filesystems.folder import READS_IN_FLIGHT
-from beam_pipeline.filesystems.stopping import StoppablePool, is_abandoned
+from beam_pipeline.filesystems.stopping import StoppablePool
 from beam_pipeline.reader.selection.chosen import record_bytes
 from beam_pipeline.reader.storage.files import Files
 from beam_pipeline.reader.storage.index import Addresses, Index, Place
@@ -94,8 +94,6 @@ class _Stream:
         return batches
 
     def _fetch(self, shards: Index, number: int, records: range) -> tuple[list[Place], list[bytes]]:
-        if is_abandoned():
-            raise CancelledError
         self._indexed[shards, number].result()  # it was submitted earlier, so a thread has it
         places, shard = [shards.place(number, record) for record in records], shards.shards[number]
         span = places[0][1], places[-1][1] + places[-1][2]
