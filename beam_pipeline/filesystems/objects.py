@@ -107,7 +107,7 @@ class ObjectFolder(Folder):
     """
 
     clients: Clients
-    patience: float = 0  # the seconds of `retrying_for`
+    patience: float = field(default=0, kw_only=True)  # the seconds of `retrying_for`
     parallel_requests = _CONNECTIONS
 
     @property
