@@ -15,6 +15,7 @@ from typing import Any
 
 _LARGEST = 64 << 20  # bytes. A longer read spends its time on the transfer, with any client
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds
+_LONG_OPENING = 5.0  # seconds. Making a client takes less
 
 
 class QuickReads:
@@ -35,10 +36,11 @@ class QuickReads:
         if end is not None and not 0 < end - start <= _LARGEST:
             return None
         with self._opening:
-            if time.monotonic() < self._paused_until:
+            if (asked := time.monotonic()) < self._paused_until:
                 return None
             if (opened := store()) is None:
-                self._begin_pause()  # or each thread in turn might wait here for a store that is away
+                if time.monotonic() - asked > _LONG_OPENING:
+                    self._begin_pause()  # or each thread in turn would wait here for a store that is away
                 return None
         from obstore.exceptions import BaseError
 
