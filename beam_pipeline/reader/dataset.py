@@ -24,14 +24,13 @@ from beam_pipeline.reader.to_source import to_source
 from beam_pipeline.reader.weights import ClassWeight
 
 if TYPE_CHECKING:
-    import numpy as np
     import pyarrow
     import pyarrow.compute
     import tensorflow as tf
-    from numpy.typing import NDArray
 
     from beam_pipeline.reader.examples.sequence import Examples
     from beam_pipeline.reader.loader.loader import Latest, Loader
+    from beam_pipeline.reader.selection.folds import Foldable
     from beam_pipeline.reader.selection.rows import TableRows
 
 
@@ -72,7 +71,7 @@ class ImageDataset:
     def __init__(self, files: Files, manifest: Manifest, latest: Latest) -> None:
         """A selection shares `latest` with its dataset, so that one which is made anew for each pass is reshuffled."""
         self._files, self._manifest, self._latest = files, manifest, latest
-        self._units: dict[str, NDArray[np.intp]] = {}  # of `folds`, by split
+        self._foldable: dict[str, Foldable] = {}  # by split
         self.version: int = manifest.version
         self.splits: list[str] = manifest.splits
         self.classes: list[str] = list(manifest.classes)
@@ -116,12 +115,12 @@ class ImageDataset:
 
     def folds(self, k: int, split: str = "train", seed: int = 0) -> list[ImageDataset]:
         """`k` datasets, each with another part of the split as `val` and the rest as `train`."""
-        from beam_pipeline.reader.selection.folds import folds, units_of
+        from beam_pipeline.reader.selection.folds import foldable, folds
 
         k, seed = whole_number("k", k, 2), whole_number("seed", seed, -(2**64), 2**64)
-        if split not in self._units:
-            self._units[split] = units_of(self._rows(), split)
-        manifests = folds(self._rows(), k, split, seed, self._units[split])
+        if split not in self._foldable:
+            self._foldable[split] = foldable(self._rows(), split)
+        manifests = folds(self._rows(), self._foldable[split], k, seed)
         return [ImageDataset(self._files, manifest, self._latest) for manifest in manifests]
 
     def steps(

@@ -213,5 +213,14 @@ def test_a_state_survives_a_break_set_epoch_and_a_look_at_a_batch(demo, data):
 def test_the_state_of_another_order_is_refused(data, options, words):
     with pytest.raises(UsageError, match=words):
         data.loader(**options).load_state_dict(data.loader().state_dict())
-    with pytest.raises(UsageError, match="what state_dict"):
-        data.loader().load_state_dict({"model": 1})
+
+
+def test_what_is_not_a_whole_state_is_refused(data):
+    state = data.loader().state_dict()
+    order = {key: value for key, value in state["order"].items() if key != "num_workers"}
+    changes = ({"order": None}, {"order": order}, {"handover": [1]}, {"handover": [[0, 0], 0, [], 0]})
+    for wrong in (None, "state.json", {"model": 1}, *(state | change for change in changes)):
+        with pytest.raises(UsageError, match="what state_dict"):
+            data.loader().load_state_dict(wrong)
+    with pytest.raises(UsageError, match="series must be a whole number"):
+        data.loader().load_state_dict(state | {"series": None})

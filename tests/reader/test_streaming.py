@@ -121,6 +121,12 @@ def test_every_member_works_on_a_stream(built, store):
     assert paths(read(data, shuffle=False)) == paths(read(local, shuffle=False))
 
 
+def test_folds_download_the_table_once(built, store):
+    data, parts = open_dataset("s3://bucket/out"), [f"out/{shard['table']}" for shard in built.manifest["shards"]]
+    assert len(data.folds(3)) == 3 and len(data.folds(4, seed=1)) == 4
+    assert sorted(key for key, *_ in store.sent if key.endswith(".parquet")) == sorted(parts)
+
+
 def test_keras_fits_on_a_stream(store):
     layers = [keras.Input((None, None, 3)), keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, "softmax")]
     (model := keras.Sequential(layers)).compile("sgd", "sparse_categorical_crossentropy")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.format.manifest import Manifest
+from beam_pipeline.reader.epochs.randomness import turns
 from beam_pipeline.reader.request import Groups
 from beam_pipeline.reader.storage.files import Files
 
@@ -23,15 +24,14 @@ class ClassQuotas:
     by_class: NDArray[np.int64]  # draws in an epoch
 
     def draws(self, random: np.random.RandomState) -> NDArray[np.int64]:
-        """As `EpochStep.draws`, shuffled. No image is drawn again before all others of its class have been."""
+        """As `EpochStep.draws`, class by class. No image is drawn again before all others of its class have been."""
         count = len(self.classes)
         keys = self.classes.astype(np.int64) * count + random.permutation(count)
         by_class = np.argsort(keys)
         sizes = np.bincount(self.classes, minlength=len(self.by_class))
-        classes = np.repeat(np.arange(len(sizes)), self.by_class)
-        turns = np.arange(len(classes)) - (np.cumsum(self.by_class) - self.by_class)[classes]
-        repeats, places = np.divmod(turns, sizes[classes])
-        return random.permutation(by_class[(np.cumsum(sizes) - sizes)[classes] + places] + repeats * count)
+        classes, numbers = turns(self.by_class)
+        repeats, places = np.divmod(numbers, sizes[classes])
+        return np.asarray(by_class[(np.cumsum(sizes) - sizes)[classes] + places] + repeats * count)
 
 
 def quotas_of(classes: Sequence[NDArray[np.int32]]) -> list[ClassQuotas]:

@@ -1,5 +1,6 @@
 """An epoch as a value: which images each worker takes at each step."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,7 +31,8 @@ class Epoch:
         """With a `key` the epoch is shuffled: as its lines are, or else within each `window` of that many steps."""
         self.schedule, self.window, self._lines, self._key = schedule, window, lines, key
         self._groups, self._turns = spread(np.array(schedule.steps), random_of(f"{key}/steps"))
-        self._shuffled: tuple[tuple[int, int], dict[int, NDArray[np.int64]]] = (-1, -1), {}
+        self._window_key = -1, -1  # the first step and the worker of the window that was last asked for
+        self._window_by_group: dict[int, tuple[int, NDArray[np.int64]]] = {}
 
     def step(self, number: int, worker: int) -> EpochStep:
         schedule, (group, places) = self.schedule, self._real_places(number, worker)
@@ -58,9 +60,8 @@ class Epoch:
             else:
                 for start, stop in (schedule.share(group, worker) for worker in workers):
                     is_seen[group][start : min(start + done, stop)] = True
-        for group, places in (
-            self._real_places(number, worker) for worker in workers for number in range(whole, steps)
-        ):
+        for worker, number in itertools.product(workers, range(whole, steps)):
+            group, places = self._real_places(number, worker)
             is_seen[group][places] = True
         return [np.sort(line[~seen]) for line, seen in zip(self._lines, is_seen, strict=True)]
 
@@ -83,16 +84,19 @@ class Epoch:
         start, stop = schedule.share(group, worker)
         if self._key is None:
             return group, np.arange(start + done, min(start + done + size, stop))
-        first = number - number % self.window
-        turns = self._turns[first : first + self.window][self._groups[first : first + self.window] == group]
-        begin, end = start + int(turns[0]) * size, min(start + (int(turns[-1]) + 1) * size, stop)
-        return group, begin + self._window_order(first, worker, group, max(end - begin, 0))[start + done - begin :][
-            :size
-        ]
+        before, places = self._window_places(number - number % self.window, worker, group)
+        return group, places[done - before : done - before + size]
 
-    def _window_order(self, first: int, worker: int, group: int, count: int) -> NDArray[np.int64]:
-        if self._shuffled[0] != (first, worker):
-            self._shuffled = (first, worker), {}
-        if group not in (orders := self._shuffled[1]):
-            orders[group] = random_of(f"{self._key}/{group}/{worker}/{first}").permutation(count)
-        return orders[group]
+    def _window_places(self, first: int, worker: int, group: int) -> tuple[int, NDArray[np.int64]]:
+        """Of the window that begins at step `first`: the worker's rows of the group before it, and those in it."""
+        if self._window_key != (first, worker):
+            self._window_key, self._window_by_group = (first, worker), {}
+        if group not in self._window_by_group:
+            (start, stop), size = self.schedule.share(group, worker), self.schedule.sizes[group]
+            steps = slice(first, first + self.window)
+            turns = self._turns[steps][self._groups[steps] == group]
+            before = int(turns[0]) * size
+            count = max(0, min(len(turns) * size, stop - start - before))
+            order = random_of(f"{self._key}/{group}/{worker}/{first}").permutation(count)
+            self._window_by_group[group] = before, start + before + order
+        return self._window_by_group[group]

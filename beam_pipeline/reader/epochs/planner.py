@@ -114,20 +114,22 @@ class PassPlanner:
         return whole if left is None else dataclasses.replace(whole, counts=tuple(map(len, left)), is_rest=True)
 
     def _dealt(self, key: str, dealing: Dealing, left: Sequence[NDArray[np.int64]] | None) -> Epoch:
+        """`left` has each group's draws, if the epoch has begun."""
         request, schedule, lines = self.request, self._schedule(dealing, left), []
         order = f"{request.manifest.version}/{key}" if request.shuffle else None
         window = dealing.shuffle_bytes and ranges.window_steps(request.groups.shards, schedule, dealing.shuffle_bytes)
         for group, (shards, count) in enumerate(zip(request.groups.shards, schedule.counts, strict=True)):
-            random = random_of(f"{order}/{group}")
-            draws: NDArray[np.int64] | None
-            if left is not None:
-                draws = random.permutation(left[group]) if (order or self._quotas) and not window else left[group]
+            random, draws = random_of(f"{order}/{group}"), None if left is None else left[group]  # None: each once
+            if self._quotas and draws is None:
+                draws = self._quotas[group].draws(random)
+            if not request.shuffle and not self._quotas:
+                lines.append(np.arange(count) if draws is None else draws)
+            elif window:
+                lines.append(
+                    ranges.lined_up(draws, shards, ranges.range_length(shards, schedule, group, window), random)
+                )
             else:
-                draws = self._quotas[group].draws(random) if self._quotas else None
-            if window and (order or self._quotas):
-                length = ranges.range_length(shards, schedule, group, window)
-                draws = ranges.lined_up(None if draws is None else np.sort(draws), shards, length, random)
-            lines.append(draws if draws is not None else random.permutation(count) if order else np.arange(count))
+                lines.append(random.permutation(count if draws is None else draws))
         return Epoch(schedule, lines, order, window or 0)
 
 

@@ -33,7 +33,7 @@ def range_length(shards: Sequence[Shard], schedule: Schedule, group: int, window
 def lined_up(
     draws: NDArray[np.int64] | None, shards: Sequence[Shard], length: int, random: np.random.RandomState
 ) -> NDArray[np.int64]:
-    """Takes sorted `EpochStep.draws` of these shards' group, or None for each image once. Gives them range by range.
+    """Takes `EpochStep.draws` of these shards' group, or None for each image once. Gives them range by range.
 
     The ranges of each build are spread evenly, so that a class which came later lasts through the whole epoch. So are
     an image's repeats, which are in ranges of their own.
@@ -43,7 +43,7 @@ def lined_up(
     if draws is None:
         bounds = np.append(cuts, total := firsts[-1])
     else:  # the same cuts, in each lap that the draws make through the group
-        laps, positions = np.divmod(draws, firsts[-1])
+        laps, positions = np.divmod(draws := np.sort(draws), firsts[-1])
         starts = np.flatnonzero(np.diff(laps * len(cuts) + np.searchsorted(cuts, positions, "right"), prepend=0))
         bounds, cuts = np.append(starts, total := len(draws)), positions[starts]
 

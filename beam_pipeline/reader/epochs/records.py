@@ -19,9 +19,7 @@ _BALANCED_REPEATS = 2**32  # more than balancing ever draws one row of a selecti
 
 class FoundStep(NamedTuple):
     planned: PlannedStep
-    repeats: list[
-        int
-    ]  # for each row, a number that tells it from the image's other draws in the epoch. 0 for the first
+    repeats: list[int]  # tell each row from the other draws of its image in the epoch. The first draw has 0
     records: BatchRecords
 
 

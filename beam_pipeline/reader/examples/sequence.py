@@ -47,7 +47,7 @@ class Examples(Sequence[Any]):
         with files.noticing_pruning(manifest.version):
             files.provide_shards(self._groups.all_shards)
         self._index = Index(files, self._groups.all_shards)
-        self._reader = RecordReader(PayloadReader(files.root, files.damage_advice), manifest.overview(), self._keys)
+        self._reader = RecordReader(PayloadReader.of(files), manifest.overview(), self._keys)
         self._buckets = {shard.path: shard.shape for shard in self._groups.all_shards}
         self._positions: dict[str, int] = {}
         self._samplers: WeakSet[BatchSampler] = WeakSet()

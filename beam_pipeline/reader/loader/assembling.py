@@ -60,7 +60,7 @@ class Assembler:
         augmenter = None
         if request.augment is not None:
             augmenter = kind(AugmentCall(request.augment, request.keys), len(dataset.mean), size, is_ragged)
-        reader = RecordReader(PayloadReader(files.root, files.damage_advice), dataset, request.keys)
+        reader = RecordReader(PayloadReader.of(files), dataset, request.keys)
         return cls(reader, size, augmenter, request.normalize, request.max_boxes)
 
     @property

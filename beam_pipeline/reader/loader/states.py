@@ -1,7 +1,7 @@
 """A loader's position in plain values, which a checkpoint can hold."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.reader.arguments import whole_number
@@ -10,6 +10,24 @@ from beam_pipeline.reader.selection.chosen import selection_digest
 
 _SIZES, _WINDOW = "batch size of each bucket", "shuffle_bytes of a stream"
 _ADVICE = "or start the epoch anew with set_epoch()."
+
+
+class _Saved(NamedTuple):
+    position: Position
+    order: dict[str, Any]
+    dealing: Dealing
+    handover: Handover | None
+
+
+def _parsed(state: Any) -> _Saved:
+    try:
+        position, order = Position(*(state[name] for name in Position._fields)), dict(state["order"])
+        dealing = Dealing(order["num_workers"], tuple(order[_SIZES]), order.get(_WINDOW))
+        return _Saved(
+            position, order, dealing, Handover.from_json(state["handover"]) if state.get("handover") else None
+        )
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(f"load_state_dict() takes all of what state_dict() returned; found {state!r:.200}.") from None
 
 
 class States:
@@ -38,28 +56,24 @@ class States:
 
     def loaded(self, state: Mapping[str, Any]) -> tuple[Position, Handover | None]:
         """Where this loader goes on."""
-        if not isinstance(state, Mapping) or not {*Position._fields, "order"} <= state.keys():
-            raise UsageError(f"load_state_dict() takes what state_dict() returned; found {state!r:.200}.")
-        order, planner = state["order"], self._planner
+        saved, planner = _parsed(state), self._planner
         for name, value in self._fixed.items():
-            if (saved := order.get(name)) != value:
+            if (theirs := saved.order.get(name)) != value:
                 raise UsageError(
-                    f"The state is of another order: its {name} is {saved!r}, and this loader's is {value!r}. Open the "
-                    f"same version and selection and keep every keyword, {_ADVICE}"
+                    f"The state is of another order: its {name} is {theirs!r}, and this loader's is {value!r}. Open "
+                    f"the same version and selection and keep every keyword, {_ADVICE}"
                 )
-        dealing = Dealing(order["num_workers"], tuple(order[_SIZES]), order.get(_WINDOW))
-        self._check_global_batch(dealing, order.get("batch_pixels"))
-        handover = Handover.from_json(state["handover"]) if state.get("handover") else None
-        step = whole_number("The state's step", state["step"], 0, planner.pass_steps(handover, dealing))
+        (epoch, step, series), dealing, handover = saved.position, saved.dealing, saved.handover
+        self._check_global_batch(dealing, saved.order.get("batch_pixels"))
+        step = whole_number("The state's step", step, 0, planner.pass_steps(handover, dealing))
         if step and dealing.workers > 1 and "handover" not in state:
             raise UsageError(
                 "The state is from the middle of an epoch of an earlier release, which divided the images among the "
                 f"ranks in another way. Finish the epoch with that release, {_ADVICE}"
             )
-        position = Position(planner.request.checked_epoch(state["epoch"]), step, state["series"])
-        return position, planner.taken_over(
-            position, dealing, handover if handover and handover.holds_at(position) else None
-        )
+        position = Position(planner.request.checked_epoch(epoch), step, whole_number("The state's series", series, 0))
+        handover = handover if handover and handover.holds_at(position) else None
+        return position, planner.taken_over(position, dealing, handover)
 
     def _check_global_batch(self, saved: Dealing, saved_pixels: int | None) -> None:
         """A schedule of learning rates counts steps, so they must stay as large. Pixels may not divide evenly."""

@@ -1,7 +1,7 @@
 """Dividing a split for cross-validation."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -20,26 +20,37 @@ _TIES = ("path", "group", "sha256", "look_group")  # images with one value in an
 _WHAT_STAYS_TOGETHER = "A group, copies and look-alikes stay in one fold"
 
 
-def units_of(source: TableRows, split: str) -> NDArray[np.intp]:
-    """For each of the split's rows, the first of all those that must be in its fold."""
-    shards, edges = shards_of(source.manifest, split), []
-    for name in _TIES:
-        column = source.table(shards, [name])[name]
-        values = np.asarray(pc.index_in(column, pc.unique(column).drop_null()).fill_null(-1))
-        rows = np.flatnonzero(values >= 0)
-        firsts = rows[np.unique(values[rows], return_index=True)[1]][values[rows]]
-        edges.append(np.stack([rows, firsts])[:, rows != firsts])
+class Foldable(NamedTuple):
+    """Each array has an entry for each of a split's rows."""
+
+    split: str
+    units: NDArray[np.intp]  # the first of all the rows that must be in its fold
+    labels: NDArray[np.int32]
+
+
+def foldable(source: TableRows, split: str) -> Foldable:
+    """Reads the table once, since a stream downloads its parts whole for any column."""
+    shards = shards_of(source.manifest, split)
+    rows = source.table(shards, [*_TIES, "label", "repairs"])
+    pairs = [_equal_rows(rows[name]) for name in _TIES]
     if source.manifest.look_alikes is None:
         from beam_pipeline.reader.selection.look_alikes import twin_rows  # it needs Pillow
 
-        edges.append(twin_rows(source, shards))
-    return roots(sum(shard.count for shard in shards), *np.concatenate(edges, 1))
+        pairs.append(twin_rows(source, shards, rows["repairs"]))
+    return Foldable(split, roots(len(rows), *np.concatenate(pairs, 1)), source.labels_in(rows))
 
 
-def folds(source: TableRows, k: int, split: str, seed: int, units: NDArray[np.intp]) -> list[Manifest]:
-    """`units` is the result of `units_of`."""
+def _equal_rows(column: Any) -> NDArray[np.intp]:
+    """[2, pairs]: each row whose value an earlier row has too, and the first of those."""
+    values = np.asarray(pc.index_in(column, pc.unique(column).drop_null()).fill_null(-1))
+    rows = np.flatnonzero(values >= 0)
+    firsts = rows[np.unique(values[rows], return_index=True)[1]][values[rows]]
+    return np.stack([rows, firsts])[:, rows != firsts]
+
+
+def folds(source: TableRows, rows: Foldable, k: int, seed: int) -> list[Manifest]:
+    split, units, labels = rows
     shards = shards_of(source.manifest, split)
-    labels = source.labels(shards)
     if (count := np.count_nonzero(sizes := np.bincount(units))) < k:
         raise UsageError(
             f"{k} folds need as many separate images, and {split!r} has {count:,}. {_WHAT_STAYS_TOGETHER}, and "

@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,12 @@ from beam_pipeline.reader.storage.read_ahead import Order, records_of
 _BATCH_BYTES, _BATCH_IMAGES = 32 << 20, 1024  # the most of each
 
 
-def twin_rows(source: TableRows, shards: Sequence[Shard]) -> NDArray[np.intp]:
-    """[2, pairs]: enough twins among the shards' images to connect each group of look-alikes."""
-    found = list(_hashes(source, shards))
+def twin_rows(source: TableRows, shards: Sequence[Shard], repairs: Any) -> NDArray[np.intp]:
+    """[2, pairs]: enough twins among the shards' images to connect each group of look-alikes.
+
+    `repairs` is that column of their rows.
+    """
+    found = list(_hashes(source, shards, repairs))
     searched = np.flatnonzero([it != hashes.BLANK for it in found])
     keys, links = hashes.keys_in([found[at] for at in searched]), linking.LinkSet()
     for place in linking.routed(keys.reshape(-1, 2), np.repeat(searched, len(spectrum.ZOOMS))):
@@ -37,13 +41,12 @@ def twin_rows(source: TableRows, shards: Sequence[Shard]) -> NDArray[np.intp]:
     return np.array(twins.twin_pairs(found, clusters.values()), np.intp).reshape(-1, 2).T
 
 
-def _hashes(source: TableRows, shards: Sequence[Shard]) -> Iterator[bytes]:
+def _hashes(source: TableRows, shards: Sequence[Shard], repairs: Any) -> Iterator[bytes]:
     files, manifest, index = source.files, source.manifest, Index(source.files, shards)
-    reader = RecordReader(PayloadReader(files.root, files.damage_advice), manifest.overview(), BatchKeys((), ()))
+    reader = RecordReader(PayloadReader.of(files), manifest.overview(), BatchKeys((), ()))
     size = int(np.clip(_BATCH_BYTES // max(map(record_bytes, shards)), 1, _BATCH_IMAGES))
     starts = range(0, index.count, size)
     orders = (Order(index, index.addresses(np.arange(at, min(at + size, index.count))), at) for at in starts)
-    repairs = source.table(shards, ["repairs"])["repairs"]
 
     def glance(image: EncodedImage, own_repairs: list[str]) -> hashes.Glance:
         return hashes.Glance(_spectra(reader, image), image.size, "orientation" in own_repairs)

@@ -13,14 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from beam_pipeline.errors import DatasetError, StorageError
+from beam_pipeline.errors import DatasetError
 from beam_pipeline.filesystems.folder import Missing
 from beam_pipeline.filesystems.local import LocalFolder
 from beam_pipeline.filesystems.stopping import StoppablePool
 from beam_pipeline.format import names, records
 from beam_pipeline.format.manifest import Shard
 from beam_pipeline.reader.selection.chosen import stored
-from beam_pipeline.reader.storage.fetched import FetchedFiles
+from beam_pipeline.reader.storage.fetched import FetchedFiles, unwritable_cache
 from beam_pipeline.reader.storage.files import DAMAGED, check_size, read_file
 from beam_pipeline.text import quoted
 
@@ -58,9 +58,7 @@ class CachedFiles(FetchedFiles):
                     wanted = [file for file in wanted if not file.is_there()]
                     list(pool.map(partial(self._fetch_once, wait=wait), wanted))
         except OSError as error:
-            raise StorageError(
-                f"Could not write in the cache {quoted(self.root)}: {error.strerror}. Fix that, and run again."
-            ) from error
+            raise unwritable_cache(self.root, error) from error
 
     def _fetch_once(self, file: _Wanted, wait: bool) -> None:
         lock = Path(self.root, f"{file.name}.lock")

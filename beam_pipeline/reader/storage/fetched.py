@@ -3,7 +3,7 @@
 import os
 import uuid
 
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.filesystems import open_folder
 from beam_pipeline.filesystems.folder import Folder
 from beam_pipeline.filesystems.objects import Clients
@@ -48,3 +48,7 @@ def cache_folder(cache: str) -> str:
     if not cache or "://" in cache:
         raise UsageError(f"cache= takes a local folder; found {quoted(cache)}.")
     return os.path.abspath(os.path.expanduser(cache))
+
+
+def unwritable_cache(folder: str, error: OSError) -> StorageError:
+    return StorageError(f"Could not write in the cache {quoted(folder)}: {error.strerror}. Fix that, and run again.")

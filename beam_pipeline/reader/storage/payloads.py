@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from beam_pipeline.errors import DatasetError
 from beam_pipeline.format import records
 from beam_pipeline.format.example import Example
-from beam_pipeline.reader.storage.files import DAMAGED, missing, read_parts
+from beam_pipeline.reader.storage.files import DAMAGED, Files, missing, read_parts
 from beam_pipeline.reader.storage.index import Place
 from beam_pipeline.text import quoted
 
@@ -21,8 +21,14 @@ class BatchRecords(NamedTuple):
 
 
 class PayloadReader(NamedTuple):
+    """It has only what a decoding process needs of `Files`."""
+
     root: str
     damage_advice: str
+
+    @classmethod
+    def of(cls, files: Files) -> "PayloadReader":
+        return cls(files.root, files.damage_advice)
 
     def read(self, batch: BatchRecords) -> list[bytes]:
         """Opens each shard once, and reads it forwards."""

@@ -15,8 +15,9 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from beam_pipeline.errors import StorageError, UsageError
+from beam_pipeline.errors import UsageError
 from beam_pipeline.format import names
+from beam_pipeline.reader.storage.fetched import unwritable_cache
 from beam_pipeline.text import quoted
 
 ByteRange = tuple[int, int]  # a start and an end
@@ -129,10 +130,7 @@ class RangeCache:
             yield
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.ENOENT, errno.EEXIST):
-                raise StorageError(
-                    f"Could not write in the cache {quoted(str(self._root.parent))}: {error.strerror}. "
-                    "Fix that, and run again."
-                ) from error
+                raise unwritable_cache(str(self._root.parent), error) from error
 
     @contextlib.contextmanager
     def _counting(self) -> Iterator[int]:

@@ -65,7 +65,7 @@ def _rounds(orders: Iterator[Order]) -> Iterator[list[Order]]:
 
 class _Stream:
     def __init__(self, files: StreamedFiles) -> None:
-        self._files, self._reader = files, PayloadReader(files.root, files.damage_advice)
+        self._files, self._reader = files, PayloadReader.of(files)
         self._pool = StoppablePool(READS_IN_FLIGHT)
         self._indexed: dict[tuple[Index, int], Future[object]] = {}
 

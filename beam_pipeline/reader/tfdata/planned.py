@@ -59,7 +59,7 @@ class PlannedSteps:
 
     def _steps(self, first: int) -> Iterator[tuple[StepRecords, int]]:
         files, request = self._files, self._request
-        reader, start = PayloadReader(files.root, files.damage_advice), Position(int(first), request.start_step, 0)
+        reader, start = PayloadReader.of(files), Position(int(first), request.start_step, 0)
         found = self._finder.found(self._planner.steps(start))
         try:
             with contextlib.closing(found), files.noticing_pruning(request.manifest.version):
